@@ -1,0 +1,3 @@
+"""Helm bundles for GPU training on Kubernetes. The public Python interface is `trainstack.api`."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,5 @@
+"""Lets `python -m trainstack` run the command line."""
+
+from trainstack.cli.main import main
+
+main()

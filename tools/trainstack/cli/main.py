@@ -1,0 +1,86 @@
+"""The `trainstack` command. Each subcommand's module is loaded only when it is used."""
+
+import gc
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from trainstack import __version__
+
+# Each name is a module of this package that defines `command`.
+COMMANDS = (
+    "bundle",
+    "recipe",
+    "list",
+    "explain",
+    "query",
+    "diff",
+    "lint",
+    "render",
+    "vendor",
+    "images",
+    "verify",
+    "preflight",
+    "status",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"trainstack.cli.{cmd_name}").command
+        return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from trainstack.documents import did_you_mean
+
+            ctx.fail(f"No such command '{args[0]}'. {did_you_mean(args[0], COMMANDS, listing='Commands')}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from trainstack.documents import TrainstackError
+
+        try:
+            return super().invoke(ctx)
+        except TrainstackError as error:
+            message = str(error)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        click.echo(f"error: {message}", err=True)
+        ctx.exit(2)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(__version__, prog_name="trainstack")
+def cli() -> None:
+    """Helm bundles for GPU training on Kubernetes, and offline checks of what they will do.
+
+    Exit status: 0 for success, 1 for findings or a failed check, 2 for bad usage or unusable input.
+
+    \b
+    Examples:
+      trainstack bundle h100-eks-training -o bundle
+      trainstack lint jobs/ --bundle bundle
+      trainstack render job.yaml --bundle bundle --summary
+    """
+
+
+def main() -> None:
+    """Run the command line as a process."""
+    # Documents are trees without cycles, so frequent collection only rescans live data.
+    gc.set_threshold(200_000, 50, 100)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    cli(prog_name="trainstack")

@@ -1,0 +1,37 @@
+"""YAML in and out as Helm and Kubernetes read it, with positions, and the one error type."""
+
+from trainstack.documents import limits
+from trainstack.documents.errors import Location, TrainstackError, YamlError, did_you_mean, nearest
+from trainstack.documents.files import data_root, decode, read_text, replace_file
+from trainstack.documents.paths import FieldPath, dig, format_path, leaves
+from trainstack.documents.reader import Document, parse, read_file, scan
+from trainstack.documents.scalars import spelling
+from trainstack.documents.writer import dump, dump_all, dump_json
+
+API_VERSION = "trainstack/v1alpha1"
+
+__all__ = [
+    "API_VERSION",
+    "Document",
+    "FieldPath",
+    "Location",
+    "TrainstackError",
+    "YamlError",
+    "data_root",
+    "decode",
+    "did_you_mean",
+    "dig",
+    "dump",
+    "dump_all",
+    "dump_json",
+    "format_path",
+    "leaves",
+    "limits",
+    "nearest",
+    "parse",
+    "read_file",
+    "read_text",
+    "replace_file",
+    "scan",
+    "spelling",
+]

@@ -1,0 +1,74 @@
+"""The error that bad input raises, and the spelling suggestions that go into it."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+
+class Location(NamedTuple):
+    """A place in a file, or a flag. Lines and columns count from 1."""
+
+    file: str
+    line: int | None = None
+    column: int | None = None
+
+    def __str__(self) -> str:
+        return self.file if self.line is None else f"{self.file}:{self.line}"
+
+
+class TrainstackError(Exception):
+    """Input that can't be used: where it is, what is wrong, and what to do about it."""
+
+    def __init__(self, cause: str, location: Location | None = None, remedy: str | None = None) -> None:
+        super().__init__(cause, location, remedy)
+        self.cause = cause
+        self.location = location
+        self.remedy = remedy
+
+    @property
+    def message(self) -> str:
+        """The cause and the remedy, without the location."""
+        if not self.remedy:
+            return self.cause
+        return f"{self.cause}{'' if self.cause.endswith(('.', '?')) else '.'} {self.remedy}"
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.message}" if self.location else self.message
+
+
+YamlFault = Literal["syntax", "duplicate-key", "limit", "encoding"]
+
+
+class YamlError(TrainstackError):
+    """Text that isn't usable YAML. `kind` lets lint turn it into the right finding."""
+
+    def __init__(
+        self,
+        kind: YamlFault,
+        cause: str,
+        location: Location,
+        remedy: str | None = None,
+        path: tuple[str | int, ...] = (),
+    ) -> None:
+        super().__init__(cause, location, remedy)
+        self.args = (kind, cause, location, remedy, path)
+        self.kind = kind
+        self.path = path
+
+
+def nearest(word: str, options: Iterable[str]) -> str | None:
+    """The option that `word` is most likely a misspelling of, if any is close."""
+    from difflib import get_close_matches
+
+    by_folded = {option.lower(): option for option in sorted(options)}
+    matches = get_close_matches(word.lower()[:256], by_folded, n=1, cutoff=0.6)
+    return by_folded[matches[0]] if matches else None
+
+
+def did_you_mean(word: str, options: Iterable[str], *, listing: str | None = None) -> str:
+    """A remedy that suggests the nearest option, or "". With `listing` as its label, all options follow."""
+    known = sorted(set(options))
+    match = nearest(word, known)
+    sentences = [f"Did you mean '{match}'?"] if match else []
+    if listing and known:
+        sentences.append(f"{listing}: {', '.join(known)}.")
+    return " ".join(sentences)

@@ -1,0 +1,91 @@
+"""Reading text as people save it, and replacing a file atomically."""
+
+import codecs
+import os
+import stat
+from pathlib import Path
+
+from trainstack.documents import limits
+from trainstack.documents.errors import Location, TrainstackError, YamlError, did_you_mean
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+
+def data_root() -> Path:
+    """The folder that holds overlays/, recipes/, manifests/ and charts/: in the wheel, or the checkout."""
+    package = Path(__file__).resolve().parent.parent
+    return package / "data" if (package / "data").is_dir() else package.parent.parent
+
+
+def detect_encoding(raw: bytes) -> tuple[bytes, str]:
+    """The byte order mark that `raw` starts with (or none), and its encoding."""
+    for mark, encoding in _MARKS:
+        if raw.startswith(mark):
+            return mark, encoding
+    if len(raw) >= 2 and (raw[0] == 0) != (raw[1] == 0):
+        return b"", "utf-16-be" if raw[0] == 0 else "utf-16-le"
+    return b"", "utf-8"
+
+
+def decode(raw: bytes, file: str) -> str:
+    """Text without a byte order mark and with LF line ends."""
+    if len(raw) > limits.FILE_BYTES:
+        cause = f"the input is larger than the limit of {limits.FILE_BYTES // limits.MIB} MiB"
+        raise YamlError("limit", cause, Location(file), "Split it into smaller files.")
+    mark, encoding = detect_encoding(raw)
+    body = raw[len(mark) :]
+    try:
+        text = body.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = body[: error.start].decode(encoding, "replace").count("\n") + 1
+        cause = f"byte 0x{body[error.start]:02x} is not valid {encoding.upper()}"
+        raise YamlError("encoding", cause, Location(file, line), "Save the file as UTF-8.") from None
+    return text.replace("\r\n", "\n")
+
+
+def read_bytes(path: Path, name: str | None = None) -> bytes:
+    """A file's bytes, up to one past the size limit. `name` is what errors call the file."""
+    where = Location(name or str(path))
+    try:
+        with path.open("rb") as stream:
+            size = os.fstat(stream.fileno()).st_size
+            return stream.read(min(size or limits.FILE_BYTES, limits.FILE_BYTES) + 1)
+    except FileNotFoundError:
+        siblings = os.listdir(path.parent) if os.access(path.parent, os.R_OK) else []
+        raise TrainstackError("no such file", where, did_you_mean(path.name, siblings)) from None
+    except OSError as error:
+        raise TrainstackError(f"can't read it: {error.strerror}", where) from None
+
+
+def read_text(path: Path, name: str | None = None) -> str:
+    """A file's text, decoded by `decode`."""
+    return decode(read_bytes(path, name), name or str(path))
+
+
+def replace_file(path: Path, content: bytes, mode: int | None = None) -> None:
+    """Leave the old file or the new one, whole, whatever happens. The mode is kept unless one is given."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
+    try:
+        if mode is None and target.exists():
+            mode = stat.S_IMODE(target.stat().st_mode)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with open(os.open(draft, flags, 0o666 if mode is None else mode), "wb") as stream:
+            if mode is not None:
+                os.fchmod(stream.fileno(), mode)
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        draft.replace(target)
+    except OSError as error:
+        cause = f"can't write it: {error.strerror}"
+        raise TrainstackError(cause, Location(str(path)), "The file is unchanged.") from None
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()

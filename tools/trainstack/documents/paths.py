@@ -1,0 +1,40 @@
+"""Paths to fields inside a document."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+FieldPath = tuple[str | int, ...]
+
+_ESCAPES = str.maketrans({"\\": "\\\\", ".": "\\.", "[": "\\["})
+
+
+def format_path(path: Iterable[str | int], *, escape: bool = False) -> str:
+    """`spec.containers[0].name`. With `escape`, keys are written as `--set` reads them."""
+    text = ""
+    for step in path:
+        if isinstance(step, int):
+            text += f"[{step}]"
+        else:
+            text += ("." if text else "") + (step.translate(_ESCAPES) if escape else step)
+    return text
+
+
+def dig(value: Any, *path: str | int, default: Any = None) -> Any:
+    """The value at `path`, or `default` if any step is missing or of another type."""
+    for step in path:
+        if isinstance(step, int):
+            if not isinstance(value, list) or not 0 <= step < len(value):
+                return default
+        elif not isinstance(value, dict) or step not in value:
+            return default
+        value = value[step]  # type: ignore[index]
+    return value
+
+
+def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    """What a merge treats as a whole, with its path: scalars, lists and empty maps."""
+    if isinstance(value, dict) and (value or not path):
+        for key, child in value.items():
+            yield from leaves(child, (*path, key))
+    else:
+        yield path, value

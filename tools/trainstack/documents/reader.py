@@ -1,0 +1,123 @@
+"""Reads YAML and JSON into documents that know their positions."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from trainstack.documents.builder import Builder
+from trainstack.documents.errors import Location, YamlError
+from trainstack.documents.files import read_text
+from trainstack.documents.paths import FieldPath
+from trainstack.documents.positions import Parser, Source
+from trainstack.documents.scalars import Resolver, resolve
+
+_SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
+_SURROGATES = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+_MAX_SYNTAX_ERRORS = 20
+
+
+class Document(NamedTuple):
+    """One non-empty YAML document. A number in `data` may be a subclass that keeps its spelling."""
+
+    data: Any
+    source: Source
+    first_line: int
+    last_line: int
+
+    @property
+    def file(self) -> str:
+        return self.source.file
+
+    def locate(self, path: FieldPath = ()) -> Location:
+        """Where the field at `path` is written, or its nearest ancestor that is."""
+        return self.source.locate(self.first_line, self.last_line, path)
+
+
+def read_file(path: Path, name: str | None = None, resolver: Resolver = resolve) -> list[Document]:
+    """The documents of a file. `name` is what locations call it."""
+    return parse(read_text(path, name), name or str(path), resolver)
+
+
+def parse(text: str, file: str, resolver: Resolver = resolve) -> list[Document]:
+    """The documents of `text`. Raises the first fault."""
+    documents = []
+    for item in scan(text, file, resolver):
+        if isinstance(item, YamlError):
+            raise item
+        documents.append(item)
+    return documents
+
+
+def scan(text: str, file: str, resolver: Resolver = resolve) -> Iterator[Document | YamlError]:
+    """Documents and faults, in order. Reading resumes after a broken document, but not after a limit.
+
+    A document with duplicate keys follows its faults, with the last value of each key.
+    """
+    source = Source(_join_surrogates(text), file, resolver)
+    builder = Builder(file, resolver)
+    line, rest = 0, source.text
+    for _ in range(_MAX_SYNTAX_ERRORS):
+        try:
+            yield from _documents(rest, line, source, builder)
+            return
+        except YamlError as error:
+            fault = error
+        except (yaml.YAMLError, UnicodeEncodeError) as error:
+            fault = _syntax_error(error, rest, line, source)
+        yield fault
+        assert fault.location and fault.location.line
+        after = source.lines(max(fault.location.line - 1, line + 1))
+        if fault.kind == "limit" or not (separator := _SEPARATOR.search(after)):
+            return
+        rest = after[separator.start() :]
+        line = source.line_at(len(source.text) - len(rest))
+
+
+def _documents(text: str, line: int, source: Source, builder: Builder) -> Iterator[Document | YamlError]:
+    parser = Parser(text)
+    parser.get_event()
+    while isinstance(start := parser.get_event(), yaml.DocumentStartEvent):
+        data, duplicates = builder.document(parser, line)
+        end = parser.get_event()
+        yield from duplicates
+        if data is not None:
+            yield Document(data, source, line + start.start_mark.line, line + end.end_mark.line)  # type: ignore[union-attr]
+
+
+def _join_surrogates(text: str) -> str:
+    """JSON escapes an emoji as two halves, which the YAML parser refuses."""
+    if "\\u" not in text or not text.lstrip().startswith(('{"', "{\n", "[")):
+        return text
+
+    def join(match: re.Match[str]) -> str:
+        return bytes.fromhex(match[1] + match[2]).decode("utf-16-be") if match[1] else match[0]
+
+    return _SURROGATES.sub(join, text)
+
+
+def _syntax_error(error: Exception, text: str, line: int, source: Source) -> YamlError:
+    if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
+        bad = yaml.reader.Reader.NON_PRINTABLE.search(text)
+        where = Location(
+            source.file, source.line_at(len(source.text) - len(text) + bad.start()) + 1 if bad else 1
+        )
+        cause = f"YAML can't hold the character U+{ord(bad[0]):04X}" if bad else str(error)
+        return YamlError("encoding", cause, where, "Remove it, or escape it inside double quotes.")
+    mark, cause = error.problem_mark, f"not valid YAML: {error.problem}"
+    if error.context and error.context_mark:
+        cause += f" ({error.context} that starts on line {line + error.context_mark.line + 1})"
+        if not source.lines(line + mark.line).strip():
+            mark = error.context_mark
+    written = source.lines(line + mark.line, line + mark.line + 1)
+    if "\t" in written[: mark.column + 1]:
+        remedy = "Indent with spaces, not tabs."
+    elif written.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+        remedy = "Resolve the merge conflict."
+    elif "\xa0" in written:
+        remedy = "Replace the non-breaking spaces on this line with plain ones."
+    else:
+        remedy = "Check the indentation, quotes and brackets."
+    return YamlError("syntax", cause, Location(source.file, line + mark.line + 1, mark.column + 1), remedy)
