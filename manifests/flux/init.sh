@@ -1,0 +1,27 @@
+#!/bin/bash
+# The init container: copies Flux from a flux-view image into volumes that the job's container mounts.
+set -euo pipefail
+# shellcheck source=/dev/null
+. "$(dirname "$0")/common.sh"
+
+root=${TRAINSTACK_FLUX_ROOT:-} # Tests move every absolute path below this one.
+install=$root/mnt/flux
+
+# Keeps links, which point into /opt/software, and overwrites what an interrupted run left.
+copy() {
+  mkdir -p "$2"
+  cp -RP --remove-destination "$1/." "$2"
+}
+
+if [[ -e $install/installed ]]; then
+  say "Flux is already installed"
+elif [[ -x $root/opt/view/bin/flux ]]; then
+  copy "$root/opt/view" "$install/view"
+  if [[ -d $root/opt/software ]]; then
+    copy "$root/opt/software" "$root/mnt/flux-software"
+  fi
+  touch "$install/installed"
+  say "installed Flux"
+else
+  warn "this image has no /opt/view/bin/flux, so the job's image must bring its own Flux"
+fi

@@ -1,0 +1,66 @@
+#!/bin/bash
+# Usage: lead.sh STATE
+# Flux runs this on pod 0. It waits for the other pods and runs the job; the instance ends with it.
+set -eo pipefail
+STATE=$1
+SCRIPTS=$(dirname "$0")
+# shellcheck source=/dev/null
+. "$SCRIPTS/common.sh"
+# shellcheck source=/dev/null
+. "$STATE/plan"
+
+# The workers dial the lead's DNS name, so a broker that listens on another device is out of reach.
+check_device() {
+  [[ -n $DEVICE ]] && ((NODES > 1)) || return 0
+  local answer
+  # shellcheck disable=SC2016  # The inner shell expands its own arguments.
+  answer=$(LC_ALL=C timeout 10 "$BASH" -c ': <"/dev/tcp/$0/$1"' "$LEAD$DOMAIN" "$PORT" 2>&1) || true
+  if [[ $answer == *refused* ]]; then
+    refuse "FLUX_NETWORK_DEVICE is $DEVICE, but $LEAD$DOMAIN is the address of another device;" \
+      "unset it (it carries only Flux's own messages, not those of MPI or NCCL)"
+  fi
+}
+
+check_queue_policy() {
+  if [[ $QUEUE_POLICY != fcfs && $(flux module list) != *sched-fluxion-qmanager* ]]; then
+    warn "FLUX_QUEUE_POLICY=$QUEUE_POLICY has no effect: this Flux has no Fluxion scheduler"
+  fi
+}
+
+# `flux resource list` can fail while brokers are joining.
+nodes_that_are() { flux resource list -s "$1" -no "$2" 2>/dev/null; }
+
+await_workers() {
+  local next_report=30
+  until [[ $(nodes_that_are up '{nnodes}') == "$NODES" ]]; do
+    if ((SECONDS >= START_TIMEOUT)); then
+      say "error: $(nodes_that_are down '{nodelist}') didn't join within $START_TIMEOUT s (FLUX_START_TIMEOUT)"
+      exit 1
+    elif ((SECONDS >= next_report)); then
+      say "waiting for $(nodes_that_are down '{nodelist}')"
+      next_report=$((SECONDS + 60))
+    fi
+    sleep 1
+  done
+}
+
+# Stays up until `flux shutdown`, which ends the TrainJob as a success.
+stay_up() {
+  trap 'kill $! 2>/dev/null; exit 0' HUP TERM
+  sleep infinity &
+  touch "$STATE/started"
+  say "the cluster is ready; enter it with: kubectl exec -it POD -- bash $SCRIPTS/attach.sh"
+  wait
+}
+
+# Flux binds nothing (task.sh does, on request), and lets a task finish early unless it failed.
+run_job() {
+  exec flux run "-N$NODES" "--tasks-per-node=$PROCS" '--env=-*' \
+    -o cpu-affinity=off -o gpu-affinity=off -o exit-timeout=none -o exit-on-error \
+    "${RUN_OPTIONS[@]}" "$BASH" "$SCRIPTS/task.sh" "$STATE"
+}
+
+check_device
+check_queue_policy
+await_workers
+if [[ -e $STATE/command ]]; then run_job; else stay_up; fi
