@@ -1,0 +1,15 @@
+# 8 A100 of 40 GB.
+apiVersion: trainstack/v1alpha1
+kind: RecipeMetadata
+metadata:
+  name: p4d.24xlarge
+spec:
+  default: true
+  criteria: {service: eks, accelerator: a100, machine: p4d.24xlarge}
+  componentRefs:
+    - name: training-runtimes
+      overrides:
+        machine:
+          name: p4d.24xlarge
+          gpus: 8
+          fabric: {count: 4}

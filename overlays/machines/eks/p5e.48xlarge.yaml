@@ -1,0 +1,15 @@
+# 8 H200.
+apiVersion: trainstack/v1alpha1
+kind: RecipeMetadata
+metadata:
+  name: p5e.48xlarge
+spec:
+  default: true
+  criteria: {service: eks, accelerator: h200, machine: p5e.48xlarge}
+  componentRefs:
+    - name: training-runtimes
+      overrides:
+        machine:
+          name: p5e.48xlarge
+          gpus: 8
+          fabric: {count: 32}

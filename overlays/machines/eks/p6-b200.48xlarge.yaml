@@ -1,0 +1,15 @@
+# 8 B200.
+apiVersion: trainstack/v1alpha1
+kind: RecipeMetadata
+metadata:
+  name: p6-b200.48xlarge
+spec:
+  default: true
+  criteria: {service: eks, accelerator: b200, machine: p6-b200.48xlarge}
+  componentRefs:
+    - name: training-runtimes
+      overrides:
+        machine:
+          name: p6-b200.48xlarge
+          gpus: 8
+          fabric: {count: 8}

@@ -1,0 +1,18 @@
+# 8 H200 and 8 GPU NICs.
+apiVersion: trainstack/v1alpha1
+kind: RecipeMetadata
+metadata:
+  name: a3-ultragpu-8g
+spec:
+  base: gke-rdma
+  default: true
+  criteria: {service: gke, accelerator: h200, machine: a3-ultragpu-8g}
+  componentRefs:
+    - name: training-runtimes
+      overrides:
+        machine:
+          name: a3-ultragpu-8g
+          gpus: 8
+          fabric:
+            kind: RoCE
+            interfaces: [eth2, eth3, eth4, eth5, eth6, eth7, eth8, eth9]

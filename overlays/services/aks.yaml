@@ -1,0 +1,31 @@
+# Azure AKS. Every GPU machine has InfiniBand, which the Network Operator offers to pods.
+apiVersion: trainstack/v1alpha1
+kind: RecipeMetadata
+metadata:
+  name: aks
+spec:
+  base: managed-cloud
+  criteria: {service: aks}
+  requires: {accelerator: any}
+  defaults: {os: ubuntu}
+  notices:
+    - Create GPU node pools with --gpu-driver none, as the GPU Operator installs the driver.
+    - InfiniBand works only in an image that has rdma-core. Without it NCCL falls back to TCP, with no error.
+  componentRefs:
+    - name: network-operator
+    - name: nic-cluster-policy
+      overrides:
+        driver:
+          env:  # avoids a race with the node's own modules: Mellanox/doca-driver-build, issue 52
+            - {name: OFED_BLACKLIST_MODULES_FILE, value: /host/etc/modprobe.d/blacklist-ofed-modules.conf}
+        devicePlugin:
+          selectors: {linkTypes: [infiniband]}  # not the NIC of accelerated networking
+    - name: training-runtimes
+      overrides:
+        machine:
+          # One unit of the shared resource gives a pod all of the node's devices.
+          fabric: {kind: InfiniBand, resource: rdma/hca_shared_devices_a, count: 1}
+        fullnode:
+          fabricPod:
+            env:
+              NCCL_SOCKET_IFNAME: eth0  # ranks meet on the pod's own interface

@@ -1,0 +1,26 @@
+# Google GKE Standard. The OS overlay says who installs the driver.
+apiVersion: trainstack/v1alpha1
+kind: RecipeMetadata
+metadata:
+  name: gke
+spec:
+  base: managed-cloud
+  criteria: {service: gke}
+  requires: {accelerator: any}
+  defaults: {os: cos}
+  notices:
+    - >-
+      Create GPU node pools with gpu-driver-version=disabled and the node label
+      gke-no-default-nvidia-gpu-device-plugin=true, so that GKE's device plugin doesn't compete with the GPU Operator's.
+  componentRefs:
+    - name: gke-critical-pods
+    - name: gpu-operator
+      overrides:
+        toolkit:
+          env:  # without it the toolkit breaks containerd's configuration on GKE 1.33 and later
+            - {name: RUNTIME_CONFIG_SOURCE, value: file}
+    - name: nvidia-dra-driver-gpu
+      ifPresent: true
+      overrides:  # its namespace has no quota for critical pods
+        controller: {priorityClassName: ""}
+        kubeletPlugin: {priorityClassName: ""}

@@ -1,0 +1,11 @@
+# A kind cluster without GPUs, for trying things out.
+apiVersion: trainstack/v1alpha1
+kind: RecipeMetadata
+metadata:
+  name: kind
+spec:
+  criteria: {service: kind}
+  componentRefs:
+    - name: training-runtimes
+      overrides:
+        machine: {name: kind, gpus: 0}

@@ -1,0 +1,2 @@
+crds:
+  enabled: true  # the chart leaves them out by default

@@ -1,0 +1,1 @@
+pods: 10000  # about eight run on each GPU node

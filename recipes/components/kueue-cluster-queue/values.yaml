@@ -1,0 +1,3 @@
+name: default
+gpus: null  # the GPUs that jobs may hold at once; null sets no limit
+quota: {}  # other resources, as in {cpu: 384, memory: 4Ti}

@@ -1,0 +1,15 @@
+# The images are those of Network Operator 26.4.1.
+driver:
+  enabled: true  # false where the node image has the NIC driver
+  repository: nvcr.io/nvidia/mellanox
+  image: doca-driver
+  version: doca3.4.1-26.04-1.1.0.0-1
+  env: []
+devicePlugin:
+  repository: nvcr.io/nvidia/mellanox
+  image: k8s-rdma-shared-dev-plugin
+  version: network-operator-v26.4.1
+  maxPods: 63  # that may share a node's devices
+  selectors: {}  # laid over {vendors: [15b3]}; linkTypes, deviceIDs or ifNames narrow the NICs down
+tolerations:
+  - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}

@@ -1,0 +1,63 @@
+# The settings of the ClusterTrainingRuntimes. docs/runtimes.md explains them.
+
+# A -fullnode runtime needs machine.gpus. Where its image is null, it takes its sibling's.
+runtimes:
+  torch-distributed:
+    enabled: true
+    image: pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime
+  torch-distributed-fullnode: {enabled: true, image: null}
+  mpi-distributed:
+    enabled: true
+    image: ghcr.io/kubeflow/trainer/deepspeed-runtime:v2.3.0  # has CUDA, Open MPI and sshd
+  mpi-distributed-fullnode: {enabled: true, image: null}
+  deepspeed-distributed:
+    enabled: true
+    image: ghcr.io/kubeflow/trainer/deepspeed-runtime:v2.3.0
+  deepspeed-distributed-fullnode: {enabled: false, image: null}
+  jax-distributed:
+    enabled: true
+    image: nvcr.io/nvidia/jax:25.10-py3
+  jax-distributed-fullnode: {enabled: false, image: null}
+
+# For the pods of every runtime.
+nodeSelector: {}
+tolerations:
+  - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
+schedulerName: null
+podLabels: {}
+imagePullSecrets: []  # names of Secrets in the job's namespace
+env: {}  # NAME: value
+shmSizeLimit: null  # null: /dev/shm may grow to the pod's memory limit
+
+# How the MPI and DeepSpeed images run sshd.
+ssh:
+  user: 1000
+  home: /home/mpiuser
+  config: /home/mpiuser/.sshd_config
+  port: 2222
+
+# One node, as a machine overlay describes it. null stands for "not known".
+machine:
+  name: null
+  gpus: null
+  arch: amd64
+  fabric:
+    kind: null
+    # A fabric is either a resource that a pod requests...
+    resource: null
+    count: null
+    # ...or GKE networks, one for each of these pod interfaces.
+    interfaces: []
+    networks: []
+
+# For the pods of the -fullnode runtimes alone.
+fullnode:
+  claimTemplates: []  # names of ResourceClaimTemplates in the job's namespace
+  attachFabric: true
+  # What a pod needs in order to use the fabric, added when the fabric is attached.
+  fabricPod:
+    annotations: {}
+    env: {}
+    volumes: []
+    volumeMounts: []
+    initContainers: []
