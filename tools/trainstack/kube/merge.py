@@ -1,0 +1,71 @@
+"""Kubernetes' strategic merge patch, for JobSets, Jobs and pods.
+
+`$patch` and the other directives are not interpreted: no typed patch can carry one.
+"""
+
+from collections import deque
+from typing import Any
+
+# Lists that merge, and the field that identifies an item. None: the items are plain values.
+_MERGE_KEYS: dict[str, str | None] = {
+    "containers": "name",
+    "dependsOn": "name",
+    "env": "name",
+    "ephemeralContainers": "name",
+    "finalizers": None,
+    "hostAliases": "ip",
+    "imagePullSecrets": "name",
+    "initContainers": "name",
+    "ownerReferences": "uid",
+    "ports": "containerPort",
+    "replicatedJobs": "name",
+    "resourceClaims": "name",
+    "schedulingGates": "name",
+    "topologySpreadConstraints": "topologyKey",
+    "volumeDevices": "devicePath",
+    "volumeMounts": "mountPath",
+    "volumes": "name",
+}
+
+
+def strategic_merge(original: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
+    """`patch` laid over `original`. Neither is changed, and the result shares their untouched parts.
+
+    Maps merge and null removes a key. A list is replaced, unless Kubernetes gives it a merge key.
+    """
+    merged = dict(original)
+    for field, value in patch.items():
+        old = merged.get(field)
+        if value is None:
+            merged.pop(field, None)
+        elif isinstance(value, dict):
+            merged[field] = strategic_merge(old if isinstance(old, dict) else {}, value)
+        elif isinstance(value, list) and isinstance(old, list) and field in _MERGE_KEYS:
+            merged[field] = _merge_items(old, value, _MERGE_KEYS[field])
+        else:
+            merged[field] = value
+    return merged
+
+
+def _merge_items(original: list[Any], patch: list[Any], key: str | None) -> list[Any]:
+    """The patch's items in the patch's order. An untouched item stays ahead of those it preceded."""
+
+    def identity(item: Any) -> Any:
+        return item.get(key) if key else item
+
+    position: dict[Any, int] = {}
+    for index, item in enumerate(original):
+        position.setdefault(identity(item), index)
+    patched: dict[Any, Any] = {}
+    for item in patch:
+        name = identity(item)
+        base = patched.get(name, original[position[name]] if name in position else {})
+        patched[name] = strategic_merge(base, item) if key else item
+
+    untouched = deque(item for item in original if identity(item) not in patched)
+    merged = []
+    for name, item in patched.items():
+        while untouched and position[identity(untouched[0])] < position.get(name, -1):
+            merged.append(untouched.popleft())
+        merged.append(item)
+    return [*merged, *untouched]

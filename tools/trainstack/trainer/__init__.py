@@ -1,0 +1,1 @@
+"""Kubeflow Trainer, offline: what its webhooks admit and what its controller creates."""

@@ -1,0 +1,125 @@
+"""Read-only views of a TrainJob and a runtime that have passed their schemas."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from trainstack.trainer.constants import (
+    CLUSTER_RUNTIME,
+    CONTROLLER,
+    GROUP,
+    ML_POLICIES,
+    PLAIN,
+    Object,
+)
+from trainstack.trainer.gotypes import round_trip
+
+
+class RuntimeKey(NamedTuple):
+    """What a `runtimeRef` points at. A cluster runtime has an empty namespace."""
+
+    kind: str
+    namespace: str
+    name: str
+
+
+def _key(kind: str, namespace: str | None, name: str) -> RuntimeKey:
+    return RuntimeKey(kind, "" if kind == CLUSTER_RUNTIME else namespace or "default", name)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A TrainingRuntime or ClusterTrainingRuntime, with its defaults filled in."""
+
+    data: Object
+
+    @cached_property
+    def key(self) -> RuntimeKey:
+        """How TrainJobs refer to it."""
+        metadata = self.data.get("metadata", {})
+        return _key(self.data["kind"], metadata.get("namespace"), metadata.get("name", ""))
+
+    @property
+    def name(self) -> str:
+        """Its `metadata.name`."""
+        return self.key.name
+
+    @cached_property
+    def labels(self) -> Object:
+        """Its own labels."""
+        return dict(self.data.get("metadata", {}).get("labels") or {})
+
+    @cached_property
+    def spec(self) -> Object:
+        """Its `spec`, which may be empty."""
+        return dict(self.data.get("spec", {}))
+
+    @cached_property
+    def policy(self) -> str:
+        """One of `ML_POLICIES`, or `PLAIN`."""
+        return next((name for name in ML_POLICIES if name in self.spec.get("mlPolicy", ())), PLAIN)
+
+    @cached_property
+    def settings(self) -> Object:
+        """The fields of its ML policy, such as `mlPolicy.mpi`."""
+        return dict(self.spec.get("mlPolicy", {}).get(self.policy, {}))
+
+    @cached_property
+    def schedulers(self) -> Object:
+        """Its `podGroupPolicy`, which may be empty."""
+        return dict(self.spec.get("podGroupPolicy", {}))
+
+    @cached_property
+    def template(self) -> Object:
+        """The JobSet's `metadata` and `spec`, as the controller reads them."""
+        return round_trip({"metadata": {}, "spec": {}, **self.spec.get("template", {})})
+
+    @cached_property
+    def job_names(self) -> list[str]:
+        """The names of its replicated jobs."""
+        return [job["name"] for job in self.template["spec"].get("replicatedJobs", ())]
+
+
+@dataclass(frozen=True)
+class TrainJob:
+    """A TrainJob, with its defaults filled in. Absent parts read as empty."""
+
+    name: str
+    namespace: str | None
+    spec: Object
+    trainer: Object
+
+    @classmethod
+    def of(cls, data: Object) -> "TrainJob":
+        """The view of a whole object."""
+        metadata, spec = data.get("metadata", {}), data.get("spec", {})
+        # The API server keeps 58 characters of a `generateName` and adds 5 of its own.
+        name = metadata.get("name") or metadata.get("generateName", "")[:58] + "xxxxx"
+        return cls(name, metadata.get("namespace"), spec, spec.get("trainer", {}))
+
+    @property
+    def runtime_key(self) -> RuntimeKey:
+        """The runtime that it refers to."""
+        ref = self.spec.get("runtimeRef", {})
+        return _key(ref.get("kind", ""), self.namespace, ref.get("name", ""))
+
+    @property
+    def refers_to_trainer(self) -> bool:
+        """Whether `runtimeRef` is in Trainer's API group."""
+        return bool(self.spec.get("runtimeRef", {}).get("apiGroup") == GROUP)
+
+    @property
+    def managed_elsewhere(self) -> bool:
+        """Whether `managedBy` hands it to another controller."""
+        return bool(self.spec.get("managedBy", CONTROLLER) != CONTROLLER)
+
+    @property
+    def env(self) -> list[Object]:
+        """`spec.trainer.env`, as written."""
+        return list(self.trainer.get("env", ()))
+
+    @cached_property
+    def resources(self) -> Object | None:
+        """`spec.trainer.resourcesPerNode` with canonical quantities, or None if left out."""
+        resources = self.trainer.get("resourcesPerNode")
+        return None if resources is None else round_trip(resources)

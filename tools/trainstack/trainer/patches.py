@@ -1,0 +1,82 @@
+"""A TrainJob's changes to its runtime's template: `runtimePatches`, and 2.1's `podTemplateOverrides`."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trainstack.documents import FieldPath, dig
+from trainstack.kube.merge import strategic_merge
+from trainstack.trainer.constants import POD_PATH, Object
+from trainstack.trainer.gotypes import round_trip
+from trainstack.trainer.model import TrainJob
+from trainstack.trainer.versions import Version
+
+_TEMPLATE = ("trainingRuntimeSpec", "template")
+
+
+class JobPatch(NamedTuple):
+    """A patch of one replicated job, and where its name and its pod spec stand in the TrainJob."""
+
+    patch: Object
+    name_path: FieldPath
+    pod_path: FieldPath
+
+    @property
+    def name(self) -> str:
+        return str(self.patch.get("name", ""))
+
+    @property
+    def pod(self) -> Object:
+        return dict(dig(self.patch, *POD_PATH, default={}))
+
+
+def job_patches(job: TrainJob) -> Iterator[JobPatch]:
+    """Every patch of a replicated job, in the order in which they apply."""
+    path: FieldPath
+    for index, patch in enumerate(job.spec.get("runtimePatches", ())):
+        for at, entry in enumerate(dig(patch, *_TEMPLATE, "spec", "replicatedJobs", default=())):
+            path = ("spec", "runtimePatches", index, *_TEMPLATE, "spec", "replicatedJobs", at)
+            yield JobPatch(entry, (*path, "name"), (*path, *POD_PATH))
+    for index, override in enumerate(job.spec.get("podTemplateOverrides", ())):
+        pod = {part: override[part] for part in ("metadata", "spec") if part in override}
+        for at, target in enumerate(override.get("targetJobs", ())):
+            path = ("spec", "podTemplateOverrides", index)
+            entry = {"name": target["name"], "template": {"spec": {"template": pod}}}
+            yield JobPatch(entry, (*path, "targetJobs", at, "name"), (*path, "spec"))
+
+
+def patched_metadata(job: TrainJob, template: Object) -> Object:
+    """The JobSet's labels and annotations: the runtime's, then each patch's."""
+    patches = (dig(patch, *_TEMPLATE, "metadata", default={}) for patch in job.spec.get("runtimePatches", ()))
+    metadata: Object = {}
+    # Trainer 2.1 has `labels` and `annotations` in the TrainJob's spec.
+    for source in (template["metadata"], job.spec, *patches):
+        for part in ("labels", "annotations"):
+            if source.get(part):
+                metadata[part] = {**metadata.get(part, {}), **source[part]}
+    return metadata
+
+
+def patched_jobs(job: TrainJob, jobs: list[Object], version: Version) -> list[Object]:
+    """The runtime's replicated jobs after the patches. From 2.3, a patch can add one."""
+    patches = list(job_patches(job))
+    if not patches:
+        return jobs
+    known = {entry["name"]: index for index, entry in enumerate(jobs)}
+    spec = {"replicatedJobs": jobs}
+    for patch in patches:
+        if patch.name in known or version >= Version.V2_3:
+            spec = strategic_merge(spec, {"replicatedJobs": [_as_sent(patch)]})
+    touched = {patch.name for patch in patches}
+    merged = [
+        round_trip(entry, "replicatedJobs") if entry["name"] in touched else entry
+        for entry in spec["replicatedJobs"]
+    ]
+    return sorted(merged, key=lambda entry: known.get(entry["name"], 0))
+
+
+def _as_sent(patch: JobPatch) -> Object:
+    """The patch without the empty fields that Go leaves out, and which so change nothing."""
+    sent = round_trip(patch.patch)
+    if "serviceAccountName" in patch.pod:  # A pointer here, so "" does clear the runtime's.
+        dig(sent, *POD_PATH)["serviceAccountName"] = patch.pod["serviceAccountName"]
+    return sent

@@ -1,0 +1,22 @@
+"""JAX: one process in each pod, and the variables that `jax.distributed.initialize` is called with."""
+
+from trainstack.trainer.constants import RENDEZVOUS_PORT
+from trainstack.trainer.draft import Draft, Launch
+from trainstack.trainer.pods import env, rank_env, set_env
+from trainstack.trainer.rendezvous import configured_container, master_address, open_port
+
+
+def apply(draft: Draft) -> Launch:
+    """Set the `JAX_*` variables. The job's env comes last, so it can override them."""
+    nodes = draft.apply_job_nodes()
+    if (container := configured_container(draft)) and draft.trainer:
+        if draft.trainer.replicas == 1:
+            set_env(
+                container,
+                env("JAX_NUM_PROCESSES", nodes),
+                rank_env("JAX_PROCESS_ID"),
+                env("JAX_COORDINATOR_ADDRESS", f"{master_address(draft)}:{RENDEZVOUS_PORT}"),
+            )
+        open_port(container, draft.version)
+    draft.apply_job_env()
+    return Launch(processes=1)

@@ -1,0 +1,53 @@
+"""PyTorch: the `PET_*` variables that torchrun reads its options from."""
+
+from collections.abc import Iterator
+
+from trainstack.trainer.constants import RENDEZVOUS_PORT, Object
+from trainstack.trainer.draft import Draft, Launch
+from trainstack.trainer.pods import env, find, rank_env, set_env
+from trainstack.trainer.policies import torchtune
+from trainstack.trainer.rendezvous import configured_container, master_address, open_port
+from trainstack.trainer.resources import counted_resources, cpu_count, gpu_count
+
+RESERVED_ENV = ("PET_NNODES", "PET_NPROC_PER_NODE", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")
+
+
+def apply(draft: Draft) -> Launch:
+    """Tell the trainer container, and the `envInjection` targets, the shape of the job."""
+    nodes = draft.apply_job_nodes()
+    draft.apply_job_env()
+    processes = _processes(draft)
+    shape = (env("PET_NNODES", nodes), env("PET_NPROC_PER_NODE", processes), rank_env("PET_NODE_RANK"))
+    master = (env("PET_MASTER_ADDR", master_address(draft)), env("PET_MASTER_PORT", RENDEZVOUS_PORT))
+    container = configured_container(draft)
+    if container:
+        set_env(container, *shape)
+        if torchtune.is_used(draft.job):
+            container["command"] = torchtune.command(draft, nodes, processes)
+        else:
+            set_env(container, *master)
+        open_port(container, draft.version)
+    for _, _, target in injection_targets(draft):
+        if target:
+            set_env(target, *shape, *master)
+    if not container:
+        return Launch(1)
+    return Launch(processes if isinstance(processes, int) else gpu_count(container["resources"]))
+
+
+def injection_targets(draft: Draft) -> Iterator[tuple[str, str, Object | None]]:
+    """The job's name, the container's name and the container, if it exists, of each target."""
+    for target in draft.runtime.settings.get("envInjection", {}).get("targets", ()):
+        pod_set = draft.named(target["jobName"])
+        for name in target.get("containerNames", ()):
+            yield target["jobName"], name, find(pod_set.all_containers, name) if pod_set else None
+
+
+def _processes(draft: Draft) -> int | str:
+    """A number, or `auto` for one per GPU. Only 2.1 lets a job or a runtime write a word."""
+    default: int | str = draft.runtime.settings.get("numProcPerNode", "auto")
+    asked: int | str = draft.job.trainer.get("numProcPerNode", default)
+    resources = counted_resources(draft)
+    if asked == "cpu" or (asked == "auto" and not gpu_count(resources)):
+        return max(cpu_count(resources), 1)
+    return asked

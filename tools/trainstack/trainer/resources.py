@@ -1,0 +1,79 @@
+"""Counting GPUs, CPUs and requests."""
+
+from collections.abc import Callable, Iterable
+from operator import add
+
+from trainstack.kube.quantity import Quantity, parse
+from trainstack.trainer.constants import NODE, TRAINER, Object
+from trainstack.trainer.draft import Draft
+
+Amounts = dict[str, Quantity]
+
+
+def gpu_name(amounts: Iterable[str]) -> str | None:
+    """The resource that Trainer takes for GPUs: any with "gpu" in its name. Of several, a `VENDOR/gpu`."""
+    names = [name for name in amounts if "gpu" in name.lower()]
+    return min(names, key=lambda name: (not name.endswith("/gpu"), name), default=None)
+
+
+def gpu_count(resources: Object) -> int:
+    """The GPUs in a container's `resources`: the request, or else the limit."""
+    for side in ("requests", "limits"):
+        amounts = resources.get(side, {})
+        if (name := gpu_name(amounts)) and (count := parse(amounts[name]).value):
+            return count
+    return 0
+
+
+def cpu_count(resources: Object) -> int:
+    """The CPU request, or else the limit, rounded up."""
+    request, limit = (parse(resources.get(side, {}).get("cpu", 0)) for side in ("requests", "limits"))
+    return (request or limit).value
+
+
+def counted_resources(draft: Draft) -> Object:
+    """What Trainer counts processes from: the job's `resourcesPerNode` alone, or else the runtime's.
+
+    The pod may have more: its real resources are `draft.trainer_container["resources"]`.
+    """
+    if draft.job.resources is not None:
+        return draft.job.resources
+    for pod_set in draft.pod_sets:
+        if (pod_set.name == NODE or pod_set.ancestor == TRAINER) and (container := pod_set.original()):
+            return dict(container["resources"])
+    return {}
+
+
+def combine(first: Amounts, second: Amounts, how: Callable[[Quantity, Quantity], Quantity] = add) -> Amounts:
+    """Two sets of amounts as one, added up unless `how` says otherwise."""
+    both = {name: how(first[name], amount) if name in first else amount for name, amount in second.items()}
+    return first | both
+
+
+def pod_requests(pod: Object) -> Amounts:
+    """What the scheduler must find room for. Limits don't count, though the pod will request them."""
+    running: Amounts = {}
+    for container in pod.get("containers", ()):
+        running = combine(running, _requests(container))
+    sidecars: Amounts = {}
+    starting: Amounts = {}
+    for container in pod.get("initContainers", ()):
+        needed = combine(_requests(container), sidecars)
+        if container.get("restartPolicy") == "Always":
+            running = combine(running, _requests(container))
+            needed = sidecars = combine(sidecars, _requests(container))
+        starting = combine(starting, needed, max)
+    pod_level = {
+        name: amount
+        for name, amount in _requests(pod).items()
+        if name in ("cpu", "memory") or name.startswith("hugepages-")
+    }
+    return combine(combine(running, starting, max) | pod_level, _amounts(pod.get("overhead", {})))
+
+
+def _requests(owner: Object) -> Amounts:
+    return _amounts(owner.get("resources", {}).get("requests", {}))
+
+
+def _amounts(written: Object) -> Amounts:
+    return {name: parse(amount) for name, amount in written.items()}
