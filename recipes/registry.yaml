@@ -36,8 +36,11 @@ components:
       - manifests/runtimes/mpi-distributed.yaml.j2
       - manifests/runtimes/deepspeed-distributed.yaml.j2
       - manifests/runtimes/jax-distributed.yaml.j2
+      - manifests/runtimes/flux-launch.yaml.j2
+      - manifests/runtimes/flux-distributed.yaml.j2
     exampleFiles:
       - manifests/runtimes/examples.yaml.j2
+      - manifests/flux/examples.yaml.j2
 
   - name: flux-entrypoint
     displayName: Flux entrypoint and seed

@@ -18,6 +18,11 @@ runtimes:
     enabled: true
     image: nvcr.io/nvidia/jax:25.10-py3
   jax-distributed-fullnode: {enabled: false, image: null}
+  # Flux is copied in from viewImage, which must have the image's OS and release.
+  # null: the view for Ubuntu 22.04 on machine.arch.
+  flux-launch: {enabled: true, image: "ubuntu:22.04", viewImage: null}
+  flux-launch-fullnode: {enabled: true, image: null, viewImage: null}
+  flux-distributed: {enabled: true, image: "ubuntu:22.04", viewImage: null}
 
 # For the pods of every runtime.
 nodeSelector: {}
