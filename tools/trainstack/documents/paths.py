@@ -27,7 +27,7 @@ def dig(value: Any, *path: str | int, default: Any = None) -> Any:
                 return default
         elif not isinstance(value, dict) or step not in value:
             return default
-        value = value[step]  # type: ignore[index]
+        value = value[step]
     return value
 
 

@@ -1,0 +1,157 @@
+"""Loads a catalog: the registry, overlays, mixins and named recipes of a stack of folders."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from trainstack.documents import FieldPath, Location, TrainstackError, data_root, did_you_mean, dig, nearest
+from trainstack.recipe import schema
+from trainstack.recipe.entry import Entry, Mention
+from trainstack.recipe.folders import File, Folder
+from trainstack.recipe.layers import ROOT, Layer
+from trainstack.recipe.values import merge
+
+_YAML = (".yaml", ".yml")
+_REGISTRIES = [place + "registry" + ending for place in ("", "recipes/") for ending in _YAML]
+_LAYER_SHAPES = {"RecipeMetadata": "overlay", "RecipeMixin": "mixin"}
+
+
+class Catalog:
+    """The built-in catalog, or `replacement`, with each of `additions` laid over it."""
+
+    def __init__(self, replacement: Path | None = None, additions: Sequence[Path] = ()) -> None:
+        roots = [replacement or data_root(), *additions]
+        self.folders = tuple(Folder(root, level) for level, root in enumerate(roots))
+        self.registry: dict[str, Entry] = {}
+        self.unused_in_registry: dict[str, list[FieldPath]] = {}
+        self.overlays: dict[str, Layer] = {}
+        self.mixins: dict[str, Layer] = {}
+        self.notices: list[str] = []
+        for folder in self.folders:
+            self._load(folder)
+
+    @property
+    def aicr(self) -> bool:
+        return self.folders[0].aicr
+
+    def file(self, reference: Mention) -> File:
+        """A file that a layer names. The topmost folder that has it wins."""
+        for folder in reversed(self.folders):
+            for name in (reference.text, f"recipes/{reference.text}"):
+                if found := folder.find(
+                    name, reference.location if ".." in name or name[:1] == "/" else None
+                ):
+                    return found
+        top = reference.text.partition("/")[0] if "/" in reference.text else ""
+        known = [name for folder in self.folders for name in folder.names(top, recurse=bool(top))]
+        remedy = did_you_mean(reference.text, known) or (
+            "Paths are relative to the catalog's root. Is a --data or --catalog folder missing?"
+        )
+        raise reference.error(f"the catalog has no file '{reference.text}'", remedy)
+
+    def default_values(self, component: str) -> list[File]:
+        """The component's values.yaml in each folder. One of AICR's replaces those below it."""
+        files: list[File] = []
+        for folder in self.folders:
+            names = [
+                f"{place}components/{component}/values{end}" for place in ("recipes/", "") for end in _YAML
+            ]
+            found = [file for name in names if (file := folder.find(name))]
+            files = found if found and folder.aicr else files + found
+        return files
+
+    def recipes(self) -> dict[str, File]:
+        """The named recipes, each called as its file is."""
+        found = {
+            Path(name).stem: file
+            for folder in self.folders
+            for name in folder.names("recipes", recurse=False)
+            if name.endswith(_YAML) and name not in _REGISTRIES and (file := folder.find(name))
+        }
+        return dict(sorted(found.items()))
+
+    def _load(self, folder: Folder) -> None:
+        where = Location(str(folder.root))
+        if not folder.root.is_dir():
+            raise TrainstackError("no such folder", where, "--data and --catalog take a catalog's folder.")
+        registries = [file for name in _REGISTRIES if (file := folder.find(name))]
+        if len(registries) > 1:
+            raise TrainstackError(f"two registries: {registries[0].path} and {registries[1].path}", where)
+        for file in registries:
+            self._load_registry(file)
+        layers = list(_layers(folder))
+        for layer in layers:
+            self._add(layer, folder)
+        if not layers and not registries and not any(map(_is_payload, folder.names())):
+            remedy = (
+                "A catalog holds overlays/*.yaml, and may hold registry.yaml, components/ and manifests/."
+            )
+            raise TrainstackError("this folder is not a catalog", where, remedy)
+
+    def _load_registry(self, file: File) -> None:
+        registry = schema.entry_of(schema.only_document(file.documents, str(file.path)), file.label)
+        unused = schema.check(registry, "registry", lenient=file.aicr)
+        seen = set()
+        for at, entry in enumerate(registry.children("components")):
+            name = entry.text("name")
+            if name in seen:
+                raise entry.error(f"the component '{name}' is listed twice", "name", remedy="Keep one entry.")
+            seen.add(name)
+            below = self.registry.get(name)
+            self.registry[name] = _laid_over(below, entry) if below and not file.aicr else entry
+            self.unused_in_registry[name] = [path[2:] for path in unused if path[:2] == ("components", at)]
+
+    def _add(self, layer: Layer, folder: Folder) -> None:
+        table = self.mixins if layer.file.get("kind") == "RecipeMixin" else self.overlays
+        if other := table.get(layer.name):
+            if other.level == layer.level:
+                cause = f"the name '{layer.name}' is taken by {other.file.at('metadata', 'name')}"
+                raise layer.file.error(cause, "metadata", "name", remedy="Rename one of them.")
+            if not folder.aicr:
+                self.notices.append(
+                    f"{layer.file.label} replaces {other.file.label} whole, as both are called "
+                    f"'{layer.name}'. To add to it instead, take another name and set `base: {layer.name}`."
+                )
+        if layer.name == ROOT and layer.spec.text("base") not in ("", ROOT):
+            raise layer.spec.error(f"'{ROOT}' is the root overlay, and can't have a parent", "base")
+        table[layer.name] = layer
+
+
+def _laid_over(below: Entry, above: Entry) -> Entry:
+    def locate(path: FieldPath) -> Location:
+        return (below if dig(above.data, *path) is None else above).locate(path)
+
+    return Entry(merge(below.data, above.data), locate, above.label)
+
+
+def _is_payload(name: str) -> bool:
+    return name.startswith(("manifests/", "components/", "recipes/"))
+
+
+def _layers(folder: Folder) -> Iterator[Layer]:
+    """Everything under overlays/ and mixins/ must be a layer. Elsewhere, only a file that says so is one."""
+    names = [*folder.names("overlays"), *folder.names("mixins")]
+    expected = set(names)
+    if folder.root != data_root():
+        names += [name for name in folder.names() if name not in expected and not _is_payload(name)]
+    for name in names:
+        if not name.lower().endswith(_YAML) or (name not in expected and (folder.root / name).is_symlink()):
+            continue
+        file = folder.find(name)
+        if not file or (name not in expected and not _claims_to_be_layer(file)):
+            continue
+        for document in file.documents:
+            entry = schema.entry_of(document, file.label)
+            kind: Any = entry.text("kind") or "RecipeMetadata"
+            if kind in _LAYER_SHAPES:
+                yield Layer(entry, folder.level, schema.check(entry, _LAYER_SHAPES[kind], lenient=file.aicr))
+            elif name in expected and (not file.aicr or nearest(kind, _LAYER_SHAPES)):
+                remedy = did_you_mean(kind, _LAYER_SHAPES, listing="Kinds for this folder")
+                raise entry.error(f"'{kind}' is not a kind of layer", "kind", remedy=remedy)
+
+
+def _claims_to_be_layer(file: File) -> bool:
+    try:
+        return any(kind in file.text for kind in _LAYER_SHAPES) and "{{" not in file.text
+    except TrainstackError:
+        return False

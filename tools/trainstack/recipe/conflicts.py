@@ -1,0 +1,53 @@
+"""Finds keys on which two unrelated overlays of equal rank disagree."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from trainstack.documents import FieldPath, format_path
+from trainstack.documents.writer import dump_flow
+from trainstack.recipe.stack import Applied
+from trainstack.recipe.values import UNSET, Setting
+
+
+class Claim(NamedTuple):
+    """A setting, and its place in the stack. The defaults and the request have none."""
+
+    setting: Setting
+    applied: Applied | None = None
+
+
+def refuse_conflicts(component: str, claims: Sequence[Claim]) -> None:
+    """Raise the first disagreement that no higher layer settles."""
+    for at, to in combinations(range(len(claims)), 2):
+        (one, first), (other, second) = claims[at], claims[to]
+        if not (first and second and first.is_peer_of(second)):
+            continue
+        for path in _differences(one.entry.data, other.entry.data, ()):
+            if _overridden(first, claims[at + 1 :], path) or _overridden(second, claims[to + 1 :], path):
+                continue
+            raise other.entry.error(
+                f"the overlays '{one.layer}' and '{other.layer}' have equal rank, and conflict on "
+                f"{component}:{format_path(path)}: {dump_flow(other.value_at(path))} here, "
+                f"{dump_flow(one.value_at(path))} at {one.entry.at(*path)}",
+                *path,
+                remedy="Set it in an overlay with more criteria, or make one the `base` of the other.",
+            )
+
+
+def _differences(one: Mapping[str, Any], other: Mapping[str, Any], path: FieldPath) -> list[FieldPath]:
+    found = []
+    for key in (key for key in one if key in other):
+        if isinstance(one[key], dict) and isinstance(other[key], dict):
+            found += _differences(one[key], other[key], (*path, key))
+        elif one[key] != other[key] or isinstance(one[key], bool) != isinstance(other[key], bool):
+            found.append((*path, key))
+    return found
+
+
+def _overridden(applied: Applied, later: Sequence[Claim], path: FieldPath) -> bool:
+    """Whether something that outranks the layer sets `path` too."""
+    return any(
+        (setting.value_at(path) is not UNSET or setting.cuts(path)) and not (by and by.is_peer_of(applied))
+        for setting, by in later
+    )

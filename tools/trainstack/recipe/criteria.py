@@ -1,0 +1,175 @@
+"""Completes a request's criteria from the catalog, or says what the catalog offers instead."""
+
+from collections.abc import Iterable, Mapping
+
+from trainstack.documents import TrainstackError, did_you_mean, spelling
+from trainstack.recipe import aicr
+from trainstack.recipe.catalog import Catalog
+from trainstack.recipe.entry import Mention
+from trainstack.recipe.layers import CRITERIA, Layer, describe, read_criteria
+
+
+def offered(catalog: Catalog) -> dict[str, list[str]]:
+    """The values that overlays name, for each criterion."""
+    named = [each for layer in catalog.overlays.values() for each in (layer.criteria, _defaults(layer))]
+    return {key: sorted({each[key] for each in named if key in each}) for key in CRITERIA}
+
+
+def complete(catalog: Catalog, asked: Mapping[str, Mention]) -> dict[str, str]:
+    """The criteria with aliases replaced, and with defaults and what a machine implies filled in."""
+    criteria = _known(catalog, asked)
+    if not criteria and catalog.aicr:
+        raise TrainstackError("no criteria were given", remedy=_combinations(catalog, {}, "service"))
+    if "machine" in criteria:
+        criteria = {**_implied_by_machine(catalog, criteria, asked["machine"]), **criteria}
+    while more := _default_machine(catalog, criteria) or _next_defaults(catalog, criteria):
+        criteria.update(more)
+    matching = [layer for layer in catalog.overlays.values() if layer.matches(criteria)]
+    for layer in sorted(matching, key=lambda each: -len(each.criteria)):
+        check_requirements(catalog, layer, criteria, present_only=True)
+    for layer in sorted(matching, key=lambda each: len(each.criteria)):
+        check_requirements(catalog, layer, criteria)
+    for key in asked.keys() & criteria.keys() - {"nodes"}:
+        if not any(criteria[key] in (each.criteria.get(key), _defaults(each).get(key)) for each in matching):
+            cause = f"no overlay serves {key} '{criteria[key]}' in {describe(criteria)}"
+            raise asked[key].error(cause, _combinations(catalog, criteria, key))
+    return {key: criteria[key] for key in (*CRITERIA, "nodes") if key in criteria}
+
+
+def with_spelling(catalog: Catalog, criteria: Mapping[str, str]) -> dict[str, str]:
+    """The criteria with the machine's name in the catalog's letter case."""
+    for layer in catalog.overlays.values():
+        if "machine" in criteria and layer.criteria.get("machine") == criteria["machine"]:
+            return {**criteria, "machine": layer.spec.child("criteria").text("machine").strip()}
+    return dict(criteria)
+
+
+def check_requirements(
+    catalog: Catalog, layer: Layer, criteria: Mapping[str, str], *, present_only: bool = False
+) -> None:
+    """Refuse criteria that a layer's `requires` rules out."""
+    for key, wanted in layer.spec.get("requires", {}).items():
+        allowed = [spelling(each).lower() for each in (wanted if isinstance(wanted, list) else [wanted])]
+        if criteria.get(key) in allowed or ("any" in allowed if key in criteria else present_only):
+            continue
+        if "any" not in allowed:
+            subject = describe(layer.criteria) or f"'{layer.name}'"
+            cause = f"{subject} is not offered with {key} '{criteria.get(key, 'omitted')}'"
+            raise TrainstackError(cause, remedy=f"It is offered with {key}: {', '.join(allowed)}.")
+        if key != "machine":
+            remedy = (
+                f"Name a recipe (see `trainstack list`), or add --{key}: {', '.join(offered(catalog)[key])}."
+            )
+            raise TrainstackError(f"no {key} was given", remedy=remedy)
+        problem = "several machines have" if _machines(catalog, criteria) else "no machine is offered for"
+        subject = describe({each: criteria[each] for each in ("service", "accelerator") if each in criteria})
+        raise TrainstackError(f"{problem} {subject}", remedy=_machine_list(catalog, criteria))
+
+
+def _known(catalog: Catalog, asked: Mapping[str, Mention]) -> dict[str, str]:
+    valid = offered(catalog)
+    aliases = [aicr.ALIASES] if catalog.aicr else []
+    aliases += [layer.spec.get("aliases", {}) for layer in catalog.overlays.values()]
+    criteria = {}
+    for key, mention in asked.items():
+        value = mention.text
+        if key != "nodes" and value not in valid[key]:
+            value = next((spelling(t[key][value]).lower() for t in aliases if value in t.get(key, ())), value)
+            if value == "any":
+                continue
+            if value not in valid[key]:
+                remedy = did_you_mean(value, valid[key], listing="Offered") or f"This catalog names no {key}."
+                raise mention.error(f"unknown {key} '{value}'", remedy)
+        criteria[key] = value
+    return criteria
+
+
+def _defaults(layer: Layer) -> dict[str, str]:
+    return read_criteria(layer.spec.child("defaults")) if "defaults" in layer.spec.data else {}
+
+
+def _next_defaults(catalog: Catalog, criteria: Mapping[str, str]) -> dict[str, str]:
+    """The missing defaults of the highest matching overlay that has any."""
+    matching = [
+        each for each in catalog.overlays.values() if "defaults" in each.spec.data and each.matches(criteria)
+    ]
+    for layer in sorted(matching, key=lambda each: (len(each.criteria), each.level), reverse=True):
+        if missing := {key: value for key, value in _defaults(layer).items() if key not in criteria}:
+            return missing
+    return {}
+
+
+def _machine_overlays(catalog: Catalog) -> list[Layer]:
+    """The overlays that tie a machine to its other criteria."""
+    return [
+        each for each in catalog.overlays.values() if "machine" in each.criteria and len(each.criteria) > 1
+    ]
+
+
+def _machines(catalog: Catalog, criteria: Mapping[str, str]) -> list[Layer]:
+    """Those that would match if the request named their machine. All that a machine implies must be given."""
+    overlays = _machine_overlays(catalog)
+    return [
+        layer
+        for layer in overlays
+        if layer.matches({**criteria, "machine": layer.criteria["machine"]})
+        and not any(
+            other.criteria["machine"] == layer.criteria["machine"]
+            and other.level < layer.level
+            and not other.matches({**criteria, "machine": layer.criteria["machine"]})
+            and other.criteria.items() > layer.criteria.items()
+            for other in overlays
+        )
+    ]
+
+
+def _default_machine(catalog: Catalog, criteria: Mapping[str, str]) -> dict[str, str]:
+    if "machine" in criteria or not (fitting := _machines(catalog, criteria)):
+        return {}
+    for level in reversed(range(len(catalog.folders))):
+        marked = {
+            each.criteria["machine"] for each in fitting if each.level == level and each.spec.get("default")
+        }
+        if marked:
+            return {"machine": marked.pop()} if len(marked) == 1 else {}
+    # A machine that a team adds doesn't unseat the sole one of the catalog below.
+    lowest = min(each.level for each in fitting)
+    names = {each.criteria["machine"] for each in fitting if each.level == lowest}
+    return {"machine": names.pop()} if len(names) == 1 else {}
+
+
+def _implied_by_machine(catalog: Catalog, criteria: Mapping[str, str], mention: Mention) -> dict[str, str]:
+    own = [each for each in _machine_overlays(catalog) if each.criteria["machine"] == criteria["machine"]]
+    if not own:
+        return {}
+    lowest = min(each.level for each in own)
+    fitting = [
+        each for each in own if all(criteria.get(key, value) == value for key, value in each.criteria.items())
+    ]
+    if not fitting:
+        cause = f"the machine '{criteria['machine']}' doesn't go with {describe(criteria)}"
+        raise mention.error(
+            cause, f"It is offered as {describe(own[0].criteria)}. {_machine_list(catalog, criteria)}"
+        )
+    fitting = [each for each in fitting if each.level == lowest] or fitting
+    return {
+        key: value
+        for key, value in fitting[0].criteria.items()
+        if all(each.criteria.get(key) == value for each in fitting)
+    }
+
+
+def _machine_list(catalog: Catalog, criteria: Mapping[str, str]) -> str:
+    overlays = _machine_overlays(catalog)
+    near = [each for each in overlays if each.criteria.get("service") == criteria.get("service")] or overlays
+    return _listing("Offered", (describe(each.criteria) for each in near))
+
+
+def _combinations(catalog: Catalog, criteria: Mapping[str, str], key: str) -> str:
+    having = [each for each in catalog.overlays.values() if key in each.criteria]
+    same = [each for each in having if each.criteria[key] == criteria.get(key)]
+    return _listing("Offered", (describe(each.criteria) for each in same or having))
+
+
+def _listing(title: str, lines: Iterable[str]) -> str:
+    return f"{title}:" + "".join(f"\n  {line}" for line in sorted(set(lines)))

@@ -1,0 +1,147 @@
+"""A component while layers are applied to it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from trainstack.documents import FieldPath, Location, dig, format_path, spelling
+from trainstack.documents.assignments import assign
+from trainstack.recipe.conflicts import Claim, refuse_conflicts
+from trainstack.recipe.entry import Entry, Mention
+from trainstack.recipe.folders import File
+from trainstack.recipe.model import Component, ManifestFile
+from trainstack.recipe.stack import Applied
+from trainstack.recipe.values import Setting, merge, values_of
+
+Finder = Callable[[Mention], File]
+
+_TEXT_FIELDS = {
+    "type": "",
+    "source": "defaultRepository",
+    "chart": "defaultChart",
+    "version": "defaultVersion",
+    "namespace": "defaultNamespace",
+}
+_FILE_LISTS = ("manifestFiles", "preManifestFiles", "exampleFiles")
+_ORDER_LISTS = ("dependencyRefs", "after")
+
+
+@dataclass
+class Draft:
+    """`entry` is the component's registry entry, which is empty if it has none."""
+
+    name: str
+    entry: Entry
+    first_mention: Entry
+    values: dict[str, Any] = field(default_factory=dict)
+    claims: list[Claim] = field(default_factory=list)
+    field_claims: list[Claim] = field(default_factory=list)
+    files: dict[str, dict[str, ManifestFile]] = field(default_factory=lambda: {k: {} for k in _FILE_LISTS})
+    order: dict[str, dict[str, Mention]] = field(default_factory=lambda: {k: {} for k in _ORDER_LISTS})
+
+    def add_lists(self, ref: Entry, find: Finder) -> None:
+        """Manifests and dependencies add up."""
+        for key in _FILE_LISTS:
+            for mention in ref.mentions(key):
+                self.files[key][mention.text] = ManifestFile(mention.text, find(mention))
+        for key in _ORDER_LISTS:
+            self.order[key].update((mention.text, mention) for mention in ref.mentions(key))
+
+    def add_fields(self, layer: str, ref: Entry, applied: Applied | None) -> None:
+        given = {key: ref.text(key) for key in _TEXT_FIELDS if ref.text(key)}
+        self.field_claims.append(Claim(Setting(layer, ref._replace(data=given)), applied))
+
+    def add_values(self, layer: str, entry: Entry, applied: Applied | None = None) -> None:
+        if entry.data:
+            self.values = merge(self.values, entry.data)
+            self.claims.append(Claim(Setting(layer, entry), applied))
+
+    def add_ref(self, layer: str, ref: Entry, find: Finder, applied: Applied | None = None) -> None:
+        """Apply one of a layer's `componentRefs`."""
+        self.add_fields(layer, ref, applied)
+        self.add_lists(ref, find)
+        if name := ref.text("valuesFile"):
+            self.add_values(layer, values_of(find(Mention(name, ref, ("valuesFile",)))), applied)
+        self.add_values(layer, ref.child("overrides"), applied)
+
+    def set_value(self, layer: str, path: FieldPath, value: Any, by: Mention) -> None:
+        """Replace the value at one path, as `--set` does."""
+        here: Any = self.values
+        for depth, step in enumerate(path):
+            if not isinstance(here, list if isinstance(step, int) else dict):
+                kind = (
+                    "a list" if isinstance(here, list) else "a map" if isinstance(here, dict) else repr(here)
+                )
+                cause = f"can't set {self.name}:{format_path(path)}, as {format_path(path[:depth])} is {kind}"
+                raise by.error(cause, "Replace that value whole with --set-json.")
+            here = dig(here, step)
+            if here is None:
+                break
+        self.values = assign(self.values, path, value)
+        entry = Entry(assign({}, path, value), lambda _: by.location, layer)
+        self.claims.append(Claim(Setting(layer, entry)))
+
+    @property
+    def enabled(self) -> bool:
+        refuse_conflicts(self.name, [_only(claim, "enabled") for claim in self.claims])
+        value = self.values.get("enabled")
+        if value is not None and not isinstance(value, bool):
+            cause = f"{self.name}:enabled must be true or false, not '{spelling(value)}'"
+            raise self.setter("enabled").error(cause, "enabled")
+        return value is not False
+
+    def setter(self, key: str) -> Entry:
+        """The last layer that set a top-level value."""
+        return next(claim.setting.entry for claim in reversed(self.claims) if key in claim.setting.entry.data)
+
+    def text(self, key: str) -> str:
+        """A text field from the last layer that has it, else from the registry."""
+        for claim in reversed(self.field_claims):
+            if value := claim.setting.entry.text(key):
+                return value
+        default = _TEXT_FIELDS[key]
+        return self.entry.child("helm").text(default) or self.entry.child("manifest").text(default)
+
+    def finish(self, present: Mapping[str, Any], aicr: bool) -> Component:
+        """`enabled` is a switch and no value, except that AICR passes on what its own files say."""
+        refuse_conflicts(self.name, self.field_claims)
+        refuse_conflicts(self.name, self.claims)
+        source = self.text("source").rstrip("/")
+        self._check_installable(source)
+        passed_on = aicr and any("enabled" in s.entry.data and s.layer[:2] != "--" for s, _ in self.claims)
+        return Component(
+            name=self.name,
+            namespace=self.text("namespace") or self.name,
+            source=source,
+            chart=(self.text("chart").rpartition("/")[2] or self.name) if source else "",
+            version=self.text("version"),
+            values={key: value for key, value in self.values.items() if key != "enabled" or passed_on},
+            settings=tuple(claim.setting for claim in self.claims),
+            manifests=tuple(self.files["manifestFiles"].values()),
+            pre_manifests=tuple(self.files["preManifestFiles"].values()),
+            examples=tuple(self.files["exampleFiles"].values()),
+            requires=tuple(self.order["dependencyRefs"]),
+            after=tuple(
+                n for n in self.order["after"] if n in present and n not in self.order["dependencyRefs"]
+            ),
+            per_workload_namespace=self.entry.get("perWorkloadNamespace", False),
+        )
+
+    def _check_installable(self, source: str) -> None:
+        if self.text("type") == "Kustomize" or "kustomize" in self.entry.data:
+            cause = f"'{self.name}' is a Kustomize component, which trainstack can't install"
+            remedy = f"Put its built output into manifestFiles, or pass --set {self.name}:enabled=false."
+            raise self.first_mention.error(cause, "name", remedy=remedy)
+        if source and not self.text("version"):
+            cause = f"the chart of '{self.name}' has no version"
+            raise self.first_mention.error(cause, "name", remedy="Set `version` here, or defaultVersion.")
+
+
+def _only(claim: Claim, key: str) -> Claim:
+    entry = claim.setting.entry
+    kept = {key: entry.data[key]} if key in entry.data else {}
+    return claim._replace(setting=Setting(claim.setting.layer, entry._replace(data=kept)))
+
+
+def no_entry(name: str) -> Entry:
+    return Entry({}, lambda path: Location(name), name)

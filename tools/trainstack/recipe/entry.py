@@ -1,0 +1,56 @@
+"""A map from a catalog file, a recipe file or the flags, which remembers where it was written."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from trainstack.documents import FieldPath, Location, TrainstackError, spelling
+
+
+class Entry(NamedTuple):
+    """`label` names the source the same way on every machine, so that a bundle can record it."""
+
+    data: Mapping[str, Any]
+    locate: Callable[[FieldPath], Location]
+    label: str
+
+    def get(self, key: str, default: Any = None) -> Any:
+        value = self.data.get(key)
+        return default if value is None else value
+
+    def text(self, key: str) -> str:
+        """A text field as it was spelt, or ""."""
+        return spelling(self.get(key, ""))
+
+    def at(self, *path: str | int) -> Location:
+        return self.locate(path)
+
+    def error(self, cause: str, *path: str | int, remedy: str | None = None) -> TrainstackError:
+        return TrainstackError(cause, self.at(*path), remedy)
+
+    def child(self, key: str) -> "Entry":
+        return self._below(self.get(key, {}), key)
+
+    def children(self, key: str) -> Iterator["Entry"]:
+        return (self._below(item, key, at) for at, item in enumerate(self.get(key, ())))
+
+    def mentions(self, key: str) -> Iterator["Mention"]:
+        """The items of a list of texts."""
+        return (Mention(text, self, (key, at)) for at, text in enumerate(self.get(key, ())))
+
+    def _below(self, data: Mapping[str, Any], *prefix: str | int) -> "Entry":
+        return Entry(data, lambda path: self.locate((*prefix, *path)), self.label)
+
+
+class Mention(NamedTuple):
+    """A name or a path that somebody wrote, and where."""
+
+    text: str
+    entry: Entry
+    path: FieldPath
+
+    @property
+    def location(self) -> Location:
+        return self.entry.locate(self.path)
+
+    def error(self, cause: str, remedy: str | None = None) -> TrainstackError:
+        return TrainstackError(cause, self.location, remedy)

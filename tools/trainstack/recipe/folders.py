@@ -1,0 +1,95 @@
+"""The folders that make up a catalog, and the files in them. No reference or symlink leaves its folder."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from trainstack.documents import Document, Location, TrainstackError, parse, read_text
+from trainstack.documents.scalars import resolve, resolve_core
+
+_AICR_MARKS = ("aicr.nvidia.com/", "aicr.run/")
+
+
+def is_aicr_version(api_version: object) -> bool:
+    return isinstance(api_version, str) and api_version.startswith(_AICR_MARKS)
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    """A text file, read once. `label` names it without this machine's paths."""
+
+    path: Path
+    label: str
+    aicr: bool = False
+
+    @cached_property
+    def text(self) -> str:
+        return read_text(self.path)
+
+    @cached_property
+    def documents(self) -> list[Document]:
+        return parse(self.text, str(self.path), resolve_core if self.aicr else resolve)
+
+
+@dataclass(frozen=True, eq=False)
+class Folder:
+    """A catalog folder. Folders of a higher `level` are laid over those of a lower one."""
+
+    root: Path
+    level: int
+    _files: dict[str, File | None] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def _real_root(self) -> str:
+        return os.path.join(os.path.realpath(self.root), "")
+
+    @cached_property
+    def aicr(self) -> bool:
+        """Whether it is AICR's: it has that project's registry.yaml at its top."""
+        if not (path := self._inside("registry.yaml", None)):
+            return False
+        lines = read_text(path).splitlines()
+        return any(line.startswith("apiVersion") and mark in line for line in lines for mark in _AICR_MARKS)
+
+    def find(self, reference: str, where: Location | None = None) -> File | None:
+        """The file at a path relative to the root, if there is one."""
+        if reference not in self._files:
+            path = self._inside(reference, where)
+            label = ("data:" if self.level else "") + os.path.normpath(reference)
+            self._files[reference] = File(path, label, self.aicr) if path else None
+        return self._files[reference]
+
+    def names(self, below: str = "", *, recurse: bool = True) -> Iterator[str]:
+        """The files under a subfolder, in order, without hidden ones."""
+        if not (self.root / below).is_dir():
+            return
+        self._confine(below, None)
+        for item in sorted(os.scandir(self.root / below), key=lambda each: each.name):
+            name = os.path.join(below, item.name)
+            if item.name.startswith("."):
+                continue
+            if not item.is_dir():
+                yield name
+            elif item.is_symlink() and recurse:
+                self._confine(name, None)
+            elif recurse:
+                yield from self.names(name)
+
+    def _inside(self, reference: str, where: Location | None) -> Path | None:
+        self._confine(reference, where)
+        path = self.root / reference
+        return path if os.path.isfile(path) else None
+
+    def _confine(self, reference: str, where: Location | None) -> None:
+        if (
+            "\0" in reference
+            or os.path.isabs(reference)
+            or not os.path.join(os.path.realpath(self.root / reference), "").startswith(self._real_root)
+        ):
+            raise TrainstackError(
+                f"'{reference}' leads outside the catalog {self.root}",
+                where or Location(str(self.root / reference)),
+                "Copy the file into the catalog, and refer to it relative to the catalog's root.",
+            )

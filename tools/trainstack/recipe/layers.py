@@ -1,0 +1,48 @@
+"""Overlays and mixins."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from trainstack.documents import FieldPath, spelling
+from trainstack.recipe.entry import Entry
+
+CRITERIA = ("service", "accelerator", "os", "intent", "platform", "machine")
+ROOT = "base"
+
+
+def read_criteria(entry: Entry) -> dict[str, str]:
+    """The criteria that are set, in lower case. `any`, and 0 nodes, mean not set."""
+    given = {key: entry.text(key).strip().lower() for key in (*CRITERIA, "nodes")}
+    return {key: value for key, value in given.items() if value not in ("", "any", "0")}
+
+
+def describe(criteria: Mapping[str, str]) -> str:
+    return " ".join(f"{key}={criteria[key]}" for key in CRITERIA if key in criteria)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """An overlay or a mixin. `unused` lists the fields of an AICR file that trainstack has no feature for."""
+
+    file: Entry
+    level: int
+    unused: tuple[FieldPath, ...] = ()
+
+    @cached_property
+    def name(self) -> str:
+        return spelling(self.file.data["metadata"]["name"])
+
+    @cached_property
+    def spec(self) -> Entry:
+        return self.file.child("spec")
+
+    @cached_property
+    def criteria(self) -> Mapping[str, str]:
+        return read_criteria(self.spec.child("criteria"))
+
+    def matches(self, criteria: Mapping[str, str]) -> bool:
+        """An overlay without a `criteria` field never matches, and serves as a parent."""
+        if "criteria" not in self.spec.data:
+            return self.name == ROOT
+        return self.criteria.items() <= criteria.items()

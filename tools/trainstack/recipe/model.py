@@ -1,0 +1,134 @@
+"""A resolved recipe: components in install order, with their final values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from trainstack.documents import API_VERSION, FieldPath
+from trainstack.recipe.catalog import Catalog
+from trainstack.recipe.folders import File
+from trainstack.recipe.values import UNSET, Setting
+
+TRAINER = "kubeflow-trainer"
+RUNTIMES = "training-runtimes"
+FLUX_ENTRYPOINT = "flux-entrypoint"
+
+
+class ManifestFile(NamedTuple):
+    """A manifest, and the path by which a layer named it."""
+
+    reference: str
+    file: File
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """An upstream chart with values, extra manifests, or both. `source` is empty without a chart."""
+
+    name: str
+    namespace: str
+    source: str = ""
+    chart: str = ""
+    version: str = ""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    settings: tuple[Setting, ...] = ()
+    manifests: tuple[ManifestFile, ...] = ()
+    pre_manifests: tuple[ManifestFile, ...] = ()
+    examples: tuple[ManifestFile, ...] = ()
+    requires: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    per_workload_namespace: bool = False
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (*self.requires, *self.after)
+
+    def setting_of(self, path: FieldPath) -> Setting | None:
+        """The last layer that set the value at `path`."""
+        return next((each for each in reversed(self.settings) if each.value_at(path) is not UNSET), None)
+
+    def as_data(self) -> dict[str, Any]:
+        optional = {
+            "source": self.source,
+            "chart": self.chart,
+            "dependencyRefs": list(self.requires),
+            "after": list(self.after),
+            "preManifestFiles": [each.reference for each in self.pre_manifests],
+            "manifestFiles": [each.reference for each in self.manifests],
+            "exampleFiles": [each.reference for each in self.examples],
+        }
+        return {
+            "name": self.name,
+            "version": self.version or None,
+            "namespace": self.namespace,
+            **{key: value for key, value in optional.items() if value},
+            "values": self.values,
+        }
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a request says about the bundle, beyond its components."""
+
+    workload_namespaces: tuple[str, ...] = ("default",)
+    drop_runtimes: tuple[str, ...] = ()
+    deployer: str = "helm"
+    repo: str | None = None
+    repo_path: str | None = None
+    revision: str | None = None
+    registry: str | None = None
+    release_name: str | None = None
+    namespace: str | None = None
+    charts: Path | None = None
+
+    def as_data(self) -> dict[str, Any]:
+        changed = {key: getattr(self, name) for key, name in OPTION_KEYS.items()}
+        return {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in changed.items()
+            if value != getattr(Options, OPTION_KEYS[key])
+        }
+
+
+OPTION_KEYS = {
+    "workloadNamespaces": "workload_namespaces",
+    "dropRuntimes": "drop_runtimes",
+    "deployer": "deployer",
+    "repo": "repo",
+    "repoPath": "repo_path",
+    "revision": "revision",
+    "registry": "registry",
+    "releaseName": "release_name",
+    "namespace": "namespace",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """`notices` are kept in the bundle. `remarks` concern how it was asked for, and are only printed."""
+
+    criteria: Mapping[str, str]
+    layers: tuple[str, ...]
+    components: tuple[Component, ...]
+    constraints: tuple[Mapping[str, str], ...]
+    options: Options
+    notices: tuple[str, ...]
+    remarks: tuple[str, ...]
+    catalog: Catalog
+
+    def component(self, name: str) -> Component | None:
+        return next((each for each in self.components if each.name == name), None)
+
+    def as_data(self) -> dict[str, Any]:
+        """What `trainstack recipe` prints. It can be read back as a recipe."""
+        return {
+            "apiVersion": API_VERSION,
+            "kind": "ResolvedRecipe",
+            "criteria": dict(self.criteria),
+            "layers": list(self.layers),
+            "constraints": list(self.constraints),
+            "notices": list(self.notices),
+            "options": self.options.as_data(),
+            "components": [component.as_data() for component in self.components],
+        }

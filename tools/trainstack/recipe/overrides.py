@@ -1,0 +1,154 @@
+"""Applies a request's own values: files, `--set` and the scheduling flags."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from trainstack.documents import Location, did_you_mean, dig, format_path
+from trainstack.documents.assignments import Typing, parse_assignments, parse_path
+from trainstack.recipe.catalog import Catalog
+from trainstack.recipe.draft import Draft
+from trainstack.recipe.entry import Entry, Mention
+from trainstack.recipe.folders import File
+from trainstack.recipe.model import FLUX_ENTRYPOINT
+from trainstack.recipe.request import Part, Request
+from trainstack.recipe.values import merge, values_of
+
+# In Helm's order of precedence.
+_ASSIGNMENTS: tuple[tuple[str, str, Typing], ...] = (
+    ("setJson", "--set-json", "json"),
+    ("set", "--set", "auto"),
+    ("setString", "--set-string", "string"),
+)
+
+
+def find_draft(drafts: Mapping[str, Draft], catalog: Catalog, name: str, by: Mention) -> Draft:
+    """The component that `name`, or an alias, stands for."""
+    aliases = {
+        key: each for each, entry in catalog.registry.items() for key in entry.get("valueOverrideKeys", ())
+    }
+    full = name if name in drafts else aliases.get(name, name)
+    if full in drafts:
+        return drafts[full]
+    if full in catalog.registry:
+        adding = [key for key, mixin in catalog.mixins.items() if _adds(mixin.spec, full)]
+        remedy = f"Add it with --with {adding[0]}." if adding else f"It has: {', '.join(sorted(drafts))}."
+        raise by.error(f"the component '{full}' is not in this recipe", remedy)
+    raise by.error(f"unknown component '{name}'", did_you_mean(name, drafts, listing="This recipe has"))
+
+
+def _adds(spec: Entry, name: str) -> bool:
+    return any(ref["name"] == name and not ref.get("ifPresent") for ref in spec.get("componentRefs", ()))
+
+
+def apply_values(drafts: Mapping[str, Draft], catalog: Catalog, part: Part) -> None:
+    for mention in part.spec.mentions("values"):
+        draft, name = _split(drafts, catalog, mention, "COMPONENT:FILE")
+        file = part.folder / name
+        draft.add_values("--values", values_of(File(file, file.name)))
+    if name := part.spec.text("seedSecret"):
+        mention = Mention(name, part.spec, ("seedSecret",))
+        draft = find_draft(drafts, catalog, FLUX_ENTRYPOINT, mention)
+        draft.set_value("--seed-secret", ("seed", "existingSecret"), name, mention)
+    for key, flag, typing in _ASSIGNMENTS:
+        for mention in part.spec.mentions(key):
+            draft, rest = _split(drafts, catalog, mention, "COMPONENT:path=value")
+            for path, value in parse_assignments(rest, typing, mention.location):
+                # After a comma, another component may be named.
+                owner, colon, first = str(path[0]).partition(":")
+                if colon and first and not rest.startswith(f"{owner}:"):
+                    draft, path = find_draft(drafts, catalog, owner, mention), (first, *path[1:])
+                draft.set_value(flag, path, value, mention)
+
+
+def _split(drafts: Mapping[str, Draft], catalog: Catalog, mention: Mention, form: str) -> tuple[Draft, str]:
+    name, colon, rest = mention.text.partition(":")
+    if not (name and colon and rest) or "=" in name:
+        raise mention.error(f"'{mention.text}' is not {form}", f"Components: {', '.join(sorted(drafts))}.")
+    return find_draft(drafts, catalog, name, mention), rest
+
+
+def apply_scheduling(drafts: Mapping[str, Draft], catalog: Catalog, request: Request) -> list[str]:
+    """Write each scheduling flag to the registry's paths. Returns remarks on flags that reach nothing."""
+    reached: set[str] = set()
+    asked: set[str] = set()
+    written: set[tuple[str, str]] = set()
+    for part in request.parts:
+        for flag, registry_path, value, by in _scheduling(part.spec):
+            asked.add(flag)
+            for draft in drafts.values():
+                for text in dig(draft.entry.data, *registry_path, default=()):
+                    path = parse_path(text, Location(f"the registry entry of {draft.name}"))
+                    # AICR's flags replace what the layers hold. Ours add to it.
+                    keep = not catalog.aicr or (draft.name, text) in written
+                    held = dig(draft.values, *path) if keep else None
+                    draft.set_value(flag, path, _combined(held, value), by)
+                    written.add((draft.name, text))
+                    reached.add(flag)
+    return [
+        f"{flag} has no effect: no component of this recipe takes it." for flag in sorted(asked - reached)
+    ]
+
+
+def _scheduling(spec: Entry) -> Iterator[tuple[str, tuple[str, ...], Any, Mention]]:
+    """The flag, where the registry lists its paths, its value, and where it was given."""
+    table = [
+        (f"--{pool}-node-{flag}", ("scheduling", pool, key), ("nodeScheduling", pool, paths))
+        for pool in ("system", "accelerated")
+        for flag, key, paths in (
+            ("selector", "nodeSelector", "nodeSelectorPaths"),
+            ("toleration", "tolerations", "tolerationPaths"),
+        )
+    ] + [
+        (
+            "--workload-selector",
+            ("scheduling", "workloadSelector"),
+            ("podScheduling", "workload", "workloadSelectorPaths"),
+        ),
+        (
+            "--workload-gate",
+            ("scheduling", "workloadGate"),
+            ("nodeScheduling", "accelerated", "taintStrPaths"),
+        ),
+    ]
+    for flag, path, registry_path in table:
+        if value := dig(spec.data, *path):
+            yield flag, registry_path, value, Mention(flag, spec, path)
+    if nodes := dig(spec.data, "criteria", "nodes"):
+        yield (
+            "--nodes",
+            ("nodeScheduling", "nodeCountPaths"),
+            nodes,
+            Mention("--nodes", spec, ("criteria", "nodes")),
+        )
+
+
+def _combined(held: Any, given: Any) -> Any:
+    if isinstance(held, dict) and isinstance(given, dict):
+        return merge(held, given)
+    if isinstance(held, list) and isinstance(given, list):
+        return held + [item for item in given if item not in held]
+    return given
+
+
+def refuse_undeclared(draft: Draft, declared: Mapping[str, Any]) -> None:
+    """A component without a chart declares every key in its values.yaml, so any other is a typo."""
+    for claim in draft.claims:
+        _check_keys(
+            draft.name, claim.setting.entry, claim.setting.entry.data, {"enabled": True, **declared}, ()
+        )
+
+
+def _check_keys(
+    name: str, entry: Entry, given: Mapping[str, Any], declared: Mapping[str, Any], path: tuple[str, ...]
+) -> None:
+    for key, value in given.items():
+        here = (*path, key)
+        if key not in declared:
+            remedy = did_you_mean(key, declared, listing="Valid keys")
+            raise entry.error(f"unknown key {name}:{format_path(here)}", *here, remedy=remedy)
+        model = declared[key]
+        for kind, word in ((dict, "a map"), (list, "a list"), (bool, "true or false")):
+            if isinstance(model, kind) and value is not None and not isinstance(value, kind):
+                raise entry.error(f"{name}:{format_path(here)} must be {word}", *here)
+        if isinstance(model, dict) and model and value:
+            _check_keys(name, entry, value, model, here)

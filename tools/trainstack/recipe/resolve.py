@@ -1,0 +1,208 @@
+"""Resolves a request into a recipe."""
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from pathlib import Path
+
+from trainstack.documents import TrainstackError, did_you_mean, nearest
+from trainstack.recipe import aicr, overrides
+from trainstack.recipe.catalog import Catalog
+from trainstack.recipe.constraints import parse_expression
+from trainstack.recipe.criteria import complete, with_spelling
+from trainstack.recipe.draft import Draft, Finder, no_entry
+from trainstack.recipe.entry import Entry, Mention
+from trainstack.recipe.folders import File
+from trainstack.recipe.layers import read_criteria
+from trainstack.recipe.model import Recipe
+from trainstack.recipe.order import install_order
+from trainstack.recipe.request import Fixed, Request
+from trainstack.recipe.stack import Applied, stack
+from trainstack.recipe.values import merge, values_of
+
+# A component's entry in a layer: the layer's name, the entry, and the layer's place in the stack.
+Ref = tuple[str, Entry, Applied | None]
+
+
+def resolve(request: Request, catalog: Catalog) -> Recipe:
+    """Layers first, then the request's own values, then the scheduling flags, which add to both."""
+    if request.fixed:
+        criteria, applied = _fixed_criteria(request, request.fixed), []
+        specs = [request.fixed.entry]
+        drafts = _fixed_drafts(catalog, request.fixed)
+    else:
+        criteria = complete(catalog, request.criteria)
+        applied = stack(catalog, criteria, [*request.mentions("with"), *_trainer_mixin(request, catalog)])
+        specs = [each.layer.spec for each in applied]
+        refs = [(a.layer.name, ref, a) for a in applied for ref in a.layer.spec.children("componentRefs")]
+        drafts = _drafts(catalog, refs)
+    for part in request.parts:
+        for ref in part.spec.children("componentRefs"):
+            if ref.text("name") in drafts or not ref.get("ifPresent"):
+                name = ref.text("name")
+                draft = drafts.get(name) or drafts.setdefault(name, _start(catalog, [ref]))
+                draft.add_ref("recipe", ref, _beside(part.folder, catalog))
+        overrides.apply_values(drafts, catalog, part)
+    enabled = {name: draft for name, draft in drafts.items() if draft.enabled}
+    if not enabled:
+        raise TrainstackError(
+            "the recipe has no component", remedy="Add componentRefs to an overlay that matches."
+        )
+    remarks = overrides.apply_scheduling(enabled, catalog, request)
+    for draft in enabled.values():
+        _check_declared(draft, catalog)
+    unused = [path for each in applied for path in each.layer.unused]
+    unused += [path for name in enabled for path in catalog.unused_in_registry.get(name, ())]
+    ranks: list[Applied | None] = [*applied] if applied else [None] * len(specs)
+    return Recipe(
+        criteria=with_spelling(catalog, criteria),
+        layers=tuple(each.layer.name for each in applied)
+        or tuple(specs[0].get("layers", ()) if specs else ()),
+        components=tuple(enabled[name].finish(enabled, catalog.aicr) for name in install_order(enabled, drafts)),
+        constraints=_constraints(
+            [*zip(specs, ranks, strict=True), *((part.spec, None) for part in request.parts)]
+        ),
+        options=request.options,
+        notices=tuple(dict.fromkeys(text for spec in specs for text in spec.get("notices", ()))),
+        remarks=(*catalog.notices, *request.remarks, *aicr.unused_remarks(unused), *remarks),
+        catalog=catalog,
+    )
+
+
+def _trainer_mixin(request: Request, catalog: Catalog) -> list[Mention]:
+    """`--trainer-version 2.2` is the mixin `trainer-2.2`. The chart version that it pins is accepted too."""
+    if not (part := request.last("trainerVersion")):
+        return []
+    asked = part.spec.text("trainerVersion").removeprefix("v")
+    offered = {
+        name.removeprefix("trainer-"): each
+        for name, each in catalog.mixins.items()
+        if name.startswith("trainer-")
+    }
+    for version, mixin in offered.items():
+        if asked in (version, *(ref.text("version") for ref in mixin.spec.children("componentRefs"))):
+            return [Mention(mixin.name, part.spec, ("trainerVersion",))]
+    remedy = f"Offered: {', '.join(offered)}." if offered else "Set the component's `version` in an overlay."
+    raise part.spec.error(f"this catalog has no Trainer version '{asked}'", "trainerVersion", remedy=remedy)
+
+
+def _drafts(catalog: Catalog, refs: Iterable[Ref]) -> dict[str, Draft]:
+    by_name: dict[str, list[Ref]] = {}
+    for each in refs:
+        by_name.setdefault(each[1].text("name"), []).append(each)
+    drafts = {}
+    for name, own in by_name.items():
+        entries = [ref for _, ref, _ in own]
+        if all(ref.get("ifPresent") for ref in entries):
+            _check_known(catalog, entries)
+            continue
+        drafts[name] = _start(catalog, entries)
+        for layer, ref, applied in _as_aicr_does(own) if catalog.aicr else own:
+            drafts[name].add_ref(layer, ref, catalog.file, applied)
+    return drafts
+
+
+def _as_aicr_does(refs: list[Ref]) -> list[Ref]:
+    """Only the last `valuesFile` counts, and every layer's `overrides` lie above it."""
+    files = [
+        (layer, ref._replace(data={"valuesFile": ref.text("valuesFile")}), None)
+        for layer, ref, _ in refs
+        if ref.text("valuesFile")
+    ]
+    rest = [(layer, ref._replace(data={**ref.data, "valuesFile": ""}), by) for layer, ref, by in refs]
+    return [*files[-1:], *rest]
+
+
+def _start(catalog: Catalog, refs: list[Entry]) -> Draft:
+    """A draft that holds what the registry and the component's values.yaml say."""
+    _check_known(catalog, refs)
+    name = refs[0].text("name")
+    draft = Draft(name, catalog.registry.get(name) or no_entry(name), refs[0])
+    draft.add_lists(draft.entry, catalog.file)
+    if not catalog.aicr or any(ref.text("valuesFile") for ref in refs):
+        for file in catalog.default_values(name):
+            draft.add_values("defaults", values_of(file))
+    return draft
+
+
+def _check_known(catalog: Catalog, refs: list[Entry]) -> None:
+    """A component that the registry lacks must say what it installs, and not look like a typo."""
+    name = refs[0].text("name")
+    if name in catalog.registry or any(
+        ref.get("source")
+        or (ref.get("manifestFiles") and (ref.get("namespace") or not nearest(name, catalog.registry)))
+        for ref in refs
+    ):
+        return
+    remedy = f"{did_you_mean(name, catalog.registry)} Add a new one to registry.yaml.".strip()
+    raise refs[0].error(f"unknown component '{name}'", "name", remedy=remedy)
+
+
+def _fixed_criteria(request: Request, fixed: Fixed) -> dict[str, str]:
+    criteria = read_criteria(fixed.entry.child("criteria"))
+    changing = [
+        mention
+        for key, mention in request.criteria.items()
+        if key != "nodes" and mention.text != criteria.get(key)
+    ]
+    changing += request.mentions("with")
+    if part := request.last("trainerVersion"):
+        changing.append(Mention("", part.spec, ("trainerVersion",)))
+    if changing:
+        cause = f"{fixed.entry.label} is already resolved, so this can't change it"
+        raise changing[0].error(cause, "Resolve the recipe again with that setting.")
+    return criteria
+
+
+def _fixed_drafts(catalog: Catalog, fixed: Fixed) -> dict[str, Draft]:
+    if not fixed.complete:
+        if not catalog.aicr:
+            cause = "AICR's recipe results refer to files of its catalog"
+            raise fixed.entry.error(cause, "kind", remedy="Pass that catalog's folder with --catalog.")
+        return _drafts(catalog, [("recipe", ref, None) for ref in fixed.entry.children("componentRefs")])
+    drafts = {}
+    for ref in fixed.entry.children("components"):
+        name = ref.text("name")
+        drafts[name] = Draft(name, catalog.registry.get(name) or no_entry(name), ref)
+        drafts[name].add_ref("recipe", ref, catalog.file)
+        drafts[name].add_values("recipe", ref.child("values"))
+    return drafts
+
+
+def _beside(folder: Path, catalog: Catalog) -> Finder:
+    """Finds a file that a recipe file names: beside it, else in the catalog."""
+
+    def find(mention: Mention) -> File:
+        path = folder / mention.text
+        return File(path, path.name) if "\0" not in mention.text and path.is_file() else catalog.file(mention)
+
+    return find
+
+
+def _check_declared(draft: Draft, catalog: Catalog) -> None:
+    defaults = catalog.default_values(draft.name)
+    own = set(draft.entry.get("manifestFiles", ()))
+    manifests = draft.files["manifestFiles"]
+    # A template that a layer adds or replaces may read keys of its own.
+    foreign = any(name not in own or each.file.label.startswith("data:") for name, each in manifests.items())
+    if defaults and not catalog.aicr and not draft.text("source") and not foreign:
+        overrides.refuse_undeclared(draft, reduce(merge, (values_of(file).data for file in defaults), {}))
+
+
+def _constraints(specs: Iterable[tuple[Entry, Applied | None]]) -> tuple[Mapping[str, str], ...]:
+    """A higher layer's constraint replaces a lower one of its name. Those of equal rank all hold."""
+    held: list[tuple[dict[str, str], Entry, Applied | None]] = []
+    for spec, applied in specs:
+        for entry in spec.children("constraints"):
+            constraint = {key: entry.text(key) for key in entry.data}
+            try:
+                parse_expression(constraint["value"])
+            except TrainstackError as error:
+                raise entry.error(error.cause, "value", remedy=error.remedy) from None
+            held = [
+                (old, by, rank)
+                for old, by, rank in held
+                if old["name"] != constraint["name"]
+                or (old != constraint and (by is spec or (rank and applied and rank.is_peer_of(applied))))
+            ]
+            held.append((constraint, spec, applied))
+    return tuple(sorted((each for each, _, _ in held), key=lambda each: (each["name"], each["value"])))
