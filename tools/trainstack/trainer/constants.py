@@ -29,3 +29,4 @@ JOBS_PATH = ("spec", "template", "spec", "replicatedJobs")
 POD_PATH = ("template", "spec", "template", "spec")
 """Where a replicated job keeps its pod spec."""
 TRAINER_PATH = ("spec", "trainer")
+REF_PATH = ("spec", "runtimeRef")

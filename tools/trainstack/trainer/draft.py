@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from trainstack.documents import FieldPath
-from trainstack.trainer.constants import ANCESTOR_LABEL, NODE, TRAINER, Object
+from trainstack.trainer.constants import ANCESTOR_LABEL, MAX_NAME, NODE, TRAINER, Object
 from trainstack.trainer.gotypes import job_env
 from trainstack.trainer.model import Runtime, TrainJob
 from trainstack.trainer.pods import find, set_env
@@ -132,6 +132,11 @@ class Draft:
     def host(self, pod_set: PodSet, pod: int = 0, replica: int = 0) -> str:
         """A pod's DNS name within its namespace."""
         return f"{self.job.name}-{pod_set.name}-{replica}-{pod}.{self.subdomain}"
+
+    def name_room(self, pod_set: PodSet, count: int | None = None) -> int:
+        """The longest TrainJob name with which JobSet accepts the names of these pods."""
+        last = max(pod_set.count if count is None else count, 1) - 1
+        return max(MAX_NAME - len(f"-{pod_set.name}-{pod_set.replicas - 1}-{last}-xxxxx"), 0)
 
     def apply_job_nodes(self) -> int:
         """Size the trainer job by the TrainJob's `numNodes`, if given. Returns the node count."""

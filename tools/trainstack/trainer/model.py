@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from trainstack.documents import dig
 from trainstack.trainer.constants import (
     CLUSTER_RUNTIME,
     CONTROLLER,
-    GROUP,
     ML_POLICIES,
     PLAIN,
     Object,
@@ -22,9 +22,10 @@ class RuntimeKey(NamedTuple):
     namespace: str
     name: str
 
-
-def _key(kind: str, namespace: str | None, name: str) -> RuntimeKey:
-    return RuntimeKey(kind, "" if kind == CLUSTER_RUNTIME else namespace or "default", name)
+    @classmethod
+    def of(cls, kind: str, namespace: str | None, name: str) -> "RuntimeKey":
+        """The key as seen from `namespace`."""
+        return cls(kind, "" if kind == CLUSTER_RUNTIME else namespace or "default", name)
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,19 @@ class Runtime:
     """A TrainingRuntime or ClusterTrainingRuntime, with its defaults filled in."""
 
     data: Object
-
-    @cached_property
-    def key(self) -> RuntimeKey:
-        """How TrainJobs refer to it."""
-        metadata = self.data.get("metadata", {})
-        return _key(self.data["kind"], metadata.get("namespace"), metadata.get("name", ""))
+    written: Object
+    """The same object without the defaults."""
 
     @property
     def name(self) -> str:
         """Its `metadata.name`."""
-        return self.key.name
+        return str(dig(self.data, "metadata", "name", default=""))
+
+    @property
+    def written_processes(self) -> int | None:
+        """Its policy's `numProcPerNode`, unless that is only the schema's default."""
+        processes: int | None = dig(self.written, "spec", "mlPolicy", self.policy, "numProcPerNode")
+        return None if processes is None else self.settings["numProcPerNode"]
 
     @cached_property
     def labels(self) -> Object:
@@ -85,28 +88,23 @@ class TrainJob:
     """A TrainJob, with its defaults filled in. Absent parts read as empty."""
 
     name: str
-    namespace: str | None
+    namespace: str
     spec: Object
     trainer: Object
 
     @classmethod
-    def of(cls, data: Object) -> "TrainJob":
-        """The view of a whole object."""
+    def of(cls, data: Object, namespace: str = "") -> "TrainJob":
+        """The view of a whole object. `namespace` is where it goes if it names none."""
         metadata, spec = data.get("metadata", {}), data.get("spec", {})
         # The API server keeps 58 characters of a `generateName` and adds 5 of its own.
         name = metadata.get("name") or metadata.get("generateName", "")[:58] + "xxxxx"
-        return cls(name, metadata.get("namespace"), spec, spec.get("trainer", {}))
+        return cls(name, metadata.get("namespace") or namespace, spec, spec.get("trainer", {}))
 
     @property
     def runtime_key(self) -> RuntimeKey:
         """The runtime that it refers to."""
         ref = self.spec.get("runtimeRef", {})
-        return _key(ref.get("kind", ""), self.namespace, ref.get("name", ""))
-
-    @property
-    def refers_to_trainer(self) -> bool:
-        """Whether `runtimeRef` is in Trainer's API group."""
-        return bool(self.spec.get("runtimeRef", {}).get("apiGroup") == GROUP)
+        return RuntimeKey.of(ref.get("kind", ""), self.namespace, ref.get("name", ""))
 
     @property
     def managed_elsewhere(self) -> bool:

@@ -7,7 +7,7 @@ from itertools import combinations
 
 from trainstack.kube.merge import strategic_merge
 from trainstack.trainer import gang
-from trainstack.trainer.constants import Object
+from trainstack.trainer.constants import REF_PATH, Object
 from trainstack.trainer.draft import Attachment, Draft, PodSet
 from trainstack.trainer.patches import job_patches
 from trainstack.trainer.problems import RenderError
@@ -83,7 +83,7 @@ def _require_containers(draft: Draft, pod_set: PodSet) -> None:
         )
         raise RenderError(patch.name_path, message, "job/patch-target")
     message = f"The runtime's job '{pod_set.name}' has no containers, so Trainer makes no JobSet. Add one."
-    raise RenderError(("spec", "runtimeRef"), message)
+    raise RenderError(REF_PATH, message)
 
 
 def _require_distinct_ports(draft: Draft, pod_set: PodSet) -> None:
@@ -93,7 +93,7 @@ def _require_distinct_ports(draft: Draft, pod_set: PodSet) -> None:
         for first, second in combinations(container.get("ports", ()), 2):
             if same_port(first, second, draft.version):
                 raise RenderError(
-                    ("spec", "runtimeRef"),
+                    REF_PATH,
                     f"Trainer {draft.version} takes the ports {first['containerPort']} and "
                     f"{second['containerPort']} of the runtime's container '{container['name']}' for one, "
                     "and makes no JobSet. Give each port its own name and number.",

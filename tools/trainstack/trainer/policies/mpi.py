@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from trainstack.trainer.constants import LAUNCHER, NODE, TRAINER_PATH, Object
+from trainstack.trainer.constants import LAUNCHER, NODE, REF_PATH, TRAINER_PATH, Object
 from trainstack.trainer.draft import Draft, Launch, PodSet
 from trainstack.trainer.pods import env, set_env, set_mounts, set_volumes
 from trainstack.trainer.problems import RenderError
@@ -76,7 +76,7 @@ def _equip_launcher(draft: Draft, launcher: PodSet, config_map: str, slots: int)
     if container := launcher.container():
         if not draft.runtime.settings["mpiImplementation"]:
             raise RenderError(
-                ("spec", "runtimeRef"),
+                REF_PATH,
                 f"The runtime '{draft.runtime.name}' has an empty mpiImplementation, "
                 "so Trainer makes no JobSet. Set it to OpenMPI, or leave it out.",
             )
