@@ -6,9 +6,6 @@
 set -eo pipefail
 trap 'exit 143' TERM INT # Process 1 would ignore them.
 
-saved_environment=()
-mapfile -d '' saved_environment < <(env -0)
-
 ROOT=${TRAINSTACK_FLUX_ROOT:-} # Tests move every absolute path below this one.
 STATE=$ROOT/mnt/flux/run
 SCRIPTS=$(cd "$(dirname "$0")" && pwd)
@@ -26,7 +23,7 @@ save_job() {
   rm -rf "$STATE"
   mkdir -p "$STATE"/{bin,broker,config,tasks}
   chmod 700 "$STATE" "$STATE/broker"
-  printf '%s\0' "${saved_environment[@]}" >"$STATE/environment"
+  cat "/proc/$$/environ" >"$STATE/environment" # As the pod started, without this script's changes.
   if (($#)); then printf '%s\0' "$@" >"$STATE/command"; fi
   declare -p NODES PROCS GPUS CPU_IDS LEAD DOMAIN PORT DEVICE GPU_BINDING CPU_BINDING \
     QUEUE_POLICY RUN_OPTIONS START_TIMEOUT >"$STATE/plan"

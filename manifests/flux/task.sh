@@ -52,12 +52,13 @@ fi
 # Values stay off command lines, which audit logs record, unless bash can't export the name (my.setting).
 exportable=()
 for entry in "${pod_environment[@]}" "${task_environment[@]}"; do
-  if [[ $entry =~ ^[A-Za-z_][A-Za-z0-9_]*= && ! $entry =~ ^(E?UID|PPID|SHELLOPTS|BASHOPTS)= ]]; then
+  if [[ $entry =~ ^[A-Za-z_][A-Za-z0-9_]*= && ! $entry =~ ^(E?UID|PPID|GROUPS|RANDOM|SECONDS|SHELLOPTS|BASHOPTS)= ]]; then
     exportable+=("$entry")
   else
     job_command=(env -- "$entry" "${job_command[@]}")
   fi
 done
-set -- "${job_command[@]}" # The pod's variables may have the names of ours.
+set -- "${job_command[@]}"
+unset job_command pod_environment task_environment CPU_IDS RUN_OPTIONS # A name can't be exported while it is an array.
 export "${exportable[@]?}"
 exec -- "$@"

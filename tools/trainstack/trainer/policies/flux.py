@@ -1,0 +1,193 @@
+"""`mlPolicy.flux`: Trainer's objects, corrected. docs/flux.md gives each difference and its reason."""
+
+from functools import cache
+
+from trainstack.documents import FieldPath, data_root, dig
+from trainstack.trainer.constants import ANCESTOR_LABEL, MAX_NAME, NODE, TRAINER, TRAINER_PATH, Object
+from trainstack.trainer.draft import Draft, Launch, PodSet
+from trainstack.trainer.model import Runtime
+from trainstack.trainer.pods import command_line, env, find, set_env, set_mounts, set_volumes, upsert
+from trainstack.trainer.policies import flux_curve
+from trainstack.trainer.policies.flux_settings import Settings
+from trainstack.trainer.problems import RenderError
+from trainstack.trainer.resources import cpu_count, gpu_count
+
+_RUNTIME: FieldPath = ("spec", "runtimeRef")
+_SCRIPTS = {"name": "flux-entrypoint", "mountPath": "/etc/flux-config", "readOnly": True}
+_INSTALL = {"name": "flux-install", "mountPath": "/mnt/flux"}
+_SOFTWARE = {"name": "spack-install", "mountPath": "/opt/software"}
+_CURVE = {"name": "flux-curve", "mountPath": "/curve", "readOnly": True}
+_SHARED_MEMORY = {"name": "flux-shm", "mountPath": "/dev/shm"}
+
+
+def apply(draft: Draft) -> Launch:
+    """Make the trainer job's pods one Flux instance that runs the job's command."""
+    nodes = draft.apply_job_nodes()
+    draft.apply_job_env()
+    pod_set, container = draft.trainer, draft.trainer_container
+    if pod_set is None or container is None:
+        wanted = f'a replicated job labelled {ANCESTOR_LABEL}: {TRAINER}, with a container "{NODE}"'
+        raise RenderError(_RUNTIME, f"Flux has no pods to run in; give the runtime {wanted}")
+    _check_hostnames(draft, pod_set)
+    settings = Settings(draft, container)
+    gpus = _gpus(container)
+    processes = _processes(draft, gpus)
+    settings.check(processes or 1, gpus)
+    view = settings.view_image(pod_set.pod, pod_set.original())
+    plan = {
+        "FLUX_NUM_NODES": nodes,
+        "FLUX_PROCS_PER_NODE": processes,
+        "FLUX_GPUS_PER_NODE": gpus,
+        "FLUX_CPUS_PER_NODE": cpu_count(container.get("resources", {})) or None,
+        "FLUX_LEAD_ADDRESS": draft.host(pod_set),
+        "FLUX_INSTALLED_VIEW": view,
+    }
+    _pass_plan(settings, plan)
+    command = _wrap_command(container)
+    _add_installer(pod_set, container, view)
+    _add_volumes(draft, pod_set, container)
+    _add_shared_memory(draft, pod_set, container)
+    _fail_with_first_pod(draft, pod_set)
+    return Launch(processes or 1, _shown_command(nodes, processes or 1, command))
+
+
+def _check_hostnames(draft: Draft, pod_set: PodSet) -> None:
+    """Brokers find their rank and their lead by the names that JobSet gives to indexed pods."""
+    if pod_set.count < 1:
+        raise RenderError((*TRAINER_PATH, "numNodes"), "Flux needs a node; set numNodes to 1 or more")
+    obstacles = {
+        "hostNetwork": pod_set.pod.get("hostNetwork"),
+        "setHostnameAsFQDN": pod_set.pod.get("setHostnameAsFQDN"),
+        "hostnameOverride": pod_set.pod.get("hostnameOverride"),
+        "network.enableDNSHostnames: false": draft.spec.get("network", {}).get("enableDNSHostnames") is False,
+        "completionMode: NonIndexed": pod_set.template["template"]["spec"].get("completionMode")
+        == "NonIndexed",
+        f"replicas: {pod_set.replicas}": pod_set.replicas != 1,
+    }
+    for setting, present in obstacles.items():
+        if present:
+            cause = "Flux brokers find each other by the hostnames of one indexed Job"
+            raise RenderError(_RUNTIME, f"{cause}; remove `{setting}` from the runtime")
+    suffix = f"-{pod_set.name}-0-{pod_set.count - 1}-xxxxx"
+    if len(draft.job.name + suffix) > MAX_NAME:
+        cause = f"the pod name {draft.job.name}{suffix} is longer than {MAX_NAME} characters"
+        remedy = f"give the TrainJob a name of at most {MAX_NAME - len(suffix)}"
+        raise RenderError(("metadata", "name"), f"{cause}; {remedy}")
+
+
+def _gpus(container: Object) -> int | None:
+    """The pod's GPUs, or None where they come from a claim and only the pod can count them."""
+    resources = container.get("resources", {})
+    return gpu_count(resources) or (None if resources.get("claims") else 0)
+
+
+def _processes(draft: Draft, gpus: int | None) -> int | None:
+    """The job's count, else the runtime's, else one for each GPU. None leaves it to the pod."""
+    chosen: int | None = draft.job.trainer.get("numProcPerNode", _runtime_processes(draft.runtime))
+    if chosen is None:
+        return None if gpus is None else max(gpus, 1)
+    if chosen < 1:
+        raise RenderError(
+            (*TRAINER_PATH, "numProcPerNode"), "Flux needs a process; set numProcPerNode to 1 or more"
+        )
+    return chosen
+
+
+def _runtime_processes(runtime: Runtime) -> int | None:
+    """The runtime's count, unless it is only the 1 that the CRD fills in."""
+    count: int = runtime.settings.get("numProcPerNode", 1)
+    written = dig(runtime.written, ("spec", "mlPolicy", "flux", "numProcPerNode"))
+    return None if count == 1 and written is None else count
+
+
+def _pass_plan(settings: Settings, plan: dict[str, object]) -> None:
+    known = {name: value for name, value in plan.items() if value is not None}
+    for name in known:
+        settings.report_override(name, "it is worked out from the TrainJob and its runtime")
+    set_env(settings.container, *(env(name, value) for name, value in known.items()))
+
+
+def _wrap_command(container: Object) -> list[str]:
+    """Make the container's command the entrypoint's arguments, word by word, and return it."""
+    command = command_line(container)
+    container["command"] = _script("entrypoint.sh")
+    if command:
+        container["args"] = command
+    return command
+
+
+def _add_installer(pod_set: PodSet, container: Object, image: str) -> None:
+    installer: Object = {
+        "name": "flux-installer",
+        "image": image,
+        "command": _script("init.sh"),
+        "volumeMounts": [_SCRIPTS, _INSTALL, {**_SOFTWARE, "mountPath": "/mnt/flux-software"}],
+    }
+    if context := _restrictions(container.get("securityContext", {})):
+        installer["securityContext"] = context
+    upsert(pod_set.pod, "initContainers", [installer])
+
+
+def _restrictions(context: Object) -> Object:
+    """A security context less its privileges, so that a policy that admits the job admits the installer."""
+    kept = {key: value for key, value in context.items() if key not in ("privileged", "capabilities")}
+    if dropped := context.get("capabilities", {}).get("drop"):
+        kept["capabilities"] = {"drop": dropped}
+    return kept
+
+
+def _add_volumes(draft: Draft, pod_set: PodSet, container: Object) -> None:
+    scripts, curve = f"{draft.job.name}-flux-entrypoint", f"{draft.job.name}-flux-curve"
+    draft.add_config_map(scripts, _scripts)
+    draft.add_secret(curve, flux_curve.secret_data, type="Opaque")
+    # The Secret's files belong to root, and the job may run as any user.
+    secret = {"secretName": curve, "defaultMode": 0o444}
+    _mount(draft, pod_set, container, _SCRIPTS, configMap={"name": scripts})
+    _mount(draft, pod_set, container, _INSTALL, emptyDir={})
+    _mount(draft, pod_set, container, _SOFTWARE, emptyDir={})
+    _mount(draft, pod_set, container, _CURVE, secret=secret)
+
+
+def _add_shared_memory(draft: Draft, pod_set: PodSet, container: Object) -> None:
+    if not find(container.get("volumeMounts", ()), "/dev/shm", key="mountPath"):
+        _mount(draft, pod_set, container, _SHARED_MEMORY, emptyDir={"medium": "Memory"})
+
+
+def _mount(draft: Draft, pod_set: PodSet, container: Object, mount: Object, **source: object) -> None:
+    name, path = mount["name"], mount["mountPath"]
+    if find(pod_set.pod.get("volumes", ()), name):
+        draft.report(_RUNTIME, f'the volume "{name}" has no effect: Flux needs that name; rename it')
+    if find(container.get("volumeMounts", ()), path, key="mountPath"):
+        draft.report(_RUNTIME, f"the mount at {path} has no effect: Flux needs that path; mount it elsewhere")
+    set_volumes(pod_set.pod, {"name": name, **source})
+    set_mounts(container, mount)
+
+
+def _fail_with_first_pod(draft: Draft, pod_set: PodSet) -> None:
+    """A pod can't rejoin a running instance, so a retry has to restart the whole JobSet."""
+    retries = {
+        "backoffLimit": pod_set.template["template"]["spec"].get("backoffLimit"),
+        "restartPolicy": pod_set.pod.get("restartPolicy", "Never") != "Never",
+    }
+    for field, asked in retries.items():
+        if asked:
+            cause = f"the runtime's {field} has no effect: a pod can't rejoin a Flux instance"
+            draft.report(_RUNTIME, f"{cause}; use the JobSet's failurePolicy.maxRestarts")
+    pod_set.job_fields["backoffLimit"] = 0
+    pod_set.pod["restartPolicy"] = "Never"
+
+
+def _shown_command(nodes: int, processes: int, command: list[str]) -> list[str]:
+    if not command:
+        return ["flux", "broker"]
+    return ["flux", "run", f"-N{nodes}", f"--tasks-per-node={processes}", *command]
+
+
+def _script(name: str) -> list[str]:
+    return ["/bin/bash", f"{_SCRIPTS['mountPath']}/{name}"]
+
+
+@cache
+def _scripts() -> dict[str, str]:
+    files = sorted((data_root() / "manifests/flux").iterdir())
+    return {file.name: file.read_text(encoding="utf-8") for file in files if file.suffix in (".sh", ".py")}

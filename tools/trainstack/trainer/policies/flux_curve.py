@@ -1,0 +1,22 @@
+"""The CURVE certificate with which a job's Flux brokers trust each other."""
+
+import runpy
+import secrets
+from collections.abc import Callable
+from functools import cache
+
+from trainstack.documents import data_root
+
+
+@cache
+def _certifier() -> Callable[[bytes], str]:
+    """The pods' own code, so that the certificate's format is written once."""
+    certificate: Callable[[bytes], str] = runpy.run_path(str(data_root() / "manifests/flux/curve.py"))[
+        "certificate"
+    ]
+    return certificate
+
+
+def secret_data() -> dict[str, str]:
+    """The data of a Secret with a new random key pair."""
+    return {"curve.cert": _certifier()(secrets.token_bytes(32))}

@@ -1,0 +1,108 @@
+"""The Flux settings in a job's env. Pods read them too (manifests/flux/settings.sh), but only once they run."""
+
+from dataclasses import dataclass
+
+from trainstack.documents import FieldPath, did_you_mean
+from trainstack.trainer.constants import TRAINER_PATH, Object
+from trainstack.trainer.draft import Draft
+from trainstack.trainer.pods import find
+from trainstack.trainer.problems import RenderError
+
+VIEW_IMAGE = "FLUX_VIEW_IMAGE"
+_VIEWS = "ghcr.io/converged-computing/flux-view-ubuntu"
+_ARCH_LABEL = "kubernetes.io/arch"
+_CHOICES = {
+    "FLUX_QUEUE_POLICY": ("fcfs", "easy", "hybrid", "conservative"),
+    "FLUX_GPU_BINDING": ("none", "per-task"),
+    "FLUX_CPU_BINDING": ("none", "per-task"),
+}
+_LEAST_SECONDS = {"FLUX_START_TIMEOUT": 1, "FLUX_STALL_TIMEOUT": 1, "FLUX_STOP_TIMEOUT": 0}
+_TASK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR")
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    """The env of the trainer container, with the job's laid over the runtime's."""
+
+    draft: Draft
+    container: Object
+
+    def variable(self, name: str) -> Object | None:
+        """That variable, if it is set in any way."""
+        return find(self.container.get("env", ()), name)
+
+    def value(self, name: str) -> str:
+        """Its value; empty if it is unset, or known only in the pod."""
+        return _literal(self.variable(name))
+
+    def path(self, name: str) -> FieldPath:
+        """The TrainJob's field that sets it, or else the reference to the runtime that does."""
+        for index, variable in enumerate(self.draft.job.trainer.get("env", ())):
+            if variable.get("name") == name:
+                return (*TRAINER_PATH, "env", index)
+        return ("spec", "runtimeRef")
+
+    def check(self, processes: int, gpus: int | None) -> None:
+        """Refuse what every pod would refuse, and report what the pods would override."""
+        for name, choices in _CHOICES.items():
+            if (value := self.value(name)) and value not in choices:
+                self._refuse(name, f"must be one of {', '.join(choices)}", did_you_mean(value, choices))
+        for name, least in _LEAST_SECONDS.items():
+            if (value := self.value(name)) and not _is_number(value, least):
+                self._refuse(name, f"must be a whole number of seconds, at least {least}")
+        if (options := self.value("FLUX_RUN_OPTIONS").strip()) and not options.startswith("-"):
+            self._refuse("FLUX_RUN_OPTIONS", "must hold options of `flux run`, such as `-o pmi=pmix`")
+        if (
+            self.value("FLUX_GPU_BINDING") == "per-task"
+            and gpus is not None
+            and (not gpus or gpus % processes)
+        ):
+            cause = f"{gpus} GPUs don't divide among {processes} processes"
+            self._refuse("FLUX_GPU_BINDING", cause, "change numProcPerNode or the GPU limit")
+        for name in _TASK_VARIABLES:
+            self.report_override(name, "Flux sets it for each process")
+
+    def report_override(self, name: str, reason: str) -> None:
+        """Say that the variable has no effect, if it is set."""
+        if self.variable(name):
+            self.draft.report(self.path(name), f"{name} has no effect: {reason}; remove it")
+
+    def view_image(self, pod: Object, runtime_container: Object) -> str:
+        """The image that Flux is copied from: the job's, else the runtime's, else one for the pod's CPU."""
+        default = f"{_VIEWS}:{'arm' if _architectures(pod) == {'arm64'} else 'tag'}-jammy"
+        image = (
+            self.value(VIEW_IMAGE) or _literal(find(runtime_container.get("env", ()), VIEW_IMAGE)) or default
+        )
+        variable = self.variable(VIEW_IMAGE) or {}
+        if "valueFrom" in variable or "$(" in variable.get("value", ""):
+            cause = f"{VIEW_IMAGE} has no effect: an image is chosen before the pod's variables exist"
+            self.draft.report(self.path(VIEW_IMAGE), f"{cause}, so {image} is used; give it a plain `value`")
+        return image
+
+    def _refuse(self, name: str, cause: str, remedy: str | None = None) -> None:
+        message = f'{name} is "{self.value(name)}", but {cause}'
+        raise RenderError(self.path(name), f"{message}; {remedy}" if remedy else message)
+
+
+def _literal(variable: Object | None) -> str:
+    value = str((variable or {}).get("value", ""))
+    return "" if "$(" in value else value
+
+
+def _is_number(text: str, least: int) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 10 and int(text) >= least
+
+
+def _architectures(pod: Object) -> set[str]:
+    """The CPU architectures that the pod's selector or required affinity names."""
+    if architecture := pod.get("nodeSelector", {}).get(_ARCH_LABEL):
+        return {architecture}
+    affinity = pod.get("affinity", {}).get("nodeAffinity", {})
+    terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", ())
+    return {
+        value
+        for term in terms
+        for rule in term.get("matchExpressions", ())
+        if (rule.get("key"), rule.get("operator")) == (_ARCH_LABEL, "In")
+        for value in rule.get("values", ())
+    }
