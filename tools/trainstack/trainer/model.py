@@ -33,8 +33,6 @@ class Runtime:
     """A TrainingRuntime or ClusterTrainingRuntime, with its defaults filled in."""
 
     data: Object
-    written: Object | None = None
-    """The object before defaults, if at hand. Flux tells a process count of 1 from one left out."""
     written: Object
     """The same object without the defaults."""
 

@@ -96,11 +96,11 @@ def _processes(draft: Draft, gpus: int | None) -> int | None:
 def _runtime_processes(runtime: Runtime) -> int | None:
     """The runtime's count, unless it is only the 1 that the CRD fills in."""
     count: int = runtime.settings.get("numProcPerNode", 1)
-    written = dig(runtime.written, ("spec", "mlPolicy", "flux", "numProcPerNode"))
+    written = dig(runtime.written, "spec", "mlPolicy", "flux", "numProcPerNode")
     return None if count == 1 and written is None else count
 
 
-def _pass_plan(settings: Settings, plan: dict[str, object]) -> None:
+def _pass_plan(settings: Settings, plan: dict[str, str | int | None]) -> None:
     known = {name: value for name, value in plan.items() if value is not None}
     for name in known:
         settings.report_override(name, "it is worked out from the TrainJob and its runtime")

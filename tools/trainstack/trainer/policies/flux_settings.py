@@ -1,4 +1,4 @@
-"""The Flux settings in a job's env. Pods read them too (manifests/flux/settings.sh), but only once they run."""
+"""The Flux settings in a job's env, checked here before a pod does (manifests/flux/settings.sh)."""
 
 from dataclasses import dataclass
 
