@@ -1,0 +1,1 @@
+"""Kubernetes facts: schemas, defaults, quantities, names and strategic merge."""

@@ -1,0 +1,86 @@
+"""What the author of an unknown field or kind probably meant."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from trainstack.documents import FieldPath, did_you_mean, format_path, nearest
+from trainstack.kube.builtin import kubernetes, trainer
+from trainstack.kube.openapi.node import Node
+from trainstack.kube.violations import Problem, Violation, shown
+
+Known = Mapping[str, Collection[str]]
+"""Kinds by API version."""
+
+
+def for_field(root: Node, path: FieldPath) -> str:
+    """A remedy for the unknown field at `path`: its spelling, its place, or its removal."""
+    key, parent = str(path[-1]), root.at(path[:-1])
+    siblings = parent.fields if parent else {}
+    match = nearest(key, siblings)
+    if match and _is_typo(key, match):
+        return f"Did you mean '{match}'?"
+    for name, child in siblings.items():
+        if key in child.fields and not (name == "status" and len(path) == 1):
+            return f"It belongs under '{name}'."
+    outer = path[:-3] if isinstance(path[-2:][0], int) else path[:-2]
+    if len(path) > 1 and (above := root.at(outer)) and key in above.fields:
+        return f"It belongs one level up, {f'under {format_path(outer)!r}' if outer else 'at the top'}."
+    return f"Did you mean '{match}'?" if match else "Remove it."
+
+
+def for_trainer_field(api_version: str, kind: str, path: FieldPath, version: str) -> str | None:
+    """A remedy if other releases of Trainer have the field."""
+    having = []
+    for other in trainer.VERSIONS:
+        known = trainer.kinds(other)[api_version].get(kind)
+        parent = known.node.at(path[:-1]) if known and isinstance(known.node, Node) else None
+        if parent and path[-1] in parent.fields:
+            having.append(other)
+    if not having or version in having:
+        return None
+    since = (
+        f"came with Trainer {having[0]}" if having[0] > version else f"was removed after Trainer {having[-1]}"
+    )
+    return f"It {since}, and this check is for {version} (see --trainer-version)."
+
+
+def unknown_kind(api_version: str, kind: str, known: Known) -> Violation | None:
+    """The violation if no cluster that has the `known` kinds can have this one, else None."""
+    group = _group(api_version)
+    elsewhere = [each for each, kinds in known.items() if kind in kinds]
+    in_group = {name for each, kinds in known.items() if _group(each) == group for name in kinds}
+    built_in = (*kubernetes.kinds(), trainer.TRAINER_API, trainer.JOBSET_API)
+    # A CRD's group has a dot. Another CRD may add kinds to a group that only a user's CRD has.
+    closed = "." not in group or any(_group(each) == group for each in built_in)
+    right = [each for each in elsewhere if closed or _is_same_group(group, _group(each))]
+    if right:
+        right.sort(key=lambda each: (_group(each) != group, "alpha" in each, "beta" in each))
+        message = f"There is no {kind} in {shown(api_version)}. Use apiVersion '{right[0]}'."
+        return Violation(Problem.UNKNOWN_KIND, ("apiVersion",), message)
+    if closed or any(_is_typo(kind, name) for name in in_group):
+        remedy = did_you_mean(kind, in_group or {name for kinds in known.values() for name in kinds})
+        message = f"There is no kind {shown(kind)} in {shown(api_version)}. {remedy}"
+        return Violation(Problem.UNKNOWN_KIND, ("kind",), message.strip())
+    return None
+
+
+def _group(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+def _is_same_group(given: str, real: str) -> bool:
+    """Allowing for a slip, such as `kubeflow.org` or `trainer.kubeflow.io` for `trainer.kubeflow.org`."""
+    if real in (_group(trainer.TRAINER_API), _group(trainer.JOBSET_API)):
+        return any(word in given and word in real for word in ("kubeflow", "jobset")) or _is_typo(given, real)
+    return _is_typo(given, real)
+
+
+def _is_typo(given: str, real: str) -> bool:
+    """Whether two words differ at most by letter case and one added, lost, changed or swapped letter."""
+    first, second = sorted((given.lower(), real.lower()), key=len)
+    at = next((at for at, char in enumerate(first) if char != second[at]), len(first))
+    if len(first) != len(second):
+        return first[at:] == second[at + 1 :]
+    swapped = first[at : at + 2] == second[at : at + 2][::-1]
+    return first[at + 1 :] == second[at + 1 :] or (swapped and first[at + 2 :] == second[at + 2 :])

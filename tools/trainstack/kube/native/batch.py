@@ -1,0 +1,163 @@
+"""Jobs and CronJobs."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from trainstack.kube import names
+from trainstack.kube.native.field import Field
+from trainstack.kube.native.metadata import final_name
+from trainstack.kube.native.pods import check_template
+from trainstack.kube.native.workloads import check_selects_template
+from trainstack.kube.violations import Problem, shown
+
+_MAX_CRON_JOB_NAME = 52
+_COUNTS = ("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished")
+_INDEXED_ONLY = ("backoffLimitPerIndex", "maxFailedIndexes", "successPolicy")
+_SHORTHANDS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
+
+
+class _CronField(NamedTuple):
+    least: int
+    most: int
+    words: str = ""
+
+    def number(self, text: str) -> int:
+        """-1 for what is neither a number nor one of the words."""
+        words = self.words.split()
+        if text.lower() in words:
+            return self.least + words.index(text.lower())
+        return int(text) if re.fullmatch(r"\+?[0-9]{1,9}", text) else -1
+
+    def takes(self, text: str) -> bool:
+        span, slash, step = text.partition("/")
+        if slash and not re.fullmatch(r"\+?0*[1-9][0-9]{0,8}", step):
+            return False
+        first, dash, last = span.partition("-")
+        return (
+            first in ("*", "?")
+            or self.least <= self.number(first) <= self.number(last if dash else first) <= self.most
+        )
+
+
+_CRON_FIELDS = (
+    _CronField(0, 59),
+    _CronField(0, 23),
+    _CronField(1, 31),
+    _CronField(1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
+    _CronField(0, 6, "sun mon tue wed thu fri sat"),
+)
+
+
+def _job(job: Field) -> None:
+    spec = job["spec"].require()
+    name, text = job["metadata"]["name"], final_name(job["metadata"].value or {})
+    if spec["manualSelector"]:
+        spec["selector"].require()
+        check_selects_template(spec)
+    else:
+        _check_name_length(name, names.MAX_LABEL, "it becomes a label of its pods")
+        chosen = spec["selector"]["matchLabels"].value or {}
+        if any(not key.endswith(("job-name", "controller-uid")) for key in chosen):
+            spec["selector"].forbid("without 'manualSelector: true'")
+    if spec["completionMode"].value == "Indexed" and text:
+        host = f"{text}-{max(spec['completions'].value or 1, 1) - 1}"
+        if complaint := names.dns_label(host):
+            name.fail(
+                Problem.INVALID_NAME, f"The host name of the Job's last pod, {shown(host)}, {complaint}."
+            )
+
+
+def _check_name_length(name: Field, most: int, reason: str) -> None:
+    name.named(
+        lambda text: f"must be at most {most} characters long, as {reason}" if len(text) > most else None
+    )
+
+
+def _job_spec(spec: Field) -> None:
+    for count in spec.each(*_COUNTS, "backoffLimitPerIndex", "maxFailedIndexes"):
+        count.between(0)
+    check_template(spec["template"])
+    restart = spec["template"]["spec"]["restartPolicy"]
+    if spec["template"]["spec"].present and not restart:
+        restart.fail(
+            Problem.MISSING_FIELD, "A Job's pod needs 'restartPolicy: Never' or 'restartPolicy: OnFailure'."
+        )
+    restart.one_of("Never", "OnFailure")
+    if spec["podFailurePolicy"].present:
+        if restart.value == "OnFailure":
+            restart.conflict("must be Never in a Job with a podFailurePolicy.")
+        if spec["podReplacementPolicy"].value == "TerminatingOrFailed":
+            spec["podReplacementPolicy"].conflict("must be Failed in a Job with a podFailurePolicy.")
+    if spec["completionMode"].value != "Indexed":
+        for field in spec.each(*_INDEXED_ONLY):
+            field.forbid("unless 'completionMode' is Indexed")
+    elif spec["parallelism"].present:
+        spec["completions"].require()
+        spec["parallelism"].between(0, 100_000)
+    if not spec["backoffLimitPerIndex"].present:
+        spec["maxFailedIndexes"].forbid("without 'backoffLimitPerIndex'")
+    for rule in spec["podFailurePolicy"]["rules"]:
+        _check_failure_rule(rule, spec)
+
+
+def _check_failure_rule(rule: Field, spec: Field) -> None:
+    rule.exactly_one("onExitCodes", "onPodConditions")
+    if rule["action"].value == "FailIndex" and not spec["backoffLimitPerIndex"].present:
+        rule["action"].conflict("can be FailIndex only with 'backoffLimitPerIndex'.")
+    pod, codes = spec["template"]["spec"], rule["onExitCodes"]
+    containers = [container["name"].value for container in (*pod["containers"], *pod["initContainers"])]
+    if codes["containerName"].present and codes["containerName"].value not in containers:
+        codes["containerName"].conflict("must name a container of the pod.")
+    values = codes["values"].value or []
+    if values != sorted(set(values)):
+        codes["values"].invalid("must be in rising order, with no code twice.")
+    if 0 in values and codes["operator"].value == "In":
+        codes["values"].invalid("must not hold 0 with the operator In.")
+    for pattern in rule["onPodConditions"]:
+        pattern["type"].named(names.qualified_name)
+        pattern["status"].one_of("True", "False", "Unknown")
+
+
+def _cron_job(cron_job: Field) -> None:
+    _check_name_length(cron_job["metadata"]["name"], _MAX_CRON_JOB_NAME, "the names of its Jobs are longer")
+    spec = cron_job["spec"].require()
+    for count in spec.each("startingDeadlineSeconds", "successfulJobsHistoryLimit", "failedJobsHistoryLimit"):
+        count.between(0)
+    if spec["jobTemplate"].present:
+        spec["jobTemplate"]["spec"].require()["selector"].forbid("in a CronJob")
+    if spec["schedule"] and not _is_schedule(spec["schedule"].value):
+        spec["schedule"].invalid(
+            "must be a cron schedule such as '30 2 * * 0-6'. A time zone goes in 'timeZone'."
+        )
+    if spec["timeZone"].present and not _is_time_zone(spec["timeZone"].value):
+        spec["timeZone"].invalid("must be a time zone such as Europe/Paris or Etc/UTC.")
+
+
+def _is_schedule(text: str) -> bool:
+    if text.startswith("@every "):
+        from trainstack.kube.openapi.formats import go_duration
+
+        return go_duration(text.removeprefix("@every ")) is not None
+    fields = text.split()
+    return text in _SHORTHANDS or (
+        len(fields) == len(_CRON_FIELDS)
+        and all(
+            kind.takes(part)
+            for kind, field in zip(_CRON_FIELDS, fields, strict=True)
+            for part in field.split(",")
+            if part
+        )
+    )
+
+
+def _is_time_zone(name: str) -> bool:
+    """Any name passes on a machine that has no time zone data."""
+    from zoneinfo import available_timezones
+
+    zones = available_timezones()
+    return name in zones or not zones
+
+
+CHECKS = {"batch.v1.Job": _job, "batch.v1.JobSpec": _job_spec, "batch.v1.CronJob": _cron_job}

@@ -1,0 +1,95 @@
+"""Read an object as the API server's strict JSON decoder reads it into Go types."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from trainstack.documents import FieldPath
+from trainstack.kube import quantity
+from trainstack.kube.openapi.constraints import is_number
+from trainstack.kube.openapi.node import Node
+from trainstack.kube.violations import (
+    Violation,
+    invalid_quantity,
+    invalid_value,
+    shown,
+    unknown_field,
+    wrong_type,
+)
+
+_ZERO: dict[str, Any] = {"string": "", "integer": 0, "number": 0, "boolean": False, "object": {}, "array": []}
+
+
+def decode(node: Node, value: Any, path: FieldPath, violations: list[Violation], strict: bool = True) -> Any:
+    """A copy of `value` with defaults, and without null, unknown and ill-typed fields.
+
+    A null in a list or a map becomes Go's zero value. None stands for a value of the wrong type.
+    """
+    kind = node.type
+    if value is None:
+        value = 0 if node.format == "quantity" else _ZERO.get(kind)
+    if kind == "string" and isinstance(value, str):
+        problem = _bad_text(node.format, value, path) if node.format else None
+    elif kind == "object" and isinstance(value, dict):
+        # Types with a decoder of their own are not held to strictness.
+        return _decode_map(node, value, path, violations, strict and "lenient" not in node.schema)
+    elif kind == "array" and isinstance(value, list):
+        items = [decode(node.items, item, (*path, at), violations, strict) for at, item in enumerate(value)]
+        return items if None not in items or not node.items.type else None
+    else:
+        problem = _bad_scalar(node, value, path)
+    if problem:
+        violations.append(problem)
+        return None
+    return value
+
+
+def _decode_map(
+    node: Node, value: dict[str, Any], path: FieldPath, violations: list[Violation], strict: bool
+) -> dict[str, Any]:
+    fields, values = node.fields, node.values
+    result = {}
+    for key, child in value.items():
+        if (field := fields.get(key, values)) is None:
+            if strict:
+                violations.append(unknown_field((*path, key)))
+        elif child is not None or values:
+            decoded = decode(field, child, (*path, key), violations, strict)
+            if decoded is not None:
+                result[key] = decoded
+    for key, default in node.defaults.items():
+        if default and result.get(key, "") == "":
+            result[key] = default
+    return result
+
+
+def _bad_text(format_name: str, text: str, path: FieldPath) -> Violation | None:
+    from trainstack.kube.openapi import formats
+
+    if format_name == "byte" and not formats.is_base64(text.replace("\n", "").replace("\r", "")):
+        return invalid_value(path, "must be base64. Encode it, or in a Secret move it to 'stringData'.")
+    if format_name == "date-time" and not formats.is_time(text):
+        return invalid_value(path, f"must be a time such as 2030-01-31T12:00:00Z, not {shown(text)}.")
+    return None
+
+
+def _bad_scalar(node: Node, value: Any, path: FieldPath) -> Violation | None:
+    kind = node.type
+    if node.format == "quantity":
+        valid = quantity.try_parse(value) is not None
+        return None if valid else invalid_quantity(path, value, quantity.advice(value))
+    if (kind == "integer" or node.int_or_string) and is_number(value) and value % 1 == 0:
+        bits = 64 if node.format == "int64" else 32
+        if -(2 ** (bits - 1)) <= value < 2 ** (bits - 1):
+            return None
+        return invalid_value(path, f"must fit in {bits} bits, which {shown(value)} does not.")
+    if node.int_or_string:
+        return None if isinstance(value, str) else wrong_type(path, value, "integer", "string")
+    fits = (
+        not kind
+        or (kind == "boolean" and isinstance(value, bool))
+        or (kind == "number" and is_number(value) and math.isfinite(value))
+        or ("lenient" in node.schema and isinstance(value, bool | list))
+    )
+    return None if fits else wrong_type(path, value, kind)

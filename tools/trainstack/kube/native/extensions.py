@@ -1,0 +1,106 @@
+"""What extends the API server: CustomResourceDefinitions and admission webhooks."""
+
+from __future__ import annotations
+
+from trainstack.kube import names
+from trainstack.kube.native.field import Field, unique
+from trainstack.kube.violations import Problem
+
+_TYPES = ("object", "array", "string", "integer", "number", "boolean")
+_UNSUPPORTED = (
+    "$ref",
+    "id",
+    "definitions",
+    "dependencies",
+    "patternProperties",
+    "additionalItems",
+    "uniqueItems",
+)
+
+
+def _definition(crd: Field) -> None:
+    spec = crd["spec"]
+    group, plural, name = spec["group"], spec["names"]["plural"], crd["metadata"]["name"]
+    if group and plural and name and name.value != f"{plural.value}.{group.value}":
+        name.conflict(f"must be '{plural.value}.{group.value}': the plural, then the group.")
+    group.named(lambda text: names.dns_subdomain(text) or (None if "." in text else "must contain a dot"))
+    spec["scope"].one_of("Namespaced", "Cluster")
+    for word in (
+        *spec["names"].each("plural", "singular"),
+        *spec["names"]["shortNames"],
+        *spec["names"]["categories"],
+    ):
+        word.named(names.rfc1035_label)
+    for kind in spec["names"].each("kind", "listKind"):
+        kind.named(lambda text: names.rfc1035_label(text.lower()))
+    versions = spec["versions"]
+    unique((version["name"] for version in versions), "version")
+    if versions and sum(bool(version["storage"]) for version in versions) != 1:
+        versions.conflict("must have exactly one version with 'storage: true'.")
+    for version in versions:
+        version["name"].named(names.rfc1035_label)
+        schema = version["schema"]["openAPIV3Schema"].require()
+        if schema.present:
+            schema["type"].one_of("object")
+            _check_structural(schema)
+
+
+def _check_structural(schema: Field) -> None:
+    """The commonest ways in which a CRD's schema is not one that Kubernetes can use."""
+    value = schema.value
+    if not (value.get("x-kubernetes-int-or-string") or value.get("x-kubernetes-preserve-unknown-fields")):
+        schema["type"].require()
+    if "type" in value and value["type"] not in _TYPES:
+        schema["type"].one_of(*_TYPES)
+    if value.get("type") == "array":
+        schema["items"].require()
+    if not value.keys().isdisjoint(_UNSUPPORTED):
+        for keyword in filter(None, schema.each(*_UNSUPPORTED)):
+            keyword.fail(Problem.INVALID_VALUE, f"A CRD can't use {keyword.label}. Remove it.")
+    if value.get("properties") and value.get("additionalProperties", True) is not True:
+        schema["additionalProperties"].conflict(
+            "can't be set beside 'properties'. Unknown fields are pruned anyway."
+        )
+    for child in (*schema["properties"], *schema.each("items", "additionalProperties")):
+        if isinstance(child.value, dict):
+            _check_structural(child)
+
+
+def _webhooks(configuration: Field) -> None:
+    unique((webhook["name"] for webhook in configuration["webhooks"]), "webhook name")
+    for webhook in configuration["webhooks"]:
+        webhook["name"].named(_webhook_name)
+        webhook["sideEffects"].one_of("None", "NoneOnDryRun")
+        webhook["timeoutSeconds"].between(1, 30)
+        webhook["reinvocationPolicy"].one_of("Never", "IfNeeded")
+        reviews = webhook["admissionReviewVersions"]
+        if reviews and {"v1", "v1beta1"}.isdisjoint(reviews.value):
+            reviews.invalid("must include v1 or v1beta1.")
+        _check_client(webhook["clientConfig"])
+        for rule in webhook["rules"]:
+            rule["scope"].one_of("*", "Cluster", "Namespaced")
+            rule["resources"].require()
+            for key in ("operations", "apiGroups", "apiVersions"):
+                if "*" in (rule[key].require().value or ()) and len(rule[key].value) > 1:
+                    rule[key].invalid("must hold nothing beside '*'.")
+
+
+def _webhook_name(text: str) -> str | None:
+    return names.dns_subdomain(text) or (None if text.count(".") > 1 else "must have at least three parts")
+
+
+def _check_client(client: Field) -> None:
+    client.exactly_one("url", "service")
+    if client["url"] and not client["url"].value.lower().startswith("https://"):
+        client["url"].invalid("must start with https://.")
+    client["service"]["port"].between(1, 65535)
+    path = client["service"]["path"]
+    if path and not path.value.startswith("/"):
+        path.invalid("must start with '/'.")
+
+
+CHECKS = {
+    "apiextensions.v1.CustomResourceDefinition": _definition,
+    "admissionregistration.v1.MutatingWebhookConfiguration": _webhooks,
+    "admissionregistration.v1.ValidatingWebhookConfiguration": _webhooks,
+}

@@ -1,0 +1,105 @@
+"""Object metadata, labels and label selectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from trainstack.documents import FieldPath
+from trainstack.kube import names
+from trainstack.kube.builtin.kubernetes import TYPES
+from trainstack.kube.native.decoding import decode
+from trainstack.kube.native.field import Field
+from trainstack.kube.violations import Problem, Violation, shown
+
+MAX_ANNOTATIONS = 256 * 1024
+_GENERATED = "xxxxx"
+
+
+def decode_metadata(value: Any, path: FieldPath, violations: list[Violation]) -> dict[str, Any]:
+    return decode(TYPES.named("meta.v1.ObjectMeta"), value, path, violations) or {}
+
+
+def check_embedded_metadata(value: Any, path: FieldPath, violations: list[Violation]) -> dict[str, Any]:
+    """Decode and check the metadata of a resource inside a custom resource, which needs no name."""
+    metadata = Field(decode_metadata(value, path, violations), path, violations)
+    metadata["name"].named(names.path_segment)
+    metadata["namespace"].named(names.dns_label)
+    check_template_metadata(metadata)
+    return metadata.value or {}
+
+
+def final_name(metadata: dict[str, Any]) -> str:
+    """The name, or one that the server could make from `generateName`."""
+    prefix = metadata.get("generateName", "")
+    return str(metadata.get("name") or (prefix and prefix[: names.MAX_LABEL - len(_GENERATED)] + _GENERATED))
+
+
+def check_metadata(metadata: Field, rule: names.NameRule, *, namespaced: bool) -> None:
+    """The server drops the namespace of an object that can't have one."""
+    name, prefix = metadata["name"], metadata["generateName"]
+    (name if prefix else name.require()).named(rule)
+    prefix.named(names.prefix_of(rule))
+    if namespaced:
+        metadata["namespace"].named(names.dns_label)
+    check_template_metadata(metadata)
+    for finalizer in metadata["finalizers"]:
+        finalizer.require().named(names.qualified_name)
+    for owner in metadata["ownerReferences"]:
+        for key in ("apiVersion", "kind", "name", "uid"):
+            owner[key].require()
+    for extra in [owner["controller"] for owner in metadata["ownerReferences"] if owner["controller"]][1:]:
+        extra.conflict("is already true for another owner. An object has one controller.")
+
+
+def check_template_metadata(metadata: Field) -> None:
+    check_labels(metadata["labels"])
+    annotations = metadata["annotations"]
+    size = 0
+    for entry in annotations:
+        entry.key_named(names.annotation_key, Problem.INVALID_LABEL)
+        size += len((entry.key + entry.value).encode(errors="replace"))
+    if size > MAX_ANNOTATIONS:
+        message = f"The annotations take {size:,} bytes, and at most {MAX_ANNOTATIONS:,} are allowed."
+        annotations.fail(Problem.INVALID_LABEL, message)
+
+
+def check_labels(labels: Field) -> None:
+    for entry in labels:
+        entry.key_named(names.qualified_name, Problem.INVALID_LABEL)
+        entry.named(names.label_value, Problem.INVALID_LABEL)
+
+
+def check_selector(selector: Field) -> None:
+    check_labels(selector["matchLabels"])
+    for requirement in selector["matchExpressions"]:
+        requirement["operator"].one_of("In", "NotIn", "Exists", "DoesNotExist")
+        check_requirement(requirement)
+
+
+def check_requirement(requirement: Field, *, any_values: bool = False) -> None:
+    """One expression of a label selector or a node selector."""
+    operator, values = requirement["operator"].value, requirement["values"]
+    requirement["key"].named(names.qualified_name, Problem.INVALID_LABEL)
+    if operator in ("Exists", "DoesNotExist"):
+        values.forbid(f"with the operator {operator}")
+    elif operator in ("In", "NotIn"):
+        values.require()
+    elif operator in ("Gt", "Lt") and len(values.value or ()) != 1:
+        values.conflict(f"must hold exactly one value with the operator {shown(operator)}.")
+    for value in () if any_values else values:
+        value.named(names.label_value, Problem.INVALID_LABEL)
+
+
+def selects(selector: dict[str, Any], labels: dict[str, str]) -> bool:
+    """Whether a label selector matches `labels`."""
+    wanted = selector.get("matchLabels", {})
+    return all(labels.get(key) == value for key, value in wanted.items()) and all(
+        _meets(requirement, labels) for requirement in selector.get("matchExpressions", ())
+    )
+
+
+def _meets(requirement: dict[str, Any], labels: dict[str, str]) -> bool:
+    operator, value = requirement.get("operator"), labels.get(requirement.get("key", ""))
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) is (operator == "Exists")
+    return (value in requirement.get("values", ())) is (operator == "In")

@@ -1,0 +1,103 @@
+"""The check of an object of one of Kubernetes' own kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from trainstack.kube import names
+from trainstack.kube.builtin.kubernetes import TYPES
+from trainstack.kube.native import (
+    batch,
+    containers,
+    extensions,
+    networking,
+    pods,
+    policies,
+    storage,
+    volumes,
+    workloads,
+)
+from trainstack.kube.native.decoding import decode
+from trainstack.kube.native.field import Field
+from trainstack.kube.native.metadata import check_metadata, check_selector
+from trainstack.kube.openapi.node import Node, Schema
+from trainstack.kube.violations import Problem, Verdict, Violation
+
+_MODULES = (batch, containers, extensions, networking, pods, policies, storage, volumes, workloads)
+_CHECKS: dict[str, Callable[[Field], None]] = {
+    "meta.v1.LabelSelector": check_selector,
+    **{name: check for module in _MODULES for name, check in module.CHECKS.items()},
+}
+"""By type. A check runs wherever a value of its type is present."""
+
+_NAME_RULES: dict[str, names.NameRule] = {
+    "Namespace": names.dns_label,
+    "StatefulSet": names.dns_label,
+    "Service": names.rfc1035_label,
+    **dict.fromkeys(("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"), names.path_segment),
+    **dict.fromkeys(("PodDisruptionBudget", "APIService", "Event", "CSIDriver"), names.path_segment),
+    **dict.fromkeys(("CertificateSigningRequest", "IPAddress"), names.path_segment),
+}
+
+_OPTIONAL = frozenset(
+    {
+        "apiextensions.v1.CustomResourceDefinitionVersion.served",
+        "apiextensions.v1.CustomResourceDefinitionVersion.storage",
+        "apps.v1.ControllerRevision.revision",
+        "core.v1.Event.involvedObject",
+        "core.v1.HTTPHeader.value",
+        "core.v1.ISCSIPersistentVolumeSource.lun",
+        "core.v1.ISCSIVolumeSource.lun",
+        "core.v1.LimitRangeSpec.limits",
+        "core.v1.PreferredSchedulingTerm.preference",
+        "core.v1.SleepAction.seconds",
+        "core.v1.Sysctl.value",
+        "batch.v1.PodFailurePolicy.rules",
+        "batch.v1.PodFailurePolicyOnPodConditionsPattern.status",
+        "discovery.v1.EndpointSlice.endpoints",
+        "rbac.v1.RoleRef.apiGroup",
+        "scheduling.v1.PriorityClass.value",
+        "storage.v1.CSIDriver.spec",
+        "storage.v1.CSINode.spec",
+        "storage.v1.CSINodeSpec.drivers",
+        "storage.v1.TokenRequest.audience",
+    }
+)
+"""Fields that the OpenAPI calls required, although the server takes them empty."""
+
+_FREE_TEXT = frozenset({"core.v1.ResourceQuotaSpec.scopes", "core.v1.Lifecycle.stopSignal"})
+"""Fields whose enum in the OpenAPI is not what the server enforces."""
+
+_NOT_VISITED = ("metadata", "status", "openAPIV3Schema")
+
+
+def check_object(entry: Schema, data: dict[str, Any]) -> Verdict:
+    """`entry` is the kind's, from `kubernetes.kinds()`."""
+    node = TYPES.named(entry["type"])
+    violations: list[Violation] = []
+    decoded = decode(node, data, (), violations)
+    is_stored = not data["kind"].endswith("Review")
+    if is_stored and all(violation.kind == Problem.UNKNOWN_FIELD for violation in violations):
+        root = Field(decoded, (), violations)
+        rule = _NAME_RULES.get(data["kind"], names.dns_subdomain)
+        check_metadata(root["metadata"], rule, namespaced=entry["namespaced"])
+        _visit(node, root)
+    return Verdict(decoded, tuple(violations))
+
+
+def _visit(node: Node, field: Field) -> None:
+    if options := node.schema.get("enum"):
+        field.one_of(*options)
+    elif node.type == "array":
+        for item in field:
+            _visit(node.items, item)
+    elif node.name and isinstance(field.value, dict):
+        for key in node.required:
+            if f"{node.name}.{key}" not in _OPTIONAL:
+                field[key].require()
+        if check := _CHECKS.get(node.name):
+            check(field)
+        for child in field:
+            if child.key not in _NOT_VISITED and f"{node.name}.{child.key}" not in _FREE_TEXT:
+                _visit(node.fields[child.key], child)

@@ -1,0 +1,198 @@
+"""Pod specs, and where pods may be placed."""
+
+from __future__ import annotations
+
+import re
+
+from trainstack.documents import did_you_mean
+from trainstack.kube import names
+from trainstack.kube.builtin import kubernetes
+from trainstack.kube.native.containers import MAX_ID, PROBES
+from trainstack.kube.native.field import Field, unique
+from trainstack.kube.native.metadata import check_labels, check_requirement, check_template_metadata
+from trainstack.kube.native.networking import check_ip
+from trainstack.kube.violations import Problem, shown
+
+_SYSCTL = r"([a-z0-9]([-_a-z0-9]*[a-z0-9])?[./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?"
+
+
+def check_template(template: Field, *, claims: frozenset[str] = frozenset()) -> None:
+    """A Pod or a pod template. `claims` are volumes that its controller adds."""
+    spec = template["spec"]
+    if not (template.require().present and spec.require().present):
+        return
+    check_template_metadata(template["metadata"])
+    volumes = claims | {volume["name"].value for volume in spec["volumes"] if volume["name"]}
+    devices = frozenset(claim["name"].value for claim in spec["resourceClaims"] if claim["name"])
+    for container in _containers(spec):
+        for mount in (*container["volumeMounts"], *container["volumeDevices"]):
+            _check_reference(mount["name"], volumes, "volumes")
+        for claim in container["resources"]["claims"]:
+            _check_reference(claim["name"], devices, "resourceClaims")
+
+
+def _check_reference(name: Field, known: frozenset[str], where: str) -> None:
+    if name and name.value not in known:
+        remedy = did_you_mean(name.value, known) or "Add it there."
+        name.fail(
+            Problem.INCONSISTENT_FIELDS, f"The pod has no {shown(name.value)} among its {where}. {remedy}"
+        )
+
+
+def _containers(spec: Field) -> list[Field]:
+    return [*spec["containers"], *spec["initContainers"]]
+
+
+def _pod(pod: Field) -> None:
+    check_template(pod)
+    spec = pod["spec"]
+    for image in (container["image"] for container in _containers(spec)):
+        if image and image.value != image.value.strip():
+            image.invalid("must not start or end with white space.")
+    if spec["schedulingGates"]:
+        spec["nodeName"].forbid("while the pod has scheduling gates")
+
+
+def _spec(spec: Field) -> None:
+    unique((container["name"] for container in _containers(spec)), "container name")
+    for key, what in (
+        ("volumes", "volume name"),
+        ("schedulingGates", "gate"),
+        ("resourceClaims", "claim name"),
+    ):
+        unique((item["name"] for item in spec[key]), what)
+    account = "serviceAccountName" if spec["serviceAccountName"] else "serviceAccount"
+    for name in spec.each(account, "nodeName", "priorityClassName", "runtimeClassName"):
+        name.named(names.dns_subdomain)
+    for name in spec.each("hostname", "subdomain"):
+        name.named(names.dns_label)
+    check_labels(spec["nodeSelector"])
+    spec["activeDeadlineSeconds"].between(1, MAX_ID)
+    spec["ephemeralContainers"].forbid("when a pod is created")
+    spec["os"]["name"].one_of("linux", "windows")
+    if spec["hostPID"] and spec["shareProcessNamespace"]:
+        spec["shareProcessNamespace"].conflict("can't be true beside 'hostPID'.")
+    if spec["dnsPolicy"].value == "None":
+        spec["dnsConfig"]["nameservers"].require()
+    unique(
+        spec["topologySpreadConstraints"],
+        "pair of topologyKey and whenUnsatisfiable",
+        lambda each: f"{each['topologyKey'].value}, {each['whenUnsatisfiable'].value}",
+    )
+    _check_lifetimes(spec)
+    _check_host_ports(spec)
+
+
+def _check_lifetimes(spec: Field) -> None:
+    for container in spec["containers"]:
+        container["restartPolicy"].forbid(
+            f"on a container in Kubernetes {kubernetes.version()}, only on its pod"
+        )
+    for container in spec["initContainers"]:
+        container["restartPolicy"].one_of("Always")
+        if container["restartPolicy"].value != "Always":
+            for field in container.each("lifecycle", *PROBES):
+                field.forbid("on an init container without 'restartPolicy: Always'")
+    grace = spec["terminationGracePeriodSeconds"].value
+    for container in _containers(spec):
+        for hook in container["lifecycle"].each("postStart", "preStop"):
+            hook["sleep"]["seconds"].between(0, 30 if grace is None else max(grace, 1) if grace else 0)
+
+
+def _check_host_ports(spec: Field) -> None:
+    ports = [port for container in spec["containers"] for port in container["ports"] if port["hostPort"]]
+    unique(
+        ports,
+        "host port",
+        lambda port: "{hostIP}:{hostPort}/{protocol}".format(**{"hostIP": "", **port.value}),
+    )
+    for port in ports if spec["hostNetwork"] else ():
+        if port["hostPort"].value != port["containerPort"].value:
+            port["hostPort"].conflict("must equal 'containerPort' in a pod with 'hostNetwork'.")
+
+
+def _toleration(toleration: Field) -> None:
+    toleration["key"].named(names.qualified_name, Problem.INVALID_LABEL)
+    if toleration["operator"].value == "Exists":
+        toleration["value"].forbid("with the operator Exists")
+    elif not toleration["key"]:
+        toleration["operator"].conflict("must be Exists in a toleration with no key.")
+    toleration["value"].named(names.label_value, Problem.INVALID_LABEL)
+    if toleration["effect"].value != "NoExecute":
+        toleration["tolerationSeconds"].forbid("unless 'effect' is NoExecute")
+
+
+def _node_term(term: Field) -> None:
+    # The values of a mere preference are not held to the syntax of labels.
+    for requirement in term["matchExpressions"]:
+        check_requirement(requirement, any_values=term.key == "preference")
+    for requirement in term["matchFields"]:
+        requirement["key"].one_of("metadata.name")
+        requirement["operator"].one_of("In", "NotIn")
+        if len(requirement["values"].value or ()) != 1:
+            requirement["values"].invalid("must hold exactly one node name.")
+
+
+def _pod_term(term: Field) -> None:
+    term["topologyKey"].named(names.qualified_name, Problem.INVALID_LABEL)
+    for namespace in term["namespaces"]:
+        namespace.require().named(names.dns_label)
+
+
+def _spread(constraint: Field) -> None:
+    for count in constraint.each("maxSkew", "minDomains"):
+        count.between(1)
+    if constraint["whenUnsatisfiable"].value != "DoNotSchedule":
+        constraint["minDomains"].forbid("unless 'whenUnsatisfiable' is DoNotSchedule")
+
+
+def _security(context: Field) -> None:
+    for identity in (*context.each("runAsUser", "runAsGroup", "fsGroup"), *context["supplementalGroups"]):
+        identity.between(0, MAX_ID)
+    settings = [sysctl["name"] for sysctl in context["sysctls"]]
+    unique(settings, "sysctl")
+    for name in settings:
+        name.named(
+            lambda text: None if re.fullmatch(_SYSCTL, text) else "must look like kernel.shm_rmid_forced"
+        )
+
+
+def _dns(config: Field) -> None:
+    config["nameservers"].at_most(3)
+    config["searches"].at_most(32)
+    for server in config["nameservers"]:
+        check_ip(server.require())
+    for option in config["options"]:
+        option["name"].require()
+
+
+def _host_alias(alias: Field) -> None:
+    check_ip(alias["ip"])
+    for name in alias["hostnames"]:
+        name.require().named(names.dns_subdomain)
+
+
+def _resource_claim(claim: Field) -> None:
+    claim["name"].named(names.dns_label)
+    claim.exactly_one("resourceClaimName", "resourceClaimTemplateName")
+    for name in claim.each("resourceClaimName", "resourceClaimTemplateName"):
+        name.named(names.dns_subdomain)
+
+
+CHECKS = {
+    "core.v1.Pod": _pod,
+    "core.v1.PodTemplate": lambda holder: check_template(holder["template"]),
+    "core.v1.PodSpec": _spec,
+    "core.v1.Toleration": _toleration,
+    "core.v1.NodeSelectorTerm": _node_term,
+    "core.v1.PreferredSchedulingTerm": lambda term: term["weight"].between(1, 100),
+    "core.v1.WeightedPodAffinityTerm": lambda term: term["weight"].between(1, 100),
+    "core.v1.PodAffinityTerm": _pod_term,
+    "core.v1.TopologySpreadConstraint": _spread,
+    "core.v1.PodSecurityContext": _security,
+    "core.v1.PodDNSConfig": _dns,
+    "core.v1.HostAlias": _host_alias,
+    "core.v1.PodResourceClaim": _resource_claim,
+    "core.v1.PodSchedulingGate": lambda gate: gate["name"].named(names.qualified_name),
+    "core.v1.PodReadinessGate": lambda gate: gate["conditionType"].named(names.qualified_name),
+}

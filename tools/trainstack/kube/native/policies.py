@@ -1,0 +1,72 @@
+"""Roles and bindings, priorities, quotas and runtime classes."""
+
+from __future__ import annotations
+
+from trainstack.kube import names
+from trainstack.kube.native.field import Field
+from trainstack.kube.native.resources import check_amount
+
+_RBAC = "rbac.authorization.k8s.io"
+_HIGHEST_USER_PRIORITY = 1_000_000_000
+_SYSTEM_PRIORITIES = ("system-node-critical", "system-cluster-critical")
+
+
+def _role(role: Field) -> None:
+    for rule in role["rules"]:
+        urls = rule["nonResourceURLs"]
+        if not urls:
+            rule["apiGroups"].require()
+            rule["resources"].require()
+        elif role["kind"].value == "Role":
+            urls.forbid("in a Role, only in a ClusterRole")
+        elif any(rule.each("apiGroups", "resources", "resourceNames")):
+            urls.forbid("in a rule about resources")
+    if role["aggregationRule"].present:
+        role["aggregationRule"]["clusterRoleSelectors"].require()
+
+
+def _binding(binding: Field) -> None:
+    cluster_wide = binding["kind"].value == "ClusterRoleBinding"
+    role = binding["roleRef"]
+    role["apiGroup"].one_of(_RBAC)
+    role["kind"].one_of("ClusterRole", *(() if cluster_wide else ("Role",)))
+    role["name"].named(names.path_segment)
+    for subject in binding["subjects"]:
+        subject["kind"].one_of("ServiceAccount", "User", "Group")
+        if subject["kind"].value != "ServiceAccount":
+            subject["apiGroup"].one_of(_RBAC)
+            continue
+        subject["name"].named(names.dns_subdomain)
+        subject["apiGroup"].forbid("for a ServiceAccount")
+        if cluster_wide:
+            subject["namespace"].require()
+
+
+def _priority_class(priority: Field) -> None:
+    name = priority["metadata"]["name"]
+    if name.value not in _SYSTEM_PRIORITIES:
+        name.named(lambda text: "must not start with 'system-'" if text.startswith("system-") else None)
+        priority["value"].between(-(2**31), _HIGHEST_USER_PRIORITY)
+
+
+def _quota(spec: Field) -> None:
+    for entry in spec["hard"]:
+        entry.key_named(names.qualified_name)
+        check_amount(entry)
+
+
+def _limit_range(item: Field) -> None:
+    if "/" not in (item["type"].value or ""):
+        item["type"].one_of("Pod", "Container", "PersistentVolumeClaim")
+
+
+CHECKS = {
+    "rbac.v1.Role": _role,
+    "rbac.v1.ClusterRole": _role,
+    "rbac.v1.RoleBinding": _binding,
+    "rbac.v1.ClusterRoleBinding": _binding,
+    "scheduling.v1.PriorityClass": _priority_class,
+    "core.v1.ResourceQuotaSpec": _quota,
+    "core.v1.LimitRangeItem": _limit_range,
+    "node.v1.RuntimeClass": lambda runtime: runtime["handler"].named(names.dns_label),
+}

@@ -1,0 +1,62 @@
+"""Resource requests and limits."""
+
+from __future__ import annotations
+
+from trainstack.kube import names, quantity
+from trainstack.kube.native.field import Field
+from trainstack.kube.violations import Problem
+
+_STANDARD = ("cpu", "memory", "ephemeral-storage")
+_HUGE_PAGES = "hugepages-"
+
+
+def is_extended(name: str) -> bool:
+    """Whether a resource is one that a device plugin offers, such as `nvidia.com/gpu`."""
+    return "/" in name and "kubernetes.io/" not in name
+
+
+def check_requirements(resources: Field) -> None:
+    limits, requests = resources["limits"], resources["requests"]
+    entries = [*limits, *requests]
+    for entry in entries:
+        entry.key_named(_container_resource)
+        check_amount(entry)
+    for request in requests:
+        _check_against_limit(request, limits[request.key])
+    asked = {entry.key for entry in entries}
+    if any(name.startswith(_HUGE_PAGES) for name in asked) and asked.isdisjoint(("cpu", "memory")):
+        resources.conflict("must have cpu or memory beside huge pages.")
+
+
+def check_amount(entry: Field) -> None:
+    """One entry of a map from resource names to quantities."""
+    amount = quantity.parse(entry.value)
+    page = (
+        quantity.try_parse(entry.key.removeprefix(_HUGE_PAGES)) if entry.key.startswith(_HUGE_PAGES) else None
+    )
+    if amount.nanos < 0:
+        entry.fail(Problem.INVALID_QUANTITY, f"{entry.label} must not be negative.")
+    elif is_extended(entry.key) and not entry.key.startswith("requests.") and amount.milli % 1000:
+        entry.fail(Problem.INVALID_QUANTITY, f"{entry.label} must be a whole number, not {amount}.")
+    elif page and amount.value % page.value:
+        entry.fail(Problem.INVALID_QUANTITY, f"{entry.label} must be a multiple of the page size.")
+
+
+def _container_resource(name: str) -> str | None:
+    if name.startswith(_HUGE_PAGES) and "/" not in name:
+        size = quantity.try_parse(name.removeprefix(_HUGE_PAGES))
+        return None if size and size.nanos > 0 else "must end with a page size, as hugepages-2Mi does"
+    if "/" not in name and name not in _STANDARD:
+        return f"must be {', '.join(_STANDARD)}, hugepages-SIZE, or have a domain, as nvidia.com/gpu does"
+    if is_extended(name) and name.startswith("requests."):
+        return "must not start with 'requests.'"
+    return names.qualified_name(name)
+
+
+def _check_against_limit(request: Field, limit: Field) -> None:
+    wanted, most = quantity.parse(request.value), quantity.try_parse(limit.value)
+    if is_extended(request.key) or request.key.startswith(_HUGE_PAGES):
+        if most is None or most.milli != wanted.milli:
+            request.conflict(f"can't be overcommitted, so it needs a limit equal to its request of {wanted}.")
+    elif most is not None and wanted.milli > most.milli:
+        request.conflict(f"requests {wanted}, which is more than its limit of {most}.")

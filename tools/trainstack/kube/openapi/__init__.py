@@ -1,0 +1,1 @@
+"""OpenAPI schemas, and how the API server applies them to custom resources."""

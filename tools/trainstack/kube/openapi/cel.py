@@ -1,0 +1,159 @@
+"""The CEL rules and RE2 patterns of users' CRDs, on the CEL engine. Loaded only for those."""
+
+from __future__ import annotations
+
+import base64
+import re
+from datetime import UTC, datetime
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from trainstack.documents import FieldPath, spelling
+from trainstack.kube.openapi import formats
+from trainstack.kube.openapi.constraints import CannotCheck, is_number
+from trainstack.kube.openapi.node import Node, Schema
+from trainstack.kube.violations import Problem, Violation, field_name
+
+_EXTENSIONS = ("Strings", "Lists", "Math", "Optional", "Bindings", "Encoders")
+_STRING_LITERAL = re.compile(r"""(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_ESCAPES = {"__": "__underscores__", ".": "__dot__", "-": "__dash__", "/": "__slash__"}
+_RESERVED = frozenset(
+    "true false null in as break const continue else for function if import let loop package "  # noqa: SIM905
+    "namespace return var void while".split()
+)
+_ABSENT_KEY = re.compile(r'Key not found in map : "?([^"]*)')
+
+
+class _AbsentField(CannotCheck):
+    """The rule read a field that the object doesn't have, which the server counts as a failure."""
+
+
+def matches(text: str, pattern: str) -> bool:
+    try:
+        return bool(_evaluate("self[0].matches(self[1])", [text, pattern]))
+    except CannotCheck as error:
+        raise CannotCheck(f"the pattern {pattern} can't be evaluated: {error}") from None
+
+
+def check_rule(rule: Schema, node: Node, value: Any, path: FieldPath) -> Violation | None:
+    """Apply one entry of `x-kubernetes-validations` as on creation, when there is no old object."""
+    source = rule.get("rule", "")
+    if re.search(r"(?<![\w.])oldSelf\b", _STRING_LITERAL.sub("", source)):
+        if not rule.get("optionalOldSelf"):
+            return None
+        source = f"cel.bind(oldSelf, dyn(optional.none()), {source}\n)"
+    text = " ".join(rule.get("rule", "").split())
+    subject = _typed(node, value, is_resource=node.is_resource or not path)
+    try:
+        outcome = _evaluate(source, subject)
+    except _AbsentField as error:
+        message = f"The CRD's rule `{text}` needs the field '{error}'. Set it."
+        return Violation(Problem.VALIDATION_RULE, path, message)
+    except CannotCheck as error:
+        raise CannotCheck(f"the rule `{text}` can't be evaluated: {error}") from None
+    if not isinstance(outcome, bool):
+        raise CannotCheck(f"the rule `{text}` gives neither true nor false")
+    if outcome:
+        return None
+    path = (*path, *_field_path(rule.get("fieldPath", "")))
+    message = f"{field_name(path)} breaks a rule of its CRD: {_message(rule, subject) or text}"
+    return Violation(Problem.VALIDATION_RULE, path, message)
+
+
+def _message(rule: Schema, subject: Any) -> str:
+    try:
+        computed = _evaluate(rule["messageExpression"], subject) if "messageExpression" in rule else ""
+    except CannotCheck:
+        computed = ""
+    return " ".join(str(computed or rule.get("message", "")).split())
+
+
+def _field_path(text: str) -> FieldPath:
+    return tuple(plain or quoted for plain, quoted in re.findall(r"\.([^.\[]+)|\['([^']*)'\]", text))
+
+
+def _evaluate(source: str, subject: Any) -> Any:
+    expression = _compile(source)
+    if isinstance(expression, str):
+        raise CannotCheck(expression)
+    try:
+        result = expression.eval(data={"self": subject})
+    except (RuntimeError, TypeError, ValueError, OverflowError) as error:
+        raise CannotCheck(_first_line(error)) from None
+    if result.type() != import_module("cel_expr_python.cel").Type.ERROR:
+        return result.plain_value()
+    if absent := _ABSENT_KEY.search(str(result.value())):
+        raise _AbsentField(absent[1])
+    raise CannotCheck(_first_line(result.value()))
+
+
+@cache
+def _compile(source: str) -> Any:
+    """The compiled expression, or the reason why there is none."""
+    try:
+        return _environment().compile(source)
+    except ImportError as error:
+        return f"the CEL engine can't be loaded ({error})"
+    except (RuntimeError, TypeError, ValueError) as error:
+        if unknown := re.search(r"undeclared reference to '([^']+)'", str(error)):
+            return f"the CEL engine lacks '{unknown[1]}'"
+        return _first_line(error)
+
+
+@cache
+def _environment() -> Any:
+    engine = import_module("cel_expr_python.cel")
+    extensions = [
+        getattr(import_module(f"cel_expr_python.ext.ext_{name.lower()}"), f"Ext{name}")()
+        for name in _EXTENSIONS
+    ]
+    return engine.NewEnv(variables={"self": engine.Type.DYN}, extensions=extensions)
+
+
+def _first_line(error: object) -> str:
+    return re.sub(r"^([A-Z_]+: )+(<input>:[-0-9:]+ )?", "", str(error).partition("\n")[0])
+
+
+def _typed(node: Node | None, value: Any, *, is_resource: bool = False) -> Any:
+    """A value as the server hands it to CEL: with the schema's types and escaped field names."""
+    if node is None:
+        return value
+    if isinstance(value, dict):
+        return _typed_map(node, value, is_resource or node.is_resource)
+    if isinstance(value, list):
+        return [_typed(node.items, item) for item in value]
+    if is_number(value):
+        return float(value) if node.type == "number" or isinstance(value, float) else int(value)
+    return _typed_text(node.format, value) if isinstance(value, str) else value
+
+
+def _typed_map(node: Node, value: dict[str, Any], is_resource: bool) -> dict[str, Any]:
+    if node.values:
+        return {key: _typed(node.values, child) for key, child in value.items()}
+    typed = {}
+    for key, child in value.items():
+        if is_resource and key == "metadata":
+            typed[key] = {name: spelling(child[name]) for name in ("name", "generateName") if name in child}
+        elif child is not None:
+            escaped = re.sub(r"__|[./-]", lambda match: _ESCAPES[match[0]], key)
+            typed[escaped] = _typed(node.fields.get(key), child)
+            if key in _RESERVED:
+                typed[f"__{key}__"] = typed[key]
+    return typed
+
+
+def _typed_text(format_name: str, text: str) -> Any:
+    try:
+        if format_name in ("date", "date-time"):
+            moment = datetime.fromisoformat(text.upper())
+            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if format_name == "byte":
+            return base64.b64decode(text)
+    except ValueError:
+        raise CannotCheck(f"a value is not a valid {format_name}") from None
+    if format_name != "duration":
+        return text
+    if (duration := formats.go_duration(text)) is None:
+        raise CannotCheck(f"the duration '{text}' is not in Go's notation")
+    return duration

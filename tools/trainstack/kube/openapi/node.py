@@ -1,0 +1,119 @@
+"""A schema, prepared for checking one level at a time as values reach it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from trainstack.documents import FieldPath
+from trainstack.kube.openapi.constraints import Constraint, constraints_of
+from trainstack.kube.violations import Problem
+
+Schema = Mapping[str, Any]
+
+QUANTITY_PATTERN = (
+    r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
+    r"(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$"
+)
+"""How CRD generators mark a quantity."""
+
+
+class Condition(NamedTuple):
+    """Python in place of a CEL rule, under the key `conditions` of a built-in schema."""
+
+    holds: Callable[[Any], object]
+    message: str
+    path: FieldPath = ()
+    kind: Problem = Problem.VALIDATION_RULE
+
+
+class Types:
+    """The named types that schemas refer to with `$ref`. A user's CRD has none."""
+
+    def __init__(self, define: Callable[[str], Schema] | None = None) -> None:
+        self._define = define
+        self._nodes: dict[str, Node] = {}
+
+    @property
+    def built_in(self) -> bool:
+        return self._define is not None
+
+    def named(self, name: str) -> Node:
+        if name not in self._nodes:
+            assert self._define
+            self._nodes[name] = Node(self._define(name), self, name)
+        return self._nodes[name]
+
+    def node(self, schema: Schema) -> Node:
+        """The node of a schema. Keys beside a `$ref` add to the named type."""
+        if "$ref" not in schema or not self.built_in:
+            return Node(schema, self)
+        named = self.named(schema["$ref"])
+        return named if len(schema) == 1 else Node({**named.schema, **schema}, self, named.name)
+
+
+class Node:
+    """One level of a schema. Its children are built on first use."""
+
+    def __init__(self, schema: Schema, types: Types, name: str = "") -> None:
+        self.schema = schema
+        self.types = types
+        self.name = name
+        self.type: str = schema.get("type", "")
+        self.format: str = schema.get("format", "")
+        self.required: tuple[str, ...] = tuple(schema.get("required", ()))
+        self.nullable: bool = schema.get("nullable", False)
+        self.int_or_string: bool = schema.get("x-kubernetes-int-or-string", False)
+        self.keeps_unknown: bool = schema.get("x-kubernetes-preserve-unknown-fields", False)
+        self.is_resource: bool = schema.get("x-kubernetes-embedded-resource", False)
+        self.list_type: str = schema.get("x-kubernetes-list-type", "atomic")
+        self.list_keys: tuple[str, ...] = tuple(schema.get("x-kubernetes-list-map-keys", ()))
+        self.is_quantity: bool = self.int_or_string and schema.get("pattern") == QUANTITY_PATTERN
+        self.conditions: tuple[Condition, ...] = schema.get("conditions", ())
+        self.cel_rules: list[Schema] = schema.get("x-kubernetes-validations", [])
+        self.has_junctors = not schema.keys().isdisjoint(("allOf", "anyOf", "oneOf", "not"))
+
+    @cached_property
+    def fields(self) -> Mapping[str, Node]:
+        return {name: self.types.node(child) for name, child in self.schema.get("properties", {}).items()}
+
+    @cached_property
+    def defaults(self) -> Mapping[str, Any]:
+        properties = self.schema.get("properties", {})
+        return {name: child["default"] for name, child in properties.items() if "default" in child}
+
+    @cached_property
+    def items(self) -> Node:
+        """The node of a list's items."""
+        items = self.schema.get("items")
+        keeps = {"x-kubernetes-preserve-unknown-fields": True} if self.keeps_unknown else {}
+        return self.types.node({**items, **keeps} if isinstance(items, Mapping) else keeps)
+
+    @cached_property
+    def values(self) -> Node | None:
+        """The node of a map's values, if its keys are free."""
+        values = self.schema.get("additionalProperties")
+        if isinstance(values, Mapping):
+            return self.types.node(values)
+        return self.types.node({"nullable": True}) if values else None
+
+    @cached_property
+    def constraints(self) -> tuple[Constraint, ...]:
+        schema = {**self.schema, "pattern": ""} if self.is_quantity else self.schema
+        return constraints_of(schema, trusted=self.types.built_in)
+
+    @cached_property
+    def junctors(self) -> Mapping[str, tuple[Node, ...]]:
+        """The alternatives under `allOf`, `anyOf`, `oneOf` and `not`."""
+        listed = {key: self.schema.get(key) for key in ("allOf", "anyOf", "oneOf")}
+        listed["not"] = [self.schema["not"]] if "not" in self.schema else None
+        return {key: tuple(map(self.types.node, schemas)) for key, schemas in listed.items() if schemas}
+
+    def at(self, path: FieldPath) -> Node | None:
+        """The node that describes the value at `path`."""
+        node: Node | None = self
+        for step in path:
+            if node is not None:
+                node = node.items if isinstance(step, int) else node.fields.get(step, node.values)
+        return node
