@@ -18,7 +18,8 @@ _AMBIGUOUS = re.compile(r"=|<<|[-+]?[0-9.][-+0-9_.:eE]*|[-+]?0[xob][0-9a-fA-F_]+
 _DOTTED = re.compile(r"\d+(\.\d+){2,}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 # Helm trims each document, which would shorten a block that is last and ends in white space.
-_UNSAFE_BLOCK = re.compile(r"\A\s|\s\n\Z|[^\S\n]\Z|[\x85\u2028\u2029]")
+# `<no value>` goes in double quotes too, where a chart can write it with an escape.
+_UNSAFE_BLOCK = re.compile(r"<no value>|\A\s|\s\n\Z|[^\S\n]\Z|[\x85\u2028\u2029]")
 
 _MAP_START = yaml.MappingStartEvent(None, None, True, flow_style=False)
 _MAP_END = yaml.MappingEndEvent()

@@ -32,6 +32,7 @@ class Release:
     version: str | None = None
     values: str | None = None
     archive: str | None = None
+    digest: str | None = None
     needs: tuple[str, ...] = ()
 
     @property
@@ -55,6 +56,7 @@ class BundleIndex:
     machine: Mapping[str, Any] = field(default_factory=dict)
     node_selector: Mapping[str, str] = field(default_factory=dict)
     tolerations: tuple[Mapping[str, Any], ...] = ()
+    runtimes: tuple[str, ...] = ()
     workload_namespaces: tuple[str, ...] = ()
     constraints: tuple[Mapping[str, str], ...] = ()
     notices: tuple[str, ...] = ()
@@ -73,6 +75,7 @@ _FACTS: dict[str, tuple[str, type, type]] = {
     "machine": ("machine", dict, str),
     "nodeSelector": ("node_selector", dict, str),
     "tolerations": ("tolerations", list, dict),
+    "runtimes": ("runtimes", list, str),
     "workloadNamespaces": ("workload_namespaces", list, str),
     "constraints": ("constraints", list, dict),
     "notices": ("notices", list, str),

@@ -34,6 +34,13 @@ class Catalog:
     def aicr(self) -> bool:
         return self.folders[0].aicr
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The other names of components, each with the name that it stands for."""
+        return {
+            key: name for name, entry in self.registry.items() for key in entry.get("valueOverrideKeys", ())
+        }
+
     def file(self, reference: Mention) -> File:
         """A file that a layer names. The topmost folder that has it wins."""
         for folder in reversed(self.folders):

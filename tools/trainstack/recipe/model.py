@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trainstack.documents import API_VERSION, FieldPath
+from trainstack.documents import API_VERSION, FieldPath, Location
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.folders import File
 from trainstack.recipe.values import UNSET, Setting
@@ -47,6 +47,11 @@ class Component:
     def setting_of(self, path: FieldPath) -> Setting | None:
         """The last layer that set the value at `path`."""
         return next((each for each in reversed(self.settings) if each.value_at(path) is not UNSET), None)
+
+    def locate(self, path: FieldPath) -> Location:
+        """Where the value at `path` was set."""
+        setting = self.setting_of(path)
+        return setting.entry.locate(path) if setting else Location(self.name)
 
     def as_data(self) -> dict[str, Any]:
         optional = {
@@ -116,6 +121,8 @@ class Recipe:
     notices: tuple[str, ...]
     remarks: tuple[str, ...]
     catalog: Catalog
+    inputs: tuple[Path, ...] = ()
+    """The files and folders that it was read from."""
 
     def component(self, name: str) -> Component | None:
         return next((each for each in self.components if each.name == name), None)

@@ -23,10 +23,7 @@ _ASSIGNMENTS: tuple[tuple[str, str, Typing], ...] = (
 
 def find_draft(drafts: Mapping[str, Draft], catalog: Catalog, name: str, by: Mention) -> Draft:
     """The component that `name`, or an alias, stands for."""
-    aliases = {
-        key: each for each, entry in catalog.registry.items() for key in entry.get("valueOverrideKeys", ())
-    }
-    full = name if name in drafts else aliases.get(name, name)
+    full = name if name in drafts else catalog.aliases.get(name, name)
     if full in drafts:
         return drafts[full]
     if full in catalog.registry:

@@ -65,6 +65,12 @@ class Request:
                 given[name] = part.spec.text(key)
         return Options(**given, charts=self._path("charts"))
 
+    @property
+    def files(self) -> list[Path]:
+        """Where the recipe file and the values files lie."""
+        values = [p.folder / text.partition(":")[2] for p in self.parts for text in p.spec.get("values", ())]
+        return [*(part.folder for part in self.parts), *values]
+
     def catalog(self, load: Catalogs) -> Catalog:
         additions = []
         for spec, folder in self.parts:

@@ -57,7 +57,9 @@ def resolve(request: Request, catalog: Catalog) -> Recipe:
         criteria=with_spelling(catalog, criteria),
         layers=tuple(each.layer.name for each in applied)
         or tuple(specs[0].get("layers", ()) if specs else ()),
-        components=tuple(enabled[name].finish(enabled, catalog.aicr) for name in install_order(enabled, drafts)),
+        components=tuple(
+            enabled[name].finish(enabled, catalog.aicr) for name in install_order(enabled, drafts)
+        ),
         constraints=_constraints(
             [*zip(specs, ranks, strict=True), *((part.spec, None) for part in request.parts)]
         ),
@@ -65,6 +67,7 @@ def resolve(request: Request, catalog: Catalog) -> Recipe:
         notices=tuple(dict.fromkeys(text for spec in specs for text in spec.get("notices", ()))),
         remarks=(*catalog.notices, *request.remarks, *aicr.unused_remarks(unused), *remarks),
         catalog=catalog,
+        inputs=(*(folder.root for folder in catalog.folders), *request.files),
     )
 
 

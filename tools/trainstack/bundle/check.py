@@ -1,0 +1,50 @@
+"""Runs the lint rules that need no helm on a planned bundle, and points findings at the catalog's files."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from trainstack.bundle.manifests import is_jinja, source_line
+from trainstack.bundle.model import Bundle
+from trainstack.helm.chart import Chart
+from trainstack.lint.in_memory import PlannedRelease, lint_planned, lint_values
+from trainstack.lint.model import DEFAULT_TRAINER_VERSION, Finding, Target
+from trainstack.recipe.model import Recipe
+
+
+def check_objects(bundle: Bundle) -> list[Finding]:
+    releases = [
+        PlannedRelease(
+            each.name,
+            each.namespace,
+            Chart(bundle.below(each.path), each.path) if each.path else each.chart_name,
+            each.needs,
+        )
+        for each in bundle.index.releases
+    ]
+    examples = {f"examples/{name}": text.decode() for name, text in bundle.below("examples").items()}
+    version = ".".join((bundle.index.trainer_version or DEFAULT_TRAINER_VERSION).split(".")[:2])
+    report = lint_planned(releases, Target(version, machine=bundle.index.machine), examples)
+    return list(dict.fromkeys(_at_source(bundle, finding) for finding in report.findings))
+
+
+def _at_source(bundle: Bundle, finding: Finding) -> Finding:
+    if not (source := bundle.sources.get(finding.file)):
+        return finding
+    written = bundle.files[finding.file].decode()
+    line = finding.line
+    if is_jinja(source) or written != source.text:
+        line = source_line(source, "".join(written.splitlines()[line - 1 : line])) or 1
+    return replace(finding, file=str(source.path), line=line)
+
+
+def check_values(recipe: Recipe, charts: Path) -> Iterator[Finding | str]:
+    """Findings on each component's values, given a folder of charts, and remarks on those that it lacks."""
+    from trainstack.helm.loading import find_chart, list_charts, load_chart
+
+    entries = list_charts(charts)
+    for component in (each for each in recipe.components if each.source):
+        if path := find_chart(entries, component.chart, component.version):
+            yield from lint_values(load_chart(path), component.values, component.locate).findings
+        else:
+            yield f"{charts} has no {component.chart} {component.version}, so its values were not checked."

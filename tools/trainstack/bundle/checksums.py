@@ -1,0 +1,79 @@
+"""`checksums.txt`, in the format of sha256sum, and how a folder differs from it."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from trainstack.documents import Location, TrainstackError, read_text
+
+CHECKSUMS_FILE = "checksums.txt"
+
+_LINE = re.compile(r"([0-9a-f]{64}) [ *](.+)")
+
+
+class Drift(NamedTuple):
+    """Paths inside a folder."""
+
+    changed: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    extra: tuple[str, ...] = ()
+
+    def lines(self) -> list[str]:
+        return [f"{state}: {name}" for state, names in self._asdict().items() for name in names]
+
+
+def digests(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)}
+
+
+def checksums(files: Mapping[str, bytes]) -> bytes:
+    return "".join(f"{digest}  {name}\n" for name, digest in digests(files).items()).encode()
+
+
+def read_checksums(folder: Path) -> dict[str, str]:
+    """The recorded digest of each file."""
+    recorded = {}
+    for number, line in enumerate(read_text(folder / CHECKSUMS_FILE).splitlines(), 1):
+        if not (match := _LINE.fullmatch(line)):
+            where = Location(str(folder / CHECKSUMS_FILE), number)
+            raise TrainstackError("this is not a checksum and a path", where, "Write the bundle again.")
+        recorded[match[2]] = match[1]
+    return recorded
+
+
+def verify(folder: Path) -> Drift:
+    """How a bundle's files differ from its own checksums."""
+    if not (folder / CHECKSUMS_FILE).exists():
+        return Drift(missing=(CHECKSUMS_FILE,))
+    found = compare(folder, read_checksums(folder))
+    return found._replace(extra=tuple(name for name in found.extra if name != CHECKSUMS_FILE))
+
+
+def compare(folder: Path, expected: Mapping[str, str]) -> Drift:
+    """How a folder differs from a set of digests. Symlinks are never followed."""
+    present = dict(_entries(folder, "")) if folder.is_dir() else {}
+    return Drift(
+        changed=tuple(
+            name for name in expected if name in present and _digest(present[name]) != expected[name]
+        ),
+        missing=tuple(name for name in expected if name not in present),
+        extra=tuple(sorted(name for name in present if name not in expected)),
+    )
+
+
+def _entries(folder: Path | str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    for entry in list(os.scandir(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            yield from _entries(entry.path, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name, entry
+
+
+def _digest(entry: os.DirEntry[str]) -> str | None:
+    if not entry.is_file(follow_symlinks=False):
+        return None
+    with open(entry.path, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,36 @@
+"""A bundle's README: what it holds, around the deployer's own instructions."""
+
+from trainstack.bundle.model import Bundle
+from trainstack.documents.markdown import code, escape
+from trainstack.recipe.layers import describe
+
+_TRY_IT = """## Try it
+
+`examples/` has a TrainJob for each runtime.
+
+    kubectl create -f examples/{example}"""
+
+
+def readme(bundle: Bundle, instructions: str) -> bytes:
+    index = bundle.index
+    rows = [
+        f"| {each.name} | {each.namespace} | {code(each.path or f'{each.chart} {each.version}')} |"
+        for each in index.releases
+    ]
+    examples = sorted(bundle.below("examples"))
+    needs = ["- " + code(f"{each['name']} {each['value']}") for each in index.constraints]
+    sections = [
+        "# trainstack bundle",
+        f"For {code(describe(index.criteria) or 'any cluster')}. "
+        "Don't edit it: change the recipe, and run `trainstack bundle` again.",
+        "\n".join(["| Release | Namespace | Chart |", "|---|---|---|", *rows]),
+        "\n".join(["## Notices\n", *(f"- {escape(each)}" for each in index.notices)])
+        if index.notices
+        else "",
+        "\n".join(["## The cluster needs\n", *needs, "\n`trainstack preflight .` checks these."])
+        if needs
+        else "",
+        instructions.strip(),
+        _TRY_IT.format(example=examples[-1]) if examples else "",
+    ]
+    return ("\n\n".join(filter(None, sections)) + "\n").encode()

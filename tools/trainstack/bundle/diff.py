@@ -1,0 +1,93 @@
+"""Compares two bundles by meaning: versions, values, objects and order, not bytes."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+
+from trainstack.bundle.model import Bundle
+from trainstack.documents import FieldPath, decode, parse
+from trainstack.helm.chart import Chart
+from trainstack.helm.index import Release
+from trainstack.helm.static import dynamic_templates, static_objects
+
+_FACTS = ("deployer", "criteria", "workloadNamespaces")
+
+
+class Change(NamedTuple):
+    """`subject` is a release or an object, and `path` a field of it. An empty path means all of it."""
+
+    change: Literal["added", "removed", "changed"]
+    subject: str
+    path: FieldPath
+    old: Any = None
+    new: Any = None
+
+
+def diff(old: Bundle, new: Bundle) -> list[Change]:
+    before, after = _subjects(old), _subjects(new)
+    changes: list[Change] = []
+    for subject in {**before, **after}:
+        if subject in before and subject in after:
+            changes += _changes(subject, (), before[subject], after[subject])
+        else:
+            changes.append(Change("added" if subject in after else "removed", subject, ()))
+    names = [[release.name for release in each.index.releases] for each in (old, new)]
+    orders = [[name for name in each if name in names[0] and name in names[1]] for each in names]
+    if orders[0] != orders[1]:
+        changes.append(Change("changed", "bundle", ("order",), *orders))
+    return changes
+
+
+def _subjects(bundle: Bundle) -> dict[str, Any]:
+    facts = bundle.index.as_data()
+    constraints: dict[str, str] = {}
+    for each in bundle.index.constraints:
+        name = str(each.get("name"))
+        constraints[name] = ", ".join(filter(None, (constraints.get(name), str(each.get("value")))))
+    subjects = {"bundle": {**{key: facts.get(key) for key in _FACTS}, "constraints": constraints}}
+    for release in bundle.index.releases:
+        subjects.update(_release_subjects(bundle, release))
+    return subjects
+
+
+def _release_subjects(bundle: Bundle, release: Release) -> Iterator[tuple[str, dict[str, Any]]]:
+    fields: dict[str, Any] = {
+        "namespace": release.namespace,
+        "repo": release.repo,
+        "chart": release.chart,
+        "version": release.version,
+        "needs": sorted(release.needs),
+    }
+    values = release.values or f"{release.path}/values.yaml"
+    documents = parse(decode(bundle.files.get(values, b""), values), values)
+    fields["values"] = documents[0].data if documents else {}
+    objects = []
+    if release.path:
+        chart = Chart(bundle.below(release.path), release.path)
+        fields["templates"] = {
+            name.removeprefix("templates/"): chart.text(name) for name in dynamic_templates(chart)
+        }
+        objects = static_objects(chart)
+    yield f"release {release.name}", fields
+    for each in objects:
+        yield each.title + (f" in {each.namespace}" if each.namespace else ""), each.data
+
+
+def _changes(subject: str, path: FieldPath, old: Any, new: Any) -> Iterator[Change]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in {**old, **new}:
+            if key in old and key in new:
+                yield from _changes(subject, (*path, key), old[key], new[key])
+            else:
+                yield Change(
+                    "added" if key in new else "removed", subject, (*path, key), old.get(key), new.get(key)
+                )
+    elif isinstance(old, list) and isinstance(new, list) and _names(old) == _names(new):
+        for at, pair in enumerate(zip(old, new, strict=True)):
+            yield from _changes(subject, (*path, at), *pair)
+    elif old != new or isinstance(old, bool) != isinstance(new, bool):
+        yield Change("changed", subject, path, old, new)
+
+
+def _names(items: list[Any]) -> list[Any]:
+    """Lists are compared item by item when they are equally long and their items' names agree."""
+    return [item.get("name") if isinstance(item, Mapping) else None for item in items]

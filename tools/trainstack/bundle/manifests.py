@@ -1,0 +1,169 @@
+"""Turns a component's manifest files into the templates of a plain chart."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+from typing import Any
+
+from trainstack.documents import (
+    Location,
+    TrainstackError,
+    YamlError,
+    did_you_mean,
+    dig,
+    dump,
+    parse,
+    spelling,
+)
+from trainstack.helm.manifest import flatten
+from trainstack.helm.mask import masked_objects
+from trainstack.recipe.folders import File
+from trainstack.recipe.model import Component, ManifestFile, Recipe
+
+_RUNTIME_KINDS = ("ClusterTrainingRuntime", "TrainingRuntime")
+# Sprig's `default` also replaces false and 0, which AICR's keeps.
+_AICR_DEFAULT = re.compile(r"\(([$.][\w.]*) \| default (true|[0-9]+)\)")
+
+# A chart's template by file name: its text, and the catalog file that it came from.
+Templates = dict[str, tuple[str, File]]
+
+
+class Manifests:
+    """Renders the manifests of one recipe, and gathers what that turns up."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._seen_runtimes: set[str] = set()
+        self.cluster_runtimes: list[str] = []
+        self.notices: list[str] = []
+
+    def templates(
+        self, component: Component, files: Sequence[ManifestFile], release: Mapping[str, str]
+    ) -> Templates:
+        """A static file for each object that Jinja renders. Other manifests go to Helm as they are."""
+        templates: Templates = {}
+        for _, file in files:
+            if is_jinja(file):
+                for data in self._objects(component, file, release):
+                    if self._keep(data):
+                        name = f"{data['kind']}-{dig(data, 'metadata', 'name', default='')}.yaml"
+                        templates[_free_name(name, templates)] = (_as_static_template(data), file)
+            elif self._keep_whole(file):
+                text = self._from_aicr(file, files) if file.aicr else file.text
+                templates[_free_name(file.path.name, templates)] = (text, file)
+        return templates
+
+    def examples(self, component: Component) -> Templates:
+        """The example objects, except for jobs whose runtime was dropped."""
+        examples: Templates = {}
+        release = {"name": component.name, "namespace": component.namespace}
+        for _, file in component.examples:
+            for data in self._objects(component, file, release):
+                runtime = dig(data, "spec", "runtimeRef", "name")
+                if runtime not in self._recipe.options.drop_runtimes:
+                    name = f"{runtime or dig(data, 'metadata', 'name', default=data['kind'])}.yaml"
+                    examples[_free_name(name, examples)] = (dump(data), file)
+        return examples
+
+    def check_drops(self) -> None:
+        for name in self._recipe.options.drop_runtimes:
+            if name not in self._seen_runtimes:
+                remedy = did_you_mean(name, self._seen_runtimes, listing="This recipe has")
+                raise TrainstackError(f"there is no runtime '{name}' to drop", remedy=remedy)
+
+    def _keep(self, data: Mapping[str, Any], *, certain: bool = True) -> bool:
+        if data.get("kind") not in _RUNTIME_KINDS:
+            return True
+        name = spelling(dig(data, "metadata", "name"))
+        self._seen_runtimes.add(name)
+        if name in self._recipe.options.drop_runtimes:
+            return False
+        if certain and data["kind"] == "ClusterTrainingRuntime":
+            self.cluster_runtimes.append(name)
+        return True
+
+    def _keep_whole(self, file: File) -> bool:
+        if "TrainingRuntime" not in file.text:
+            return True
+        objects, _ = masked_objects(file.text, str(file.path))
+        kept = {self._keep(each.data, certain="{{" not in file.text) for each in objects}
+        if len(kept) > 1:
+            cause = "a dropped runtime shares this file with other objects"
+            raise TrainstackError(cause, Location(str(file.path)), "Split the file, or name it *.j2.")
+        return kept != {False}
+
+    def _from_aicr(self, file: File, siblings: Sequence[ManifestFile]) -> str:
+        text = _AICR_DEFAULT.sub(r'(ternary \2 \1 (has (toString \1) (list "" "<nil>")))', file.text)
+        if "helm.sh/hook" not in text:
+            return text
+        from trainstack.helm.unhook import drop_lasting_hooks
+
+        beside = [each.text for _, each in siblings if each is not file]
+        text, dropped = drop_lasting_hooks(text, str(file.path), beside)
+        self.notices += [
+            f"Dropped the Helm hook annotations of {each.object} in {file.label}: it is a plain object here."
+            for each in dropped
+        ]
+        return text
+
+    def _objects(
+        self, component: Component, file: File, release: Mapping[str, str]
+    ) -> Iterator[dict[str, Any]]:
+        text = file.text
+        if is_jinja(file):
+            from trainstack.bundle.templates import render
+
+            text, notices = render(self._recipe.catalog, file, _context(self._recipe, component, release))
+            self.notices += notices
+        try:
+            documents = parse(text, str(file.path))
+        except YamlError as error:
+            assert error.location
+            line = error.location.line or 1
+            written = "".join(text.splitlines()[line - 1 : line]).strip()[:120]
+            where = Location(str(file.path), source_line(file, written))
+            cause = f"line {line} of its output, '{written}': {error.cause}"
+            raise TrainstackError(cause, where, "Pass values through the `json` filter.") from None
+        for _, data in (each for document in documents for each in flatten(document.data)):
+            if not isinstance(dig(data, "kind"), str):
+                cause = "its output has a document without a kind"
+                raise TrainstackError(cause, Location(str(file.path)), "Each must be a Kubernetes object.")
+            yield data
+
+
+def is_jinja(file: File) -> bool:
+    return file.path.suffix == ".j2"
+
+
+def source_line(file: File, rendered: str) -> int | None:
+    """The line of a Jinja template that most likely wrote a line of output: the same one, or its key's."""
+    lines = [line.strip().lstrip("- ").replace('"', "").replace("'", "") for line in file.text.splitlines()]
+    wanted = rendered.strip().lstrip("- ").replace('"', "").replace("'", "")
+    key = wanted.partition(":")[0] + ":"
+    same = [at for at, line in enumerate(lines, 1) if line == wanted]
+    return next(iter(same or [at for at, line in enumerate(lines, 1) if key in line]), None)
+
+
+def _context(recipe: Recipe, component: Component, release: Mapping[str, str]) -> dict[str, Any]:
+    return {
+        "values": component.values,
+        "criteria": recipe.criteria,
+        "components": {
+            each.name: {"version": each.version, "namespace": each.namespace, "values": each.values}
+            for each in recipe.components
+        },
+        "release": release,
+        "workloadNamespaces": list(recipe.options.workload_namespaces),
+    }
+
+
+def _as_static_template(data: Mapping[str, Any]) -> str:
+    """YAML that Helm's template engine gives back unchanged. It would run `{{`, and erase `<no value>`."""
+    return dump(data).replace("{{", '{{ "{{" }}').replace("<no value>", r"\x3cno value>")
+
+
+def _free_name(wanted: str, taken: Mapping[str, object]) -> str:
+    path = PurePosixPath(re.sub(r"[^-a-z0-9_.]", "-", wanted.lower()).lstrip(".") or "manifest")
+    stem = path.stem[:120]
+    names = (f"{stem}{f'-{count}' if count > 1 else ''}{path.suffix}" for count in range(1, len(taken) + 2))
+    return next(name for name in names if name not in taken)

@@ -1,0 +1,160 @@
+"""Lays a recipe out as an ordered list of releases, with their values files and charts."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from trainstack.bundle.manifests import Manifests, Templates, is_jinja
+from trainstack.bundle.model import Bundle
+from trainstack.documents import TrainstackError, data_root, dump, format_path, leaves, read_file
+from trainstack.helm.index import ORIGINS_FILE, BundleIndex, Release
+from trainstack.recipe.folders import File
+from trainstack.recipe.model import RUNTIMES, TRAINER, Component, ManifestFile, Recipe
+
+_RELEASE_NAME_LIMIT = 53
+
+
+def plan(recipe: Recipe) -> Bundle:
+    """Upstream charts are referred to unmodified. Manifests go into plain charts in releases of their own."""
+    planner = _Planner(recipe)
+    for component in recipe.components:
+        planner.add(component)
+    return planner.finish()
+
+
+class _Planner:
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
+        self._manifests = Manifests(recipe)
+        self._releases: list[Release] = []
+        self._files: dict[str, bytes] = {}
+        self._sources: dict[str, File] = {}
+        self._origins: dict[str, dict[str, str]] = {}
+        # For each component, the releases after which all of it is installed.
+        self._ends: dict[str, tuple[str, ...]] = {}
+
+    def add(self, component: Component) -> None:
+        name = component.name
+        needs = tuple(dict.fromkeys(release for each in component.needs for release in self._ends[each]))
+        early, late = _split_manifests(component)
+        needs = self._local(component, f"{name}-pre", component.namespace, early, needs) or needs
+        if component.source:
+            needs = self._upstream(component, needs)
+            name += "-post"
+        if component.per_workload_namespace:
+            places = [
+                (_shortened(f"{name}-{each}"), each) for each in self._recipe.options.workload_namespaces
+            ]
+        else:
+            places = [(name, component.namespace)]
+        ends = tuple(each for place in places for each in self._local(component, *place, late, needs))
+        self._ends[component.name] = ends or needs
+        self._put("examples", self._manifests.examples(component))
+
+    def finish(self) -> Bundle:
+        self._manifests.check_drops()
+        recipe = self._recipe
+        trainer, runtimes = recipe.component(TRAINER), recipe.component(RUNTIMES)
+        pods = runtimes.values if runtimes else {}
+        index = BundleIndex(
+            releases=tuple(self._releases),
+            deployer=recipe.options.deployer,
+            criteria=recipe.criteria,
+            trainer_version=trainer.version if trainer else None,
+            machine=pods.get("machine") or {},
+            node_selector=pods.get("nodeSelector") or {},
+            tolerations=tuple(pods.get("tolerations") or ()),
+            runtimes=tuple(self._manifests.cluster_runtimes),
+            workload_namespaces=recipe.options.workload_namespaces,
+            constraints=recipe.constraints,
+            notices=tuple(dict.fromkeys([*recipe.notices, *self._manifests.notices])),
+        )
+        if self._origins:
+            self._files[ORIGINS_FILE] = dump(self._origins).encode()
+        return Bundle(index, self._files, self._sources, recipe.remarks)
+
+    def _upstream(self, component: Component, needs: tuple[str, ...]) -> tuple[str, ...]:
+        values = f"{self._folder(component.name)}/values.yaml"
+        self._files[values] = dump(component.values).encode()
+        self._origins[component.name] = {
+            format_path(path): setting.origin(path)
+            for path, _ in leaves(component.values)
+            if (setting := component.setting_of(path))
+        }
+        oci = component.source.startswith("oci://")
+        release = Release(
+            component.name,
+            component.namespace,
+            component.name,
+            repo=None if oci else component.source,
+            chart=f"{component.source}/{component.chart}" if oci else component.chart,
+            version=component.version,
+            values=values,
+            needs=needs,
+        )
+        self._releases.append(release)
+        return (release.name,)
+
+    def _local(
+        self,
+        component: Component,
+        name: str,
+        namespace: str,
+        files: Sequence[ManifestFile],
+        needs: tuple[str, ...],
+    ) -> tuple[str, ...]:
+        """The release stays if its manifests render nothing, so that an upgrade removes what they made."""
+        if not files:
+            return ()
+        templates = self._manifests.templates(component, files, {"name": name, "namespace": namespace})
+        folder = self._folder(name)
+        chart = {**_chart_metadata(), "name": name}
+        if any(file.aicr for _, file in files):
+            chart |= {
+                "name": component.chart or component.name,
+                "version": component.version.removeprefix("v") or chart["version"],
+            }
+        self._files[f"{folder}/Chart.yaml"] = dump(chart).encode()
+        read_by_helm = any(not is_jinja(file) and "{{" in text for text, file in templates.values())
+        self._files[f"{folder}/values.yaml"] = dump(
+            {component.name: component.values} if read_by_helm else {}
+        ).encode()
+        self._put(f"{folder}/templates", templates)
+        self._releases.append(Release(name, namespace, component.name, path=folder, needs=needs))
+        return (name,)
+
+    def _folder(self, release: str) -> str:
+        if clash := next((each for each in self._releases if each.name == release), None):
+            cause = f"the component '{clash.component}' and another both make a release called '{release}'"
+            raise TrainstackError(cause, remedy="Rename one of the components.")
+        return f"{(len(self._releases) + 1) * 10:03}-{release}"
+
+    def _put(self, folder: str, templates: Templates) -> None:
+        for name, (text, source) in templates.items():
+            path = f"{folder}/{name}"
+            if path in self._files:
+                path = f"{folder}/{len(self._files)}-{name}"
+            self._files[path] = text.encode()
+            self._sources[path] = source
+
+
+def _split_manifests(component: Component) -> tuple[list[ManifestFile], list[ManifestFile]]:
+    """Those for before the chart, and after. AICR applies all at both times, and a quota must come first."""
+    early = [
+        each
+        for each in component.manifests
+        if component.source and each.file.aicr and "\nkind: ResourceQuota\n" in each.file.text
+    ]
+    return [*component.pre_manifests, *early], [each for each in component.manifests if each not in early]
+
+
+def _shortened(name: str) -> str:
+    if len(name) <= _RELEASE_NAME_LIMIT:
+        return name
+    return f"{name[: _RELEASE_NAME_LIMIT - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+@cache
+def _chart_metadata() -> dict[str, Any]:
+    return dict(read_file(data_root() / "charts" / "manifests" / "Chart.yaml")[0].data)

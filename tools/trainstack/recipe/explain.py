@@ -1,0 +1,66 @@
+"""Where a component's values came from."""
+
+from typing import Any, NamedTuple
+
+from trainstack.documents import FieldPath, Location, TrainstackError, did_you_mean, dig, format_path, leaves
+from trainstack.documents.assignments import parse_path
+from trainstack.recipe.model import Component, Recipe
+from trainstack.recipe.values import UNSET, Setting
+
+
+class Step(NamedTuple):
+    """One layer's say on a value. `path` is shorter than the value's where it replaced an ancestor whole."""
+
+    layer: str
+    location: Location
+    path: FieldPath
+    value: Any
+
+
+class Explanation(NamedTuple):
+    """A final value, and the layers that set it, lowest first."""
+
+    path: FieldPath
+    value: Any
+    steps: tuple[Step, ...]
+
+
+def explain(recipe: Recipe, target: str) -> tuple[Component, list[Explanation]]:
+    """`target` is COMPONENT or COMPONENT:path. Every value at or below the path is explained."""
+    name, _, written = target.partition(":")
+    component = recipe.component(recipe.catalog.aliases.get(name, name)) or recipe.component(name)
+    if not component:
+        remedy = did_you_mean(name, (each.name for each in recipe.components), listing="This recipe has")
+        raise TrainstackError(f"the recipe has no component '{name}'", remedy=remedy)
+    path = parse_path(written, Location(target)) if written else ()
+    value = select(
+        component.values, path, f"{component.name}:", "No layer sets it, so the chart's default holds."
+    )
+    return component, [
+        Explanation(leaf, final, tuple(step for each in component.settings if (step := _step(each, leaf))))
+        for leaf, final in leaves(value, path)
+    ]
+
+
+def select(tree: Any, path: FieldPath, prefix: str = "", hint: str = "") -> Any:
+    """The value at `path`, or an error that says what is there instead."""
+    for depth, step in enumerate(path):
+        if dig(tree, step, default=UNSET) is UNSET:
+            known = did_you_mean(str(step), tree, listing="Keys here") if isinstance(tree, dict) else ""
+            cause = f"there is no value at {prefix}{format_path(path[: depth + 1])}"
+            raise TrainstackError(cause, remedy=f"{hint} {known}".strip())
+        tree = tree[step]
+    return tree
+
+
+def _step(setting: Setting, path: FieldPath) -> Step | None:
+    for length in range(len(path), 0, -1):
+        value = setting.value_at(path[:length])
+        if value is not UNSET:
+            replaces = length == len(path) or not isinstance(value, dict)
+            return (
+                Step(setting.layer, setting.entry.locate(path[:length]), path[:length], value)
+                if replaces
+                else None
+            )
+    return None
