@@ -1,0 +1,1 @@
+"""Running the helm binary, charts on disk, and hook semantics."""

@@ -1,0 +1,120 @@
+"""A chart in memory: its files, metadata, default values and subcharts."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from trainstack.documents import Document, Location, TrainstackError, decode, scan, spelling
+from trainstack.helm.manifest import as_list, as_map, maps_in
+
+CHART_FILE = "Chart.yaml"
+MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class Dependency(NamedTuple):
+    """A subchart, whose values lie under `key`. `chart` is None if it is declared and not there."""
+
+    key: str
+    chart: "Chart | None"
+    conditions: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    imports: tuple[Any, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """`files` is keyed by the path inside the chart. `label` is what messages call the chart."""
+
+    files: Mapping[str, bytes]
+    label: str
+    packed: bool = False
+    """Whether the files came from an archive, and so can't be edited."""
+
+    @property
+    def name(self) -> str:
+        return spelling(self.metadata.get("name", ""))
+
+    @property
+    def version(self) -> str:
+        return spelling(self.metadata.get("version", ""))
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        return self._map(CHART_FILE)
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        """The chart's own values.yaml."""
+        return self._map("values.yaml")
+
+    @cached_property
+    def dependencies(self) -> tuple[Dependency, ...]:
+        """The declared subcharts, then those that only lie in charts/."""
+        present = list(self._subcharts())
+        declared = maps_in(
+            self.metadata.get("dependencies") or self._map("requirements.yaml").get("dependencies")
+        )
+        names = [entry.get("name") for entry in declared]
+        undeclared = [Dependency(chart.name, chart) for chart in present if chart.name not in names]
+        return (*(_dependency(entry, present) for entry in declared), *undeclared)
+
+    def file(self, name: str) -> str:
+        """What messages call one of the chart's files."""
+        return name if self.label == "." else f"{self.label}/{name}"
+
+    def text(self, name: str) -> str:
+        return decode(self.files[name], self.file(name))
+
+    def names(self, folder: str) -> list[str]:
+        """The files below a folder of the chart, sorted."""
+        return sorted(name for name in self.files if name.startswith(f"{folder}/"))
+
+    def object_templates(self) -> list[str]:
+        """The templates whose output Helm installs."""
+        return [
+            name
+            for name in self.names("templates")
+            if not name.rpartition("/")[2].startswith("_") and not name.endswith("NOTES.txt")
+        ]
+
+    def _map(self, name: str) -> dict[str, Any]:
+        if name not in self.files:
+            return {}
+        for item in scan(self.text(name), self.file(name)):
+            if isinstance(item, Document):
+                if not isinstance(item.data, dict):
+                    raise TrainstackError(f"{name} must hold a map", item.locate())
+                return item.data
+            if item.kind != "duplicate-key":
+                raise item
+        return {}
+
+    def _subcharts(self) -> Iterator["Chart"]:
+        for name in self.names("charts"):
+            _, child, *rest = name.split("/")
+            if child.startswith(("_", ".")):
+                continue
+            if rest == [CHART_FILE]:
+                folder = f"charts/{child}"
+                files = {path[len(folder) + 1 :]: self.files[path] for path in self.names(folder)}
+                yield Chart(files, self.file(folder), self.packed)
+            elif not rest and child.endswith(".tgz"):
+                from trainstack.helm.loading import unpack
+
+                yield Chart(unpack(self.files[name], Location(self.file(name))), self.file(name), True)
+
+
+def _dependency(entry: dict[str, Any], present: list[Chart]) -> Dependency:
+    named = [chart for chart in present if chart.name == entry.get("name")]
+    exact = [chart for chart in named if chart.version == spelling(entry.get("version"))]
+    conditions = spelling(entry.get("condition") or "").split(",")
+    return Dependency(
+        spelling(entry.get("alias") or entry.get("name")),
+        next(iter(exact or named), None),
+        tuple(condition.strip() for condition in conditions if condition.strip()),
+        tuple(map(spelling, as_list(entry.get("tags")))),
+        tuple(
+            each if isinstance(each, str) else as_map(each) for each in as_list(entry.get("import-values"))
+        ),
+    )

@@ -1,0 +1,106 @@
+"""Changing one entry of a YAML map in its text, so that comments and layout stay as they are."""
+
+import re
+from typing import NamedTuple
+
+from trainstack.documents import Location
+
+_QUOTED = r""""(?:\\.|[^"\\])*"|'(?:''|[^'])*'"""
+_KEY = re.compile(rf"""(?P<key>{_QUOTED}|[^\s"'{{\[#][^\s]*?)[ \t]*:(?:[ \t]+|(?=[\r\n"'\[])|$)""")
+_BLOCK_VALUE = re.compile(
+    rf"""{_QUOTED}|\[[^\]#]*\]|[^\s"'\[#&*!|>{{][^\r\n]*?(?=[ \t]+#|[ \t]*\r?$)""", re.M
+)
+_FLOW_VALUE = re.compile(
+    rf"""{_QUOTED}|\[[^\]#]*\]|[^\s"'\[#&*!|>{{][^,}}\]\r\n]*?(?=[ \t]*(?:[,}}\]]|\s#|\r?$))""", re.M
+)
+_LIST_ITEMS = re.compile(r"(?:[ \t]*\r?\n[ \t]*- [^\r\n#{]*(?=\r?$))+", re.M)
+_PLAIN_TEXT = re.compile(r"[a-z]+(?:-[a-z]+)+(?:,[a-z-]+)*|keep|test")
+
+
+class Edit(NamedTuple):
+    """The text from offset `start` to `end` becomes `text`."""
+
+    start: int
+    end: int
+    text: str
+
+
+def apply_edits(text: str, edits: list[Edit]) -> str:
+    """The text after edits that don't overlap."""
+    parts, at = [], 0
+    for edit in sorted(set(edits)):
+        parts += [text[at : edit.start], edit.text]
+        at = edit.end
+    return "".join((*parts, text[at:]))
+
+
+def line_starts(text: str) -> list[int]:
+    """The offset of each line, and that of the end."""
+    return [0, *(match.end() for match in re.finditer("\n", text)), len(text)]
+
+
+def find_key(text: str, starts: list[int], where: Location, key: str) -> int | None:
+    """The offset of a key at `where`, or elsewhere on its line: a template's columns are not exact."""
+    line = (where.line or 1) - 1
+    pattern = re.compile(rf"""(?<![\w./-])["']?{re.escape(key)}["']?[ \t]*:""")
+    exact = pattern.match(text, starts[line] + (where.column or 1) - 1)
+    found = exact or pattern.search(text, starts[line], starts[line + 1])
+    return found.start() if found else None
+
+
+def set_value(text: str, at: int, value: str | None) -> Edit | None:
+    """The edit that makes the string `value` the value of the entry that starts at offset `at`.
+
+    Without `value`, the scalar is quoted as it stands. None if the entry is not written in a way
+    that is safe to edit: as an alias, as a block scalar, or with a template action.
+    """
+    entry = _KEY.match(text, at)
+    if not entry:
+        return None
+    start = entry.end()
+    if value is not None and (items := _LIST_ITEMS.match(text, start)):
+        return Edit(len(text[:start].rstrip(" \t")), items.end(), f' "{value}"')
+    return _set_scalar(text, start, value, _in_flow(text, at))
+
+
+def set_item(text: str, at: int, value: str | None) -> Edit | None:
+    """The same, for the list item that starts at offset `at`."""
+    return _set_scalar(text, at, value, _in_flow(text, at))
+
+
+def _set_scalar(text: str, start: int, value: str | None, in_flow: bool) -> Edit | None:
+    old = (_FLOW_VALUE if in_flow else _BLOCK_VALUE).match(text, start)
+    if not old or "{{" in old[0]:
+        return None
+    if value is None:
+        return None if re.search(r"""["'\\\[]""", old[0]) else Edit(start, old.end(), f'"{old[0]}"')
+    quote = old[0][0] if old[0][0] in "\"'" else '"'
+    is_plain = old[0][0].isalpha() and not in_flow and _PLAIN_TEXT.fullmatch(value)
+    return Edit(start, old.end(), value if is_plain else f"{quote}{value}{quote}")
+
+
+def remove_entry(text: str, at: int) -> Edit | None:
+    """The edit that removes the entry that starts at offset `at`. None if that is not safe."""
+    entry = _KEY.match(text, at)
+    if not entry:
+        return None
+    if _in_flow(text, at):
+        old = _FLOW_VALUE.match(text, entry.end())
+        rest = old and re.compile(r"[ \t]*,?[ \t]*").match(text, old.end())
+        return Edit(at, rest.end(), "") if rest else None
+    start = text.rfind("\n", 0, at) + 1
+    indent = at - start
+    lines = re.compile(rf"[^\n]*(?:\n(?: {{{indent + 1},}}(?![ #]|\{{\{{)| {{{indent}}}- )[^\n]*)*\n?").match(
+        text, at
+    )
+    return Edit(start, lines.end(), "") if lines and not text[start:at].strip() else None
+
+
+def _in_flow(text: str, at: int) -> bool:
+    """Whether the key at `at` follows a bracket or a comma, as in `{a: 1, b: 2}`."""
+    start = text.rfind("\n", 0, at) + 1
+    before = text[start:at].rstrip()
+    if before:
+        return before.endswith(("{", "[", ","))
+    previous = text[text.rfind("\n", 0, max(start - 1, 0)) + 1 : start].rstrip()
+    return previous.endswith(("{", "[", ",")) and "#" not in previous and not previous.endswith("{{")

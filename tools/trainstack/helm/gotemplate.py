@@ -1,0 +1,91 @@
+"""The structure of a Go template: text, actions, and the blocks that actions open."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trainstack.documents import limits
+
+STRING = r'"(?:\\.|[^"\\\n])*+"|`[^`]*+`'
+
+_ACTION = re.compile(
+    rf"\{{\{{(?:-?\s*/\*.*?\*/\s*-?|(?P<body>(?:{STRING}|'(?:\\.|[^'\\\n])++'|[^\"`'}}]|\}}(?!\}}))*+))\}}\}}",
+    re.DOTALL,
+)
+_TRIM_MARKS = re.compile(r"^-\s|\s-$")
+_KEYWORD = re.compile(r"(if|with|range|define|block|else|end)\b\s*")
+
+
+class Text(NamedTuple):
+    """Literal text that starts on `line`, counted from 1."""
+
+    text: str
+    line: int
+
+
+class Action(NamedTuple):
+    """What stands between `{{` and `}}`."""
+
+    body: str
+    line: int
+
+
+class Branch(NamedTuple):
+    """One arm of a block. `else if x` has the keyword `if`, and a bare `else` has none."""
+
+    keyword: str
+    pipeline: str
+    nodes: list["Node"]
+
+
+class Block(NamedTuple):
+    """An `if`, `with`, `range`, `define` or `block`, up to its `end`."""
+
+    branches: list[Branch]
+
+
+Node = Text | Action | Block
+
+
+def parse_template(source: str) -> list[Node]:
+    """The template's tree. Faults are passed over: reporting them is Helm's job."""
+    top: list[Node] = []
+    open_blocks: list[Block] = []
+    for piece in _pieces(source):
+        nodes = open_blocks[-1].branches[-1].nodes if open_blocks else top
+        keyword, rest = _split(piece.body) if isinstance(piece, Action) else ("", "")
+        if not keyword:
+            nodes.append(piece)
+        elif keyword == "end":
+            del open_blocks[-1:]
+        elif keyword == "else":
+            if open_blocks:
+                open_blocks[-1].branches.append(Branch(*_split(rest), []))
+        elif len(open_blocks) < limits.NESTING // 2:
+            open_blocks.append(Block([Branch(keyword, rest, [])]))
+            nodes.append(open_blocks[-1])
+    return top
+
+
+def unquote(literal: str) -> str:
+    """The text of a Go string literal."""
+    if literal.startswith("`"):
+        return literal[1:-1]
+    return re.sub(r"\\(.)", lambda match: {"n": "\n", "t": "\t"}.get(match[1], match[1]), literal[1:-1])
+
+
+def _pieces(source: str) -> Iterator[Text | Action]:
+    at, line = 0, 1
+    while (start := source.find("{{", at)) >= 0 and (match := _ACTION.match(source, start)):
+        yield Text(source[at:start], line)
+        line += source.count("\n", at, start)
+        if match["body"] is not None:
+            yield Action(_TRIM_MARKS.sub("", match["body"]).strip(), line)
+        line += match[0].count("\n")
+        at = match.end()
+    yield Text(source[at:], line)
+
+
+def _split(body: str) -> tuple[str, str]:
+    match = _KEYWORD.match(body)
+    return (match[1], body[match.end() :]) if match else ("", body)

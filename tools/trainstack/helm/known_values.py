@@ -1,0 +1,218 @@
+"""Which keys a chart knows: from its defaults, its templates, its schema and its Chart.yaml."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from trainstack.documents import FieldPath, dig, nearest
+from trainstack.helm.chart import Chart
+from trainstack.helm.manifest import as_map
+from trainstack.helm.reads import Template, find_reads
+from trainstack.helm.symbols import Reads
+from trainstack.helm.values import all_defaults, imports, overlay
+from trainstack.helm.values_schema import Schema, chart_schema
+
+_SWITCHES = ("enabled", "enable", "install", "create", "deploy")
+# Top-level keys that only hold YAML anchors.
+_ANCHOR_HOLDERS = ("x-", "_", ".")
+_ABSENT = object()
+
+
+class UnknownKey(NamedTuple):
+    """A key that the chart ignores. `misspelt` says that `suggestion` is all but the same word."""
+
+    path: FieldPath
+    suggestion: FieldPath
+    misspelt: bool
+    siblings: tuple[str, ...]
+
+
+class WrongType(NamedTuple):
+    """A known key with a value of a shape that the chart does not expect."""
+
+    path: FieldPath
+    problem: str
+
+
+class _Place(NamedTuple):
+    """What is known of one place in the values."""
+
+    path: FieldPath
+    default: Any
+    reads: list[Reads]
+    schemas: list[Schema]
+
+    @property
+    def keys(self) -> set[str]:
+        read = (key for node in self.reads for key in node.children if key is not None)
+        return {*as_map(self.default), *read, *(key for schema in self.schemas for key in schema.properties)}
+
+
+class KnownValues:
+    """`given` may hold templates that the chart runs through `tpl`, and so read more values.
+
+    Without `own_defaults`, the top chart's values.yaml does not make a key known.
+    """
+
+    def __init__(
+        self, chart: Chart, given: Iterable[Mapping[str, Any]], *, own_defaults: bool = True
+    ) -> None:
+        self._charts = dict(_charts(chart, ()))
+        subcharts = {each.key: all_defaults(each.chart) for each in chart.dependencies if each.chart}
+        defaults = all_defaults(chart) if own_defaults else subcharts
+        shared = overlay(as_map(dig(defaults, *prefix, "global")) for prefix in self._charts)
+        self._defaults = {**defaults, "global": shared}
+        templates = [each for prefix, part in self._charts.items() for each in _templates(part, prefix)]
+        for text in _embedded_templates([defaults, *given]):
+            templates += (Template(text, prefix) for prefix in self._charts)
+        self._reads = find_reads(templates, self._charts)
+        for prefix, part in self._charts.items():
+            _add_chart_file_reads(self._reads, part, prefix)
+
+    def check(self, values: Mapping[str, Any]) -> Iterator[UnknownKey | WrongType]:
+        """The faults in one layer of values. Below an unknown key, nothing more is reported."""
+        given = {key: value for key, value in values.items() if not key.startswith(_ANCHOR_HOLDERS)}
+        return self._check(given, self._root)
+
+    @cached_property
+    def _root(self) -> _Place:
+        return _Place((), self._defaults, [self._reads], chart_schema(self._charts[()]))
+
+    def _check(self, value: Any, place: _Place) -> Iterator[UnknownKey | WrongType]:
+        if problem := _type_problem(value, place):
+            yield WrongType(place.path, problem)
+        elif any(node.whole for node in place.reads) and place.path not in self._charts:
+            return
+        elif isinstance(value, list):
+            for index, item in enumerate(value):
+                yield from self._check(item, self._below(place, index))
+        elif isinstance(value, dict):
+            yield from self._check_map(value, place)
+
+    def _check_map(self, value: dict[str, Any], place: _Place) -> Iterator[UnknownKey | WrongType]:
+        known = place.keys | ({"global"} if place.path in self._charts else set())
+        for key, child in value.items():
+            below = self._below(place, key)
+            if key in known:
+                yield from self._check(child, below)
+                continue
+            unknown = self._unknown(place, key, known)
+            any_key = bool(below.reads or below.schemas)
+            if unknown.misspelt and (place.path in self._charts or not any_key):
+                yield unknown
+            elif any_key:
+                yield from self._check(child, below)
+            elif known and not self._is_open(place):
+                yield unknown
+
+    def _is_open(self, place: _Place) -> bool:
+        """Whether users may fairly put keys of their own here, so that only a misspelling is a fault."""
+        if place.path in self._charts:
+            return any(node.whole for node in place.reads)
+        is_item = any(isinstance(step, int) for step in place.path)
+        is_global = place.path[-1] == "global" and place.path[:-1] in self._charts
+        return is_item or is_global or place.default in (None, {}, [], "")
+
+    def _below(self, place: _Place, step: str | int) -> _Place:
+        path = (*place.path, step)
+        schemas = [each for schema in place.schemas for each in schema.below(step)]
+        if step == "global" and place.path in self._charts:
+            tops = [schema for chart in self._charts.values() for schema in chart_schema(chart)]
+            schemas = [
+                each for schema in tops if "global" in schema.properties for each in schema.below(step)
+            ]
+            return _Place(path, self._defaults["global"], [self._reads.at(("global",))], schemas)
+        if path in self._charts:
+            schemas += chart_schema(self._charts[path])
+        steps = (None,) if isinstance(step, int) else (step, None)
+        reads = [node.children[each] for node in place.reads for each in steps if each in node.children]
+        if any(node.whole for node in place.reads) and step in place.keys:
+            reads.append(Reads(whole=True))
+        return _Place(path, as_map(place.default).get(str(step), _ABSENT), reads, schemas)
+
+    def _unknown(self, place: _Place, key: str, known: set[str]) -> UnknownKey:
+        close = nearest(key, known)
+        misspelt = close is not None and _is_misspelling(key, close)
+        switch = next((each for each in _SWITCHES if each in known), None) if key in _SWITCHES else None
+        suggestion: FieldPath = ()
+        if switch and not misspelt:
+            suggestion = (*place.path, switch)
+        elif not misspelt and (elsewhere := self._elsewhere(place, key)):
+            suggestion = elsewhere
+        elif close:
+            suggestion = (*place.path, close)
+        return UnknownKey((*place.path, key), suggestion, misspelt, tuple(sorted(known)))
+
+    def _elsewhere(self, place: _Place, key: str) -> FieldPath:
+        """The one place, a level up or down from here, that has this very key."""
+        parent = place.path[:-1]
+        nearby = [parent, *((*place.path, child) for child in as_map(place.default))]
+        found = [
+            path
+            for path in nearby
+            if key in as_map(dig(self._defaults, *path)) and (*path, key) != place.path
+        ]
+        return (*found[0], key) if len(found) == 1 and key not in _SWITCHES else ()
+
+
+def _charts(chart: Chart, prefix: tuple[str, ...]) -> Iterator[tuple[Any, Chart]]:
+    yield prefix, chart
+    for dependency in chart.dependencies:
+        yield from _charts(dependency.chart, (*prefix, dependency.key)) if dependency.chart else ()
+
+
+def _templates(chart: Chart, prefix: tuple[str, ...]) -> Iterator[Template]:
+    """The templates, and the other files that `tpl` may be given."""
+    for name, content in chart.files.items():
+        is_extra = b".Values" in content and not name.startswith(("charts/", "tests/", "ci/", "values."))
+        if name.startswith("templates/") or (is_extra and not name.endswith((".md", ".gotmpl"))):
+            yield Template(content.decode(errors="replace"), prefix)
+
+
+def _embedded_templates(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for child in value.values() if isinstance(value, dict) else value:
+            yield from _embedded_templates(child)
+    elif isinstance(value, str) and "{{" in value and ".Values" in value:
+        yield value
+
+
+def _add_chart_file_reads(reads: Reads, chart: Chart, prefix: tuple[str, ...]) -> None:
+    """Helm itself reads the conditions, tags and imports of Chart.yaml."""
+    for dependency in chart.dependencies:
+        own = (*prefix, dependency.key)
+        reads.at(own).whole |= dependency.chart is None
+        for condition in dependency.conditions:
+            steps = tuple(condition.split("."))
+            reads.at(steps if steps[0] == "global" else (*prefix, *steps))
+        for tag in dependency.tags:
+            reads.at(("tags", tag))
+        for child, _ in imports(dependency):
+            reads.at((*own, *child)).whole = True
+
+
+def _is_misspelling(word: str, known: str) -> bool:
+    one, other = (re.sub(r"[-_]", "", each.lower()) for each in (word, known))
+    if one == other:
+        return True
+    differs_in_a_number = re.sub(r"\d", "", one) == re.sub(r"\d", "", other)
+    swapped = len(one) > 3 and sorted(one) == sorted(other)
+    return not differs_in_a_number and (swapped or SequenceMatcher(None, one, other).ratio() >= 0.85)
+
+
+def _type_problem(value: Any, place: _Place) -> str | None:
+    default = place.default
+    if value is None or not place.path or place.schemas or any(node.any_shape for node in place.reads):
+        return None
+    has_fields = any(node.children for node in place.reads)
+    if default is False or default is True:
+        if isinstance(value, str) and value.lower() in ("false", "no", "off"):
+            return f"is the string '{value}', which templates take for true. Write false, without quotes."
+    elif isinstance(default, dict) and default and has_fields and not isinstance(value, dict) and value:
+        return f"is a map in the chart, with keys such as '{next(iter(default))}'. Set those keys instead."
+    is_scalar = isinstance(default, bool | int | float | str) and default != ""
+    if is_scalar and isinstance(value, dict) and value and not has_fields:
+        return f"is a single value in the chart ({default!r}), not a map. Set it directly."
+    return None

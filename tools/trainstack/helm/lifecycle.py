@@ -1,0 +1,203 @@
+"""One model of a release's life: what exists, and in which order, at install, upgrade and uninstall.
+
+An operation runs its pre- hooks, applies (or deletes) the plain objects, and runs its post- hooks.
+The hooks of an event are created one at a time, by weight, then name, then kind. Helm waits for
+each Job and Pod, and deletes the `hook-succeeded` hooks once all of the event's have finished.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from trainstack.helm.hooks import DEPLOY_EVENTS, EARLIER_EVENTS, SUCCEEDED, Hook, hook_of, is_kept
+from trainstack.helm.kinds import (
+    CRD,
+    RUN_TO_COMPLETION,
+    GroupKind,
+    cluster_scoped,
+    defined_kind,
+    group_kind,
+    identity,
+    install_rank,
+)
+from trainstack.helm.manifest import Manifest
+from trainstack.helm.mask import is_masked
+from trainstack.helm.references import (
+    BINDINGS,
+    ROLES,
+    bound_accounts,
+    mentioned_words,
+    references,
+    selects,
+)
+
+_DATA_KINDS = ("ConfigMap", "Secret", "PersistentVolumeClaim")
+_SELECTING_KINDS = ("NetworkPolicy", "CiliumNetworkPolicy", "Service")
+_PERMISSION_KINDS = (*BINDINGS, *ROLES, "PodSecurityPolicy", "SecurityContextConstraints")
+_SUPPORT_KINDS = frozenset(
+    (*_DATA_KINDS, *_SELECTING_KINDS, *_PERMISSION_KINDS, "ServiceAccount", "PriorityClass", "RuntimeClass")
+)
+
+
+class Lifecycle:
+    """The objects of one release, and what Helm does with each.
+
+    With `loose`, the objects are plain files that may not belong together, so a name means the
+    object in the same file if there is one.
+    """
+
+    def __init__(self, manifests: Sequence[Manifest], *, loose: bool = False) -> None:
+        self.manifests = manifests
+        self.hooks: dict[Manifest, Hook] = {each: hook for each in manifests if (hook := hook_of(each))}
+        self._loose = loose
+
+    def is_task(self, manifest: Manifest) -> bool:
+        """Whether this is a hook that Helm waits for."""
+        return manifest in self.hooks and group_kind(manifest) in RUN_TO_COMPLETION
+
+    def is_lasting(self, manifest: Manifest) -> bool:
+        """Whether a hook is meant to exist afterwards, unlike a task and what only tasks use."""
+        hook = self.hooks[manifest]
+        if self.is_task(manifest) or (hook.certain and hook.events and DEPLOY_EVENTS.isdisjoint(hook.events)):
+            return False
+        tasks = [self.is_task(user) for user in self.users(manifest)]
+        # A chart may lend rights, for the length of a task, to an account that its workloads share.
+        return not (any(tasks) if manifest.kind in _PERMISSION_KINDS else tasks and all(tasks))
+
+    def users(self, manifest: Manifest) -> list[Manifest]:
+        """The workloads and custom resources that rely on a supporting object."""
+        return self._users.get(manifest, [])
+
+    def find(self, kind: str, name: str, near: Manifest, namespace: str | None = None) -> list[Manifest]:
+        """The objects that `near` means by this name. Those that Helm drops are not among them."""
+        wanted = near.namespace if namespace is None else namespace
+        found = [
+            each
+            for each in self._by_name.get((kind, name), ())
+            if kind in self.cluster_kinds or _same_namespace(each.namespace, wanted)
+        ]
+        return self._nearest(found, near)
+
+    def twins(self, manifest: Manifest) -> list[Manifest]:
+        """The objects that are the same object to the cluster, in order, this one among them."""
+        return self._by_identity.get(self._identity(manifest), [])
+
+    def definitions(self, manifest: Manifest) -> list[Manifest]:
+        """The release's CRDs for the object's kind."""
+        return self._nearest(self._crds.get(group_kind(manifest), []), manifest)
+
+    def bindings(self, account: str, near: Manifest) -> list[Manifest]:
+        """The role bindings of the ServiceAccount that `near` runs as."""
+        bound = self._bindings.get(account, ())
+        return self._nearest([each for each, space in bound if _same_namespace(space, near.namespace)], near)
+
+    def exists_for(self, needed: Manifest, user: Manifest, event: str) -> bool:
+        """Whether `needed` exists when the hook `user` runs at `event`. True if that can't be known."""
+        hook = self.hooks.get(needed)
+        if hook is None:
+            gone = event == "post-delete" and not is_kept(needed)
+            return needed.preinstalled or not (event == "pre-install" or gone)
+        if not hook.certain or (event in hook.events and self.runs_before(needed, user)):
+            return True
+        return self._survives(needed) and any(earlier in hook.events for earlier in EARLIER_EVENTS[event])
+
+    def runs_before(self, first: Manifest, second: Manifest) -> bool:
+        """The order of two hooks of one event. True if that can't be known."""
+        one, other = self.hooks[first].weight, self.hooks[second].weight
+        if one is None or other is None:
+            return True
+        if one != other:
+            return one < other
+        if is_masked(first.name + second.name):
+            return True
+        return (first.name, install_rank(first.kind)) < (second.name, install_rank(second.kind))
+
+    @cached_property
+    def cluster_kinds(self) -> frozenset[str]:
+        return cluster_scoped(self.manifests)
+
+    @cached_property
+    def installed(self) -> list[Manifest]:
+        """The objects that Helm does not drop for an unknown event."""
+        return [
+            each for each in self.manifests if each not in self.hooks or not self.hooks[each].unknown_events
+        ]
+
+    def _survives(self, hook: Manifest) -> bool:
+        return hook.kind == CRD or SUCCEEDED not in self.hooks[hook].policies
+
+    def _nearest(self, found: list[Manifest], near: Manifest) -> list[Manifest]:
+        return (self._loose and [each for each in found if each.file == near.file]) or found
+
+    @cached_property
+    def _by_name(self) -> dict[tuple[str, str], list[Manifest]]:
+        index = defaultdict(list)
+        for each in self.installed:
+            index[each.kind, each.name].append(each)
+        return index
+
+    def _identity(self, manifest: Manifest) -> tuple[str, ...]:
+        return (manifest.file if self._loose else "", *identity(manifest, self.cluster_kinds))
+
+    @cached_property
+    def _by_identity(self) -> dict[tuple[str, ...], list[Manifest]]:
+        index = defaultdict(list)
+        for each in self.installed:
+            # Which branches of a masked template are taken is unknown, and crds/ is only a seed.
+            if each.name and not each.masked and not each.preinstalled:
+                index[self._identity(each)].append(each)
+        return index
+
+    @cached_property
+    def _crds(self) -> dict[GroupKind, list[Manifest]]:
+        index = defaultdict(list)
+        for each in self.installed:
+            if each.kind == CRD:
+                index[defined_kind(each)].append(each)
+        return index
+
+    @cached_property
+    def _bindings(self) -> dict[str, list[tuple[Manifest, str]]]:
+        index = defaultdict(list)
+        for each in self.installed:
+            for account, namespace in bound_accounts(each) if each.kind in BINDINGS else ():
+                index[account].append((each, namespace))
+        return index
+
+    @cached_property
+    def _users(self) -> dict[Manifest, list[Manifest]]:
+        users = defaultdict(list)
+        for root in self.manifests:
+            if root.kind not in _SUPPORT_KINDS:
+                for used in self._reach(root):
+                    users[used].append(root)
+        return users
+
+    def _reach(self, root: Manifest) -> set[Manifest]:
+        reached: set[Manifest] = set()
+        pending = [*self._uses(root), *(self._uses_unnamed(root) if self.is_task(root) else ())]
+        while pending:
+            if (used := pending.pop()) not in reached:
+                reached.add(used)
+                pending += self._uses(used)
+        return reached
+
+    def _uses(self, user: Manifest) -> Iterator[Manifest]:
+        for reference in references(user):
+            yield from self.find(reference.kind, reference.name, user)
+            if reference.kind == "ServiceAccount":
+                yield from self.bindings(reference.name, user)
+
+    def _uses_unnamed(self, task: Manifest) -> Iterator[Manifest]:
+        for word in mentioned_words(task):
+            for kind in _DATA_KINDS:
+                yield from self.find(kind, word, task, namespace="")
+        yield from (each for each in self._selecting if selects(each, task))
+
+    @cached_property
+    def _selecting(self) -> list[Manifest]:
+        return [each for each in self.hooks if each.kind in _SELECTING_KINDS]
+
+
+def _same_namespace(one: str, other: str) -> bool:
+    return one == other or not one or not other or is_masked(one + other)

@@ -1,0 +1,127 @@
+"""Reading charts from folders and archives, and finding one in a folder of pulled charts."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from trainstack.documents import Location, TrainstackError, limits, read_text
+from trainstack.documents.files import read_bytes
+from trainstack.helm.chart import CHART_FILE, Chart
+
+# Helm's own limit on an unpacked chart.
+CHART_BYTES = 100 * limits.MIB
+ARCHIVE_SUFFIXES = (".tgz", ".tar.gz")
+
+
+class ChartEntry(NamedTuple):
+    """A chart in a folder of charts."""
+
+    name: str
+    version: str
+    path: Path
+
+
+def is_chart(path: Path) -> bool:
+    """Whether `path` is a chart's folder, or named like a chart's archive."""
+    return (path / CHART_FILE).is_file() or (path.name.endswith(ARCHIVE_SUFFIXES) and path.is_file())
+
+
+def load_chart(path: Path) -> Chart:
+    """The chart in a folder, less what .helmignore names, or in an archive."""
+    where = Location(str(path))
+    if not path.is_dir():
+        return Chart(unpack(read_bytes(path), where), str(path), packed=True)
+    if not is_chart(path):
+        raise TrainstackError(f"not a chart: it has no {CHART_FILE}", where)
+    files: dict[str, bytes] = {}
+    size = 0
+    for name in _walk(path, "", _ignore_patterns(path), (path.resolve(),)):
+        files[name] = read_bytes(path / name)
+        size = _within_limit(size + len(files[name]), where)
+    return Chart(files, str(path))
+
+
+def unpack(archive: bytes, where: Location) -> dict[str, bytes]:
+    """The files of a chart's archive, without its top folder. Nothing is written to disk."""
+    import tarfile
+    import zlib
+
+    files: dict[str, bytes] = {}
+    size = 0
+    try:
+        with tarfile.open(fileobj=io.BytesIO(archive), mode="r|gz") as tar:
+            for member in tar:
+                size = _within_limit(size + member.size + tarfile.BLOCKSIZE, where)
+                parts = [part for part in member.name.split("/") if part not in ("", ".")][1:]
+                if ".." in parts:
+                    raise TrainstackError(f"the archive's '{member.name}' lies outside the chart", where)
+                if member.isfile() and parts and (stream := tar.extractfile(member)):
+                    files["/".join(parts)] = stream.read()
+    except (tarfile.TarError, zlib.error, EOFError, OSError) as error:
+        raise TrainstackError(f"not a chart archive: {error}", where, "Pull or package it again.") from None
+    if CHART_FILE not in files:
+        raise TrainstackError(f"not a chart archive: it has no {CHART_FILE}", where)
+    return files
+
+
+def list_charts(folder: Path) -> list[ChartEntry]:
+    """The charts, unpacked or not, that lie in `folder`, or the chart that it is."""
+    if not folder.exists():
+        raise TrainstackError("no such folder", Location(str(folder)), "Name a folder of pulled charts.")
+    paths = [folder] if is_chart(folder) else sorted(filter(is_chart, folder.iterdir()))
+    charts = [(path, _metadata_only(path)) for path in paths]
+    return [ChartEntry(chart.name, chart.version, path) for path, chart in charts]
+
+
+def find_chart(entries: Iterable[ChartEntry], name: str, version: str | None) -> Path | None:
+    """The chart of this name and version. A leading `v` makes no difference."""
+    for entry in entries:
+        if entry.name == name and (not version or entry.version.lstrip("v") == version.lstrip("v")):
+            return entry.path
+    return None
+
+
+def _metadata_only(path: Path) -> Chart:
+    return (
+        Chart({CHART_FILE: read_bytes(path / CHART_FILE)}, str(path)) if path.is_dir() else load_chart(path)
+    )
+
+
+def _within_limit(size: int, where: Location) -> int:
+    if size > CHART_BYTES:
+        cause = f"the chart is larger than Helm's limit of {CHART_BYTES // limits.MIB} MiB"
+        raise TrainstackError(cause, where, "List what it doesn't need in .helmignore.")
+    return size
+
+
+def _ignore_patterns(folder: Path) -> list[str]:
+    file = folder / ".helmignore"
+    lines = map(str.strip, read_text(file).splitlines()) if file.is_file() else iter(())
+    return ["templates/.?*", *(line for line in lines if line and not line.startswith(("#", "!")))]
+
+
+def _walk(root: Path, prefix: str, ignore: list[str], ancestors: tuple[Path, ...]) -> Iterator[str]:
+    """File names below `prefix`. Links are followed, as Helm follows them, but never in a circle."""
+    for child in sorted(os.listdir(root / prefix)):
+        name = prefix + child
+        path = root / name
+        is_folder = path.is_dir()
+        if child == ".git" or any(_matches(pattern, name, is_folder) for pattern in ignore):
+            continue
+        if is_folder and path.resolve() not in ancestors:
+            yield from _walk(root, f"{name}/", ignore, (*ancestors, path.resolve()))
+        elif path.is_file():
+            yield name
+
+
+def _matches(pattern: str, name: str, is_folder: bool) -> bool:
+    if pattern.endswith("/") and not is_folder:
+        return False
+    pattern = pattern.rstrip("/")
+    if "/" not in pattern:
+        return fnmatchcase(name.rpartition("/")[2], pattern)
+    pattern = pattern.lstrip("/")
+    return pattern.count("/") == name.count("/") and fnmatchcase(name, pattern)

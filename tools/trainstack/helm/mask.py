@@ -1,0 +1,101 @@
+"""Reading a Go template as YAML without rendering it: placeholders stand for its actions."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from trainstack.documents import Document, YamlError, scan
+from trainstack.helm.gotemplate import STRING, Action, Block, Node, Text, parse_template, unquote
+from trainstack.helm.manifest import Manifest, manifests_of
+
+Branches = Literal["first", "last", "all"]
+
+OPEN, CLOSE = "\u00ab", "\u00bb"
+PLACEHOLDER = re.compile(f"{OPEN}[^{CLOSE}\n]*{CLOSE}")
+
+_LITERAL_BRACES = '{{ "{{" }}'
+_PRINTS_NOTHING = re.compile(r"\$\w*\s*:?=|(?:fail|break|continue)\b")
+_PRINTS_LINES = re.compile(
+    rf"^(?:[ \t]*{PLACEHOLDER.pattern})+[ \t]*$|{OPEN}[^{CLOSE}\n]*\bnindent [^{CLOSE}\n]*{CLOSE}",
+    re.MULTILINE,
+)
+_HELM_ACTION = re.compile(
+    r"\{\{-?\s*(?:/\*|(?:include|template|define|if|range|with|end)\b"
+    r"|[^{}\n]{0,200}\.(?:Values|Release|Chart|Capabilities)\b)"
+)
+
+
+def static_text(source: str) -> str | None:
+    """What a template renders to, if its only actions stand for a literal `{{`."""
+    parts = source.split(_LITERAL_BRACES)
+    return None if any("{{" in part for part in parts) else "{{".join(parts)
+
+
+def has_helm_actions(text: str) -> bool:
+    """Whether the text has actions of the sort that charts use, unlike `{{id}}` in an argument."""
+    return "{{" in text and _HELM_ACTION.search(text) is not None
+
+
+def is_masked(value: object) -> bool:
+    """Whether a scalar of a masked template depends on an action."""
+    return isinstance(value, str) and OPEN in value
+
+
+def mask(source: str, branches: Branches) -> str:
+    """The template with a placeholder for each printing action. Every line keeps its number."""
+    output: list[str] = []
+    line = 1
+    for text, first_line in _printed(parse_template(source), branches):
+        head, newline, tail = text.partition("\n")
+        output.append(head)
+        if newline:
+            output.append("\n" * (first_line + 1 - line) + tail)
+            line = first_line + 1 + tail.count("\n")
+    return "".join(output)
+
+
+def masked_objects(source: str, file: str, **traits: Any) -> tuple[list[Manifest], list[YamlError]]:
+    """The objects that a template can print, and the places that can't be read without rendering it.
+
+    Each condition is read once as true and once as false, so an object may come in two forms.
+    """
+    objects: dict[object, Manifest] = {}
+    faults: dict[object, YamlError] = {}
+    for text in dict.fromkeys(masked_yaml(source, branches) for branches in ("first", "last")):
+        for item in scan(text, file):
+            if isinstance(item, Document):
+                for each in manifests_of(item, file, masked=True, **traits):
+                    objects.setdefault((each.locate(("kind",)), each.name, repr(each.annotations)), each)
+            elif item.kind != "duplicate-key":
+                faults.setdefault(item.location, item)
+    return list(objects.values()), list(faults.values())
+
+
+def masked_yaml(source: str, branches: Branches) -> str:
+    """`mask`, less the placeholders that stand for whole lines, which would not parse."""
+    return _PRINTS_LINES.sub("", mask(source, branches))
+
+
+def _printed(nodes: list[Node], branches: Branches) -> Iterator[Text]:
+    for node in nodes:
+        if isinstance(node, Text):
+            yield node
+        elif isinstance(node, Action):
+            yield Text(_placeholder(node.body), node.line)
+        elif node.branches[0].keyword != "define":
+            for chosen in _chosen(node, branches):
+                yield from _printed(chosen, branches)
+
+
+def _chosen(block: Block, branches: Branches) -> list[list[Node]]:
+    arms = [branch.nodes for branch in block.branches]
+    return {"first": arms[:1], "last": arms[-1:], "all": arms}[branches]
+
+
+def _placeholder(body: str) -> str:
+    if _PRINTS_NOTHING.match(body):
+        return ""
+    if re.fullmatch(STRING, body) and "\n" not in unquote(body):
+        return unquote(body)
+    words = re.sub(r"[^\w.$|()-]+", " ", re.sub(r"\s*\|\s*s?quote$", "", body))
+    return f"{OPEN}{words.strip()}{CLOSE}"

@@ -1,0 +1,274 @@
+"""Which values a chart's templates can read, found by running them on symbols instead of values.
+
+Every branch is taken, and variables, `with`, `range` and `include` are followed. What can't be
+followed counts as read in full, so the result errs towards knowing too many keys.
+"""
+
+from collections import ChainMap
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from trainstack.helm.gotemplate import Action, Block, Branch, Node, parse_template
+from trainstack.helm.pipeline import Chain, Literal, Name, Operand, Pipeline, parse_pipeline
+from trainstack.helm.symbols import (
+    MAX_PATH,
+    OPAQUE,
+    Context,
+    Path,
+    Reads,
+    Record,
+    Ref,
+    Subcharts,
+    Symbol,
+    Value,
+    union,
+)
+
+Variables = ChainMap[str, Value]
+
+# Functions whose result is one of their arguments, or has the same keys.
+_PASSING = frozenset(
+    {
+        "and",
+        "or",
+        "default",
+        "coalesce",
+        "required",
+        "deepCopy",
+        "mustDeepCopy",
+        "fromYaml",
+        "fromJson",
+        "concat",
+    }
+    | {"compact", "uniq", "reverse", "rest", "initial", "indent", "nindent", "trim"}
+)
+_MERGING = frozenset(("merge", "mergeOverwrite", "mustMerge", "mustMergeOverwrite"))
+_DUMPING = frozenset(
+    ("toYaml", "toYamlPretty", "toJson", "toPrettyJson", "toRawJson", "mustToJson", "mustToYaml")
+)
+_PROBING = frozenset(("kindIs", "kindOf", "typeIs", "typeOf", "typeIsLike"))
+# Functions through which no key reaches the output.
+_TESTING = frozenset(
+    ("not", "eq", "ne", "lt", "le", "gt", "ge", "empty", "len", "sha256sum", "sha1sum", "adler32sum")
+)
+_MAX_CALL_DEPTH = 12
+_MAX_STEPS = 1_000_000
+_MAX_SYMBOLS = 200
+
+
+class Template(NamedTuple):
+    """A template's text, and where the values of its chart lie."""
+
+    source: str
+    prefix: Path
+
+
+def find_reads(templates: Iterable[Template], prefixes: Iterable[Path]) -> Reads:
+    """What the templates read. `prefixes` are the places of the chart's and every subchart's values."""
+    tracer = _Tracer(frozenset(prefixes))
+    trees = [(parse_template(source), prefix) for source, prefix in templates]
+    for nodes, prefix in trees:
+        tracer.collect_definitions(nodes, prefix)
+    for nodes, prefix in trees:
+        tracer.run(nodes, frozenset((Context(prefix),)))
+    tracer.run_uncalled()
+    return tracer.reads
+
+
+class _Tracer:
+    def __init__(self, prefixes: frozenset[Path]) -> None:
+        self.reads = Reads()
+        self._prefixes = prefixes
+        self._definitions: dict[str, list[tuple[list[Node], Path]]] = {}
+        self._calls: dict[str, set[Value]] = {}
+        self._pipelines: dict[str, Pipeline] = {}
+        self._depth = 0
+        self._steps = 0
+
+    def collect_definitions(self, nodes: list[Node], prefix: Path) -> None:
+        for block in (node.branches[0] for node in nodes if isinstance(node, Block)):
+            if block.keyword == "define":
+                self._definitions.setdefault(block.pipeline.strip('"`'), []).append((block.nodes, prefix))
+
+    def run(self, nodes: list[Node], dot: Value) -> None:
+        self._nodes(nodes, ChainMap({"$": dot, ".": dot}))
+
+    def run_uncalled(self) -> None:
+        """A template's name can be computed, so one that is never named may still run."""
+        for name, bodies in self._definitions.items():
+            for nodes, prefix in bodies if name not in self._calls else ():
+                self.run(nodes, frozenset((Context(prefix),)))
+
+    def _nodes(self, nodes: list[Node], variables: Variables) -> None:
+        self._steps += len(nodes)
+        for node in nodes:
+            if isinstance(node, Action):
+                pipeline = self._parse(node.body)
+                value = self._pipeline(pipeline, variables)
+                if pipeline.variables:
+                    self._bind(pipeline, (value,), variables)
+                else:
+                    self._consume(value)
+            elif isinstance(node, Block) and node.branches[0].keyword != "define":
+                scope = variables.new_child()
+                for branch in node.branches:
+                    self._branch(branch, scope)
+
+    def _branch(self, branch: Branch, scope: Variables) -> None:
+        pipeline = self._parse(branch.pipeline)
+        if branch.keyword == "block":
+            pipeline = Pipeline([pipeline.commands[0][1:], *pipeline.commands[1:]])
+        value = self._pipeline(pipeline, scope)
+        if branch.keyword == "range":
+            self._allow_any_shape(value)
+            value = self._field(value, None)
+        self._bind(pipeline, (OPAQUE, value), scope)
+        dot = {"with": {".": value}, "range": {".": value}, "block": {".": value, "$": value}}
+        self._nodes(branch.nodes, scope.new_child(dot.get(branch.keyword, {})))
+
+    def _bind(self, pipeline: Pipeline, values: Sequence[Value], variables: Variables) -> None:
+        for name, value in zip(reversed(pipeline.variables), reversed(values), strict=False):
+            if pipeline.declares:
+                variables[name] = value
+            else:
+                self._widen(name, value, variables)
+
+    def _widen(self, name: str, value: Value, variables: Variables) -> None:
+        scope = next((scope for scope in variables.maps if name in scope), variables)
+        scope[name] = union(scope.get(name, OPAQUE), value)
+
+    def _parse(self, body: str) -> Pipeline:
+        return self._pipelines.get(body) or self._pipelines.setdefault(body, parse_pipeline(body))
+
+    def _pipeline(self, pipeline: Pipeline, variables: Variables) -> Value:
+        piped: list[Value] = []
+        for head, *rest in filter(None, pipeline.commands):
+            arguments = [*(self._operand(operand, variables) for operand in rest), *piped]
+            if not isinstance(head, Name):
+                self._consume(*arguments)
+                piped = [self._operand(head, variables)]
+                continue
+            if head.name in _MERGING and rest:
+                self._merge_into(rest[0], arguments, variables)
+            piped = [self._call(head.name, arguments)]
+        if piped and len(piped[0]) > _MAX_SYMBOLS:
+            return self._consume(piped[0])
+        return piped[0] if piped else OPAQUE
+
+    def _merge_into(self, target: Operand, arguments: list[Value], variables: Variables) -> None:
+        """Merging changes its first argument in place, wherever else that is visible."""
+        if isinstance(target, Chain) and isinstance(target.start, str):
+            if target.fields or any(isinstance(symbol, Ref) for symbol in arguments[0]):
+                self._consume(*arguments[1:])
+            else:
+                self._widen(target.start, union(*arguments), variables)
+
+    def _operand(self, operand: Operand, variables: Variables) -> Value:
+        if isinstance(operand, Literal):
+            return frozenset((operand.text,))
+        if isinstance(operand, Name):
+            return OPAQUE
+        start = operand.start
+        value = variables.get(start, OPAQUE) if isinstance(start, str) else self._pipeline(start, variables)
+        for name in operand.fields:
+            value = self._field(value, name)
+        return value
+
+    def _call(self, function: str, arguments: list[Value]) -> Value:
+        if function in _DUMPING or function in _PROBING:
+            self._allow_any_shape(*arguments)
+        if function in _TESTING or function in _PROBING or not arguments:
+            return OPAQUE
+        if function in _PASSING or function in _MERGING or function in _DUMPING:
+            return union(*arguments)
+        first, *rest = arguments
+        match function:
+            case "index" | "get":
+                return self._index(first, rest)
+            case "hasKey":
+                self._index(first, rest)
+                return OPAQUE
+            case "dig" if len(arguments) > 2:
+                return union(self._index(arguments[-1], arguments[:-2]), arguments[-2])
+            case "first" | "last":
+                return self._field(first, None)
+            case "omit" | "pick" | "unset":
+                for key in rest:
+                    self._index(first, [key])
+                return first
+            case "ternary":
+                return union(*arguments[:2])
+            case "dict":
+                pairs = zip(arguments[::2], arguments[1::2], strict=False)
+                return frozenset(
+                    (Record(tuple((key, value) for keys, value in pairs for key in _keys(keys))),)
+                )
+            case "list" | "tuple":
+                return frozenset((Record(tuple((None, value) for value in arguments)),))
+            case "set":
+                self._consume(*rest)
+                return first
+            case "include" | "template":
+                return self._include(first, rest[0] if rest else OPAQUE)
+        self._allow_any_shape(*(arguments if function in ("keys", "values", "pluck") else ()))
+        return self._consume(*arguments)
+
+    def _include(self, names: Value, argument: Value) -> Value:
+        for name in _keys(names):
+            exhausted = self._depth >= _MAX_CALL_DEPTH or self._steps > _MAX_STEPS
+            if name is None or name not in self._definitions or exhausted:
+                self._consume(argument)
+            elif argument not in self._calls.setdefault(name, set()):
+                self._calls[name].add(argument)
+                self._depth += 1
+                for nodes, _ in self._definitions[name]:
+                    self.run(nodes, argument)
+                self._depth -= 1
+        return OPAQUE
+
+    def _index(self, value: Value, steps: Sequence[Value]) -> Value:
+        for step in steps:
+            value = union(*(self._field(value, key) for key in _keys(step)))
+        return value
+
+    def _field(self, value: Value, key: str | None) -> Value:
+        return union(*(self._field_of(symbol, key) for symbol in value)) or OPAQUE
+
+    def _field_of(self, symbol: Symbol, key: str | None) -> Value:
+        match symbol:
+            case Context(prefix) if key in ("Values", "Subcharts"):
+                return frozenset((Ref(prefix) if key == "Values" else Subcharts(prefix),))
+            case Subcharts(prefix):
+                return frozenset((Context((*prefix, key)),))
+            case Record(items):
+                return union(*(value for name, value in items if None in (name, key) or name == key))
+            case Ref(path) if len(path) >= MAX_PATH:
+                return self._consume(frozenset((symbol,)))
+            case Ref(path) if key == "AsMap":
+                return frozenset((symbol,))
+            case Ref(path):
+                path = ("global",) if key == "global" and path in self._prefixes else (*path, key)
+                self.reads.at(path)
+                return frozenset((Ref(path),))
+        return OPAQUE
+
+    def _consume(self, *values: Value) -> Value:
+        pending, seen = list(values), set()
+        while pending:
+            for symbol in pending.pop():
+                if isinstance(symbol, Ref):
+                    self.reads.at(symbol.path).whole = True
+                elif isinstance(symbol, Record) and id(symbol) not in seen:
+                    seen.add(id(symbol))
+                    pending += (value for _, value in symbol.items)
+        return OPAQUE
+
+    def _allow_any_shape(self, *values: Value) -> None:
+        for symbol in union(*values):
+            if isinstance(symbol, Ref):
+                self.reads.at(symbol.path).any_shape = True
+
+
+def _keys(value: Value) -> set[str | None]:
+    """The strings that a value may be. None stands for any other."""
+    return {symbol if isinstance(symbol, str) else None for symbol in value}

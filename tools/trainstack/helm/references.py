@@ -1,0 +1,114 @@
+"""The other objects that an object names."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from trainstack.documents import FieldPath, dig
+from trainstack.helm.kinds import CRD, WORKLOADS, group_kind
+from trainstack.helm.manifest import Manifest, as_list, as_map, maps_in
+
+BINDINGS = ("RoleBinding", "ClusterRoleBinding")
+ROLES = ("Role", "ClusterRole")
+
+_NAME_FIELDS = {
+    "serviceAccountName": "ServiceAccount",
+    "serviceAccount": "ServiceAccount",
+    "secretName": "Secret",
+    "claimName": "PersistentVolumeClaim",
+    "priorityClassName": "PriorityClass",
+    "runtimeClassName": "RuntimeClass",
+}
+_REFERENCE_FIELDS = {
+    **dict.fromkeys(("configMap", "configMapRef", "configMapKeyRef"), "ConfigMap"),
+    **dict.fromkeys(("secret", "secretRef", "secretKeyRef"), "Secret"),
+}
+_GRANTED = {
+    "configmaps": "ConfigMap",
+    "secrets": "Secret",
+    "podsecuritypolicies": "PodSecurityPolicy",
+    "securitycontextconstraints": "SecurityContextConstraints",
+}
+
+
+class Reference(NamedTuple):
+    """The name of another object. A pod can't start while one that is `required` is missing."""
+
+    kind: str
+    name: str
+    path: FieldPath = ()
+    required: bool = False
+
+
+def references(manifest: Manifest) -> Iterator[Reference]:
+    """What the object names in its own namespace, or in none."""
+    if manifest.kind in BINDINGS:
+        role = as_map(manifest.data.get("roleRef"))
+        yield Reference(str(role.get("kind")), str(role.get("name")), ("roleRef",))
+    elif manifest.kind in ROLES:
+        yield from _granted(manifest)
+    elif manifest.kind != CRD:
+        yield from _named(manifest.data, ())
+    if group_kind(manifest) in WORKLOADS:
+        pod = as_map(pod_template(manifest).get("spec"))
+        if not (pod.get("serviceAccountName") or pod.get("serviceAccount")):
+            yield Reference("ServiceAccount", "default")
+
+
+def bound_accounts(binding: Manifest) -> Iterator[tuple[str, str]]:
+    """The name and namespace of each ServiceAccount that a binding gives its role to."""
+    for subject in maps_in(binding.data.get("subjects")):
+        if subject.get("kind") == "ServiceAccount":
+            yield str(subject.get("name")), str(subject.get("namespace") or binding.namespace)
+
+
+def pod_template(workload: Manifest) -> dict[str, Any]:
+    return workload.data if workload.kind == "Pod" else as_map(dig(workload.data, "spec", "template"))
+
+
+def mentioned_words(workload: Manifest) -> set[str]:
+    """The words of the commands and variables, which may name what a pod reads through the API."""
+    spec = as_map(pod_template(workload).get("spec"))
+    texts = [
+        text
+        for container in maps_in(spec.get("containers")) + maps_in(spec.get("initContainers"))
+        for text in (
+            *as_list(container.get("command")),
+            *as_list(container.get("args")),
+            *(variable.get("value") for variable in maps_in(container.get("env"))),
+        )
+    ]
+    return set(re.findall(r"[a-z0-9][a-z0-9.-]*", " ".join(map(str, texts))))
+
+
+def selects(manifest: Manifest, workload: Manifest) -> bool:
+    """Whether a Service or a network policy applies to the workload's pods by their labels."""
+    spec = as_map(manifest.data.get("spec"))
+    selector = as_map(spec.get("podSelector") or spec.get("endpointSelector") or spec.get("selector"))
+    wanted = as_map(selector.get("matchLabels", selector))
+    labels = as_map(dig(pod_template(workload), "metadata", "labels"))
+    return bool(wanted) and all(labels.get(key) == value for key, value in wanted.items())
+
+
+def _granted(role: Manifest) -> Iterator[Reference]:
+    for rule in maps_in(role.data.get("rules")):
+        for resource in as_list(rule.get("resources")):
+            if kind := _GRANTED.get(str(resource)):
+                yield from (Reference(kind, str(name)) for name in as_list(rule.get("resourceNames")))
+
+
+def _named(value: Any, path: FieldPath) -> Iterator[Reference]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _named(item, (*path, index))
+        return
+    for key, child in as_map(value).items():
+        here = (*path, key)
+        if key in _NAME_FIELDS and isinstance(child, str):
+            yield Reference(_NAME_FIELDS[key], child, here, value.get("optional") is not True)
+        elif key in _REFERENCE_FIELDS and isinstance(name := dig(child, "name"), str):
+            yield Reference(_REFERENCE_FIELDS[key], name, (*here, "name"), child.get("optional") is not True)
+        elif key == "imagePullSecrets":
+            yield from (Reference("Secret", str(entry.get("name")), here) for entry in maps_in(child))
+        elif isinstance(child, dict | list):
+            yield from _named(child, here)

@@ -1,0 +1,77 @@
+"""Turning the lasting hooks of a Go-template manifest into plain objects."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from trainstack.documents import Location, TrainstackError
+from trainstack.helm.editing import Edit, apply_edits, find_key, line_starts, remove_entry
+from trainstack.helm.hooks import HOOK, HOOK_KEYS, annotation, as_written
+from trainstack.helm.lifecycle import Lifecycle
+from trainstack.helm.manifest import Manifest
+from trainstack.helm.mask import masked_objects
+
+
+class Dropped(NamedTuple):
+    """The hook annotations that were removed from one object."""
+
+    object: str
+    location: Location
+    annotations: dict[str, str]
+
+
+def drop_lasting_hooks(text: str, file: str, beside: Iterable[str] = ()) -> tuple[str, list[Dropped]]:
+    """The template without the hook annotations of its lasting objects, and what was removed.
+
+    Jobs, Pods and what only they use stay hooks. `beside` holds the texts of the release's other
+    templates, whose Jobs may use this one's objects.
+    """
+    if HOOK not in text:
+        return text, []
+    objects, _ = masked_objects(text, file)
+    others = [each for other in beside if other != text for each in masked_objects(other, "")[0]]
+    lifecycle = Lifecycle([*objects, *others])
+    lasting = [each for each in objects if each in lifecycle.hooks and lifecycle.is_lasting(each)]
+    starts = line_starts(text)
+    edits = [edit for manifest in lasting for edit in _removals(manifest, text, starts)]
+    return apply_edits(text, edits), [_describe(manifest) for manifest in lasting]
+
+
+def _hook_annotations(manifest: Manifest) -> dict[str, str]:
+    return {key: as_written(value) for key, value in manifest.annotations.items() if key in HOOK_KEYS}
+
+
+def _describe(manifest: Manifest) -> Dropped:
+    return Dropped(manifest.title, manifest.locate(annotation(HOOK)), _hook_annotations(manifest))
+
+
+def _removals(manifest: Manifest, text: str, starts: list[int]) -> list[Edit]:
+    keys = list(_hook_annotations(manifest))
+    edits = [_removal(manifest, key, text, starts) for key in keys]
+    first, last = min(edits).start, max(edits).end
+    # An `annotations:` with nothing left below it goes too, unless an action may print more.
+    emptied = re.compile(r"^ *annotations:[ \t]*\r?\n\Z", re.MULTILINE).search(
+        text, max(first - 200, 0), first
+    )
+    if (
+        emptied
+        and len(keys) == len(manifest.annotations)
+        and "{{" not in _through_next_line(text, first, last)
+    ):
+        edits.append(Edit(emptied.start(), emptied.end(), ""))
+    return edits
+
+
+def _through_next_line(text: str, start: int, end: int) -> str:
+    following = re.compile(r"(?:\s*#[^\n]*)*\s*[^\n]*").match(text, end)
+    return text[start : following.end() if following else end]
+
+
+def _removal(manifest: Manifest, name: str, text: str, starts: list[int]) -> Edit:
+    where = manifest.locate(annotation(name))
+    at = find_key(text, starts, where, name)
+    edit = None if at is None else remove_entry(text, at)
+    if not edit:
+        cause = f"can't remove '{name}' from {manifest.title} as it is written"
+        raise TrainstackError(cause, where, "Put the annotation on a line of its own, or remove it.")
+    return edit

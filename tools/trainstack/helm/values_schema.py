@@ -1,0 +1,108 @@
+"""A chart's values.schema.json: what it refuses, and which keys it names."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, NoReturn
+
+from trainstack.documents import FieldPath, dig
+from trainstack.helm.chart import Chart
+from trainstack.helm.manifest import as_list, as_map
+from trainstack.helm.values import enabled_scopes
+
+SCHEMA_FILE = "values.schema.json"
+
+
+class Schema(NamedTuple):
+    """A part of a schema, with the document that its `$ref`s point into."""
+
+    node: dict[str, Any]
+    root: Any
+
+    def variants(self) -> list["Schema"]:
+        """This part, and all that it refers to or combines."""
+        found: dict[int, Schema] = {}
+        pending: list[Any] = [self.node]
+        while pending:
+            node = pending.pop()
+            if isinstance(node, dict) and id(node) not in found:
+                found[id(node)] = Schema(node, self.root)
+                pending += (each for key in ("allOf", "anyOf", "oneOf") for each in as_list(node.get(key)))
+                pending += (node.get("then"), node.get("else"), self._target(node.get("$ref")))
+        return list(found.values())
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return as_map(self.node.get("properties"))
+
+    def below(self, step: str | int) -> list["Schema"]:
+        """The parts that describe a key or an item. Empty if this part says nothing of it."""
+        if isinstance(step, int):
+            nodes = [self.node.get("items")]
+        elif step in self.properties:
+            nodes = [self.properties[step]]
+        else:
+            nodes = [
+                self.node.get("additionalProperties"),
+                *as_map(self.node.get("patternProperties")).values(),
+            ]
+        return [
+            each for node in nodes if isinstance(node, dict) for each in Schema(node, self.root).variants()
+        ]
+
+    def _target(self, reference: Any) -> Any:
+        if not isinstance(reference, str) or not reference.startswith("#"):
+            return None
+        return dig(
+            self.root, *(step.replace("~1", "/").replace("~0", "~") for step in reference.split("/")[1:])
+        )
+
+
+def chart_schema(chart: Chart) -> list[Schema]:
+    """The variants of the top of the chart's schema. Empty if it has none that can be read."""
+    try:
+        root = json.loads(chart.text(SCHEMA_FILE)) if SCHEMA_FILE in chart.files else None
+    except (ValueError, RecursionError):
+        return []
+    return Schema(as_map(root), root).variants() if root else []
+
+
+def schema_violations(chart: Chart, given: Mapping[str, Any]) -> Iterator[tuple[FieldPath, str]]:
+    """Where the final values break the schema of the chart or of an enabled subchart, and how."""
+    for scope in enabled_scopes(chart, given):
+        validator = _validator(scope.chart)
+        if validator is None or isinstance(validator, str):
+            continue
+        for error in validator.iter_errors(json.loads(json.dumps(scope.values))):
+            path = (*scope.prefix, *error.instance_path)
+            unexpected = getattr(error.kind, "unexpected", ())
+            yield from (((*path, key), "it allows no such key") for key in unexpected)
+            if not unexpected:
+                yield path, error.message if len(error.message) < 300 else f"...{error.message[-300:]}"
+
+
+def unusable_schemas(chart: Chart) -> Iterator[tuple[str, str]]:
+    """The schema files of the chart and its subcharts that can't be applied, with the reason."""
+    if isinstance(reason := _validator(chart), str):
+        yield chart.file(SCHEMA_FILE), reason
+    for dependency in chart.dependencies:
+        yield from unusable_schemas(dependency.chart) if dependency.chart else ()
+
+
+def _validator(chart: Chart) -> Any:
+    """A validator, or the reason that there is none, or None for a chart without a schema."""
+    if SCHEMA_FILE not in chart.files:
+        return None
+    import jsonschema_rs
+
+    try:
+        schema = json.loads(chart.text(SCHEMA_FILE))
+        # Helm takes the version-less address for the latest draft.
+        if isinstance(schema, dict) and "json-schema.org/schema" in str(schema.get("$schema")):
+            del schema["$schema"]
+        return jsonschema_rs.validator_for(schema, retriever=_refuse_download, validate_formats=False)
+    except (ValueError, RecursionError, jsonschema_rs.ReferencingError) as error:
+        return str(error).partition("\n")[0]
+
+
+def _refuse_download(address: str) -> NoReturn:
+    raise ValueError("lint downloads nothing")

@@ -1,0 +1,1 @@
+"""Rules, findings and report formats. `lint.runner.lint` is the entry point."""

@@ -1,0 +1,1 @@
+"""Readers that turn files, charts and bundles into releases for the engine."""

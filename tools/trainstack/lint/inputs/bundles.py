@@ -1,0 +1,117 @@
+"""Reading a bundle: as the releases to check, or as what a cluster already has."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trainstack.documents import (
+    FieldPath,
+    Location,
+    TrainstackError,
+    dig,
+    format_path,
+    read_file,
+    read_text,
+    spelling,
+)
+from trainstack.helm import index as bundle_index
+from trainstack.helm.binary import find_helm
+from trainstack.helm.chart import Chart
+from trainstack.helm.index import INDEX_FILE, ORIGINS_FILE, read_index
+from trainstack.helm.kinds import CRD, defined_kind
+from trainstack.helm.loading import ChartEntry, find_chart, load_chart
+from trainstack.helm.manifest import as_map, maps_in
+from trainstack.helm.render import Request
+from trainstack.helm.static import bundle_objects, dynamic_templates
+from trainstack.lint.engine import Batch
+from trainstack.lint.inputs.charts import add_chart
+from trainstack.lint.inputs.values import file_layers
+from trainstack.lint.model import Manifest, Release, Target, Unchecked, ValuesLayer
+from trainstack.lint.settings import trainer_version
+
+
+def bundle_target(folder: Path, version: str | None = None, *, with_objects: bool = True) -> Target:
+    """The cluster that a bundle makes. `version` overrides the bundle's Trainer version."""
+    index = read_index(folder)
+    objects = bundle_objects(folder, index).values() if with_objects else ()
+    target = Target(
+        context=tuple(each for release in objects for each in release), machine=index.machine or None
+    )
+    version = version or index.trainer_version
+    return (
+        replace(target, trainer_version=trainer_version(version, Location(str(folder / INDEX_FILE))))
+        if version
+        else target
+    )
+
+
+def add_bundle(batch: Batch, folder: Path, pulled: Sequence[ChartEntry] | None, kube_version: str) -> None:
+    """Add the bundle's releases. `pulled` are the charts of `--charts`, if it was given."""
+    index = read_index(folder)
+    document = read_file(folder / INDEX_FILE)[0]
+    batch.texts[document.file] = document.source.text
+    origins = _read_origins(folder)
+    for position, entry in enumerate(index.releases):
+        release = Release(
+            entry.name, document.locate(("releases", position)), needs=entry.needs, upstream=not entry.path
+        )
+        request = Request(entry.name, entry.namespace, kube_version, tuple(_api_versions(batch.manifests)))
+        if entry.values:
+            text = batch.texts[str(folder / entry.values)] = read_text(folder / entry.values)
+            layers, problems = file_layers(text, str(folder / entry.values))
+            batch.results += problems
+            origin = as_map(origins.get(entry.name))
+            release = replace(release, values=tuple(_with_origins(layer, origin) for layer in layers))
+            request = replace(request, values=(text,))
+        if chart := _chart_of(entry, folder, pulled or ()):
+            add_chart(batch, replace(release, chart=chart), request, use_helm=_uses_helm(entry, chart))
+        else:
+            batch.releases.append(replace(release, absent_chart=entry.chart_name))
+            batch.results.append(Unchecked(release.location, _why_absent(entry, pulled)))
+
+
+def _chart_of(entry: bundle_index.Release, folder: Path, pulled: Sequence[ChartEntry]) -> Chart | None:
+    inside = entry.path or entry.archive
+    path = folder / inside if inside else find_chart(pulled, entry.chart_name, entry.version)
+    if inside and path and not path.exists():
+        raise TrainstackError(
+            f"the chart of release {entry.name} is missing", Location(str(path)), "Run `trainstack verify`."
+        )
+    return load_chart(path) if path else None
+
+
+def _uses_helm(entry: bundle_index.Release, chart: Chart) -> bool:
+    """An upstream chart can't do without helm. Ours can, with what is left open listed as unchecked."""
+    if not entry.path or chart.dependencies:
+        return True
+    return bool(dynamic_templates(chart) and find_helm())
+
+
+def _why_absent(entry: bundle_index.Release, pulled: Sequence[ChartEntry] | None) -> str:
+    wanted = f"release {entry.name}: the chart {entry.chart_name} {entry.version or ''}".rstrip()
+    if pulled is None:
+        return f"{wanted} is not at hand. Pass --charts DIR, or vendor the bundle"
+    others = ", ".join(each.version for each in pulled if each.name == entry.chart_name)
+    return f"{wanted} is not in --charts" + (f", which has another version: {others}" if others else "")
+
+
+def _read_origins(folder: Path) -> dict[str, Any]:
+    documents = read_file(folder / ORIGINS_FILE) if (folder / ORIGINS_FILE).is_file() else []
+    return as_map(documents[0].data) if documents else {}
+
+
+def _with_origins(layer: ValuesLayer, origins: Mapping[str, Any]) -> ValuesLayer:
+    def origin(path: FieldPath) -> str | None:
+        found = origins.get(format_path(path))
+        return None if found is None else spelling(found)
+
+    return layer._replace(origin=origin)
+
+
+def _api_versions(installed: list[Manifest]) -> Iterator[str]:
+    """What `.Capabilities.APIVersions` gains from the CRDs of earlier releases."""
+    for crd in (each for each in installed if each.kind == CRD and not each.masked):
+        group, kind = defined_kind(crd)
+        for version in maps_in(dig(crd.data, "spec", "versions")):
+            yield from (f"{group}/{version.get('name')}", f"{group}/{version.get('name')}/{kind}")

@@ -1,0 +1,145 @@
+"""Reading a chart as a release: rendered by helm, or as far as that is possible without it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from trainstack.documents import Document, Location, YamlError, scan
+from trainstack.helm.chart import Chart
+from trainstack.helm.manifest import Locator
+from trainstack.helm.mask import static_text
+from trainstack.helm.outline import Outline
+from trainstack.helm.render import Request, error_location, render, source_of
+from trainstack.helm.size import stored_bytes
+from trainstack.helm.static import crd_files
+from trainstack.helm.values import enabled_scopes, overlay
+from trainstack.lint.engine import Batch
+from trainstack.lint.inputs.files import Contents, add_objects, read_masked
+from trainstack.lint.model import Problem, Release
+from trainstack.lint.rules.release import RENDER_FAILED
+from trainstack.lint.rules.release.single import NEARLY_FULL, SECRET_BYTES, describe_size
+from trainstack.lint.rules.yaml import fault, sentence
+
+_WORTH_A_NOTE = 0.75
+
+
+def add_chart(
+    batch: Batch, release: Release, request: Request, *, use_helm: bool, editable: bool = False
+) -> None:
+    """Add `release`, with the objects of its chart. Without helm, templates with actions are masked."""
+    chart = release.chart
+    assert chart
+    values = overlay(layer.values for layer in release.values)
+    reader = _Reader(request.namespace, editable)
+    scopes = enabled_scopes(chart, values)
+    for scope in scopes:
+        batch.texts.update((scope.chart.file(name), content) for name, content in scope.chart.files.items())
+        for name in crd_files(scope.chart):
+            reader.read_static(scope.chart, name, scope.chart.text(name))
+    if use_helm:
+        outputs = reader.read_rendered(release, request)
+    else:
+        outputs = [text for scope in scopes for text in reader.read_unrendered(scope.chart)]
+    size = stored_bytes(chart, values, outputs)
+    release = replace(release, manifests=tuple(reader.contents.manifests), stored_bytes=size)
+    batch.releases.append(release)
+    batch.results += reader.contents.results
+    if _WORTH_A_NOTE <= size / SECRET_BYTES < NEARLY_FULL:
+        batch.notes.append(describe_size(release))
+
+
+class _Reader:
+    """Gathers the objects of one release."""
+
+    def __init__(self, namespace: str, editable: bool) -> None:
+        self.contents = Contents([], [])
+        self._namespace = namespace
+        self._editable = editable
+
+    def read_unrendered(self, chart: Chart) -> Iterator[str]:
+        for name in chart.object_templates():
+            source = chart.text(name)
+            if (text := static_text(source)) is not None:
+                self.read_static(chart, name, text)
+            else:
+                masked = read_masked(source, chart.file(name), **self._traits(chart, name))
+                self.contents.manifests.extend(masked.manifests)
+                self.contents.results.extend(masked.results)
+            yield source
+
+    def read_static(self, chart: Chart, name: str, text: str) -> None:
+        for item in scan(text, chart.file(name)):
+            if isinstance(item, Document):
+                self._add(chart, name, item.data, item.locate)
+            else:
+                self.contents.results.append(fault(item, by_helm=True))
+
+    def read_rendered(self, release: Release, request: Request) -> list[str]:
+        chart = release.chart
+        assert chart
+        rendering = render(chart, request)
+        if rendering.error and _is_reported_by_values_rules(release, rendering.error):
+            rendering = render(chart, replace(request, flags=(*request.flags, "--skip-schema-validation")))
+        by_template: dict[str, list[str]] = {}
+        for source, text in rendering.outputs:
+            by_template.setdefault(source, []).append(text)
+        for source, texts in by_template.items():
+            self._read_output(*(source_of(chart, source) or (chart, source)), "\n---\n".join(texts))
+        if rendering.error and not self._explains(rendering.error):
+            message = sentence(f"Helm can't render the chart: {rendering.error}")
+            self.contents.results.append(
+                RENDER_FAILED.at(error_location(chart, rendering.error), (), message)
+            )
+        return [text for _, text in rendering.outputs]
+
+    def _explains(self, error: str) -> bool:
+        """Whether Helm failed on YAML that already has a finding at its line."""
+        errors = [
+            each for each in self.contents.results if isinstance(each, Problem) and each.severity == "error"
+        ]
+        return "error converting YAML to JSON" in error and bool(errors)
+
+    def _read_output(self, chart: Chart, name: str, output: str) -> None:
+        source = chart.text(name) if name in chart.files else ""
+        if source and (text := static_text(source)) is not None:
+            self.read_static(chart, name, text)
+            return
+        outline = Outline(source, chart.file(name))
+        duplicates: list[YamlError] = []
+        for item in scan(output, chart.file(name)):
+            if isinstance(item, Document):
+                locate = outline.locator(item.data)
+                self._add(chart, name, item.data, locate)
+                self.contents.results.extend(
+                    fault(each, locate(each.path), by_helm=True) for each in duplicates
+                )
+                duplicates.clear()
+            elif item.kind == "duplicate-key":
+                duplicates.append(item)
+            else:
+                self.contents.results.append(_rendered_fault(item, output, outline))
+
+    def _add(self, chart: Chart, name: str, data: Any, locate: Locator) -> None:
+        add_objects(self.contents, data, locate, chart.file(name), **self._traits(chart, name))
+
+    def _traits(self, chart: Chart, name: str) -> dict[str, Any]:
+        return {
+            "default_namespace": self._namespace,
+            "preinstalled": name.startswith("crds/"),
+            "editable": self._editable and not chart.packed,
+        }
+
+
+def _is_reported_by_values_rules(release: Release, error: str) -> bool:
+    from trainstack.helm.values_schema import schema_violations
+
+    if not release.chart or "specifications of the schema" not in error:
+        return False
+    return any(schema_violations(release.chart, overlay(layer.values for layer in release.values)))
+
+
+def _rendered_fault(error: YamlError, output: str, outline: Outline) -> Problem:
+    number = (error.location or Location("")).line or 1
+    line = "".join(output.split("\n")[number - 1 : number])
+    problem = fault(error, outline.locate_text(line))
+    return problem._replace(message=f"{problem.message} The template printed: {line.strip()[:200]}")

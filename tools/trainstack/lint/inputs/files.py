@@ -1,0 +1,119 @@
+"""Reading the text of a plain file: manifests, Lists, Helm's output, or a lone Go template."""
+
+import re
+from typing import Any, NamedTuple
+
+from trainstack.documents import Document, Location, YamlError, did_you_mean, scan
+from trainstack.helm.manifest import Locator, as_map, below, flatten
+from trainstack.helm.mask import has_helm_actions, masked_objects
+from trainstack.lint.model import Manifest, Problem, Unchecked
+from trainstack.lint.rules.yaml import NOT_A_MANIFEST, fault
+
+# Files with an apiVersion that configure a tool and never go to a cluster.
+_TOOL_GROUPS = (
+    "trainstack",
+    "kustomize.config.k8s.io",
+    "kind.x-k8s.io",
+    "aicr.nvidia.com",
+    "aicr.run",
+    "skaffold",
+    "eksctl.io",
+)
+_SOURCE = re.compile(r"^# Source: ([^/\n]+)/(.+)$", re.MULTILINE)
+
+
+class Contents(NamedTuple):
+    """The objects of some text, and what is wrong with it."""
+
+    manifests: list[Manifest]
+    results: list[Problem | Unchecked]
+
+
+def read_plain(text: str, file: str, *, named: bool, editable: bool = False) -> Contents:
+    """A file that was `named` must hold objects. One that was found in a folder may be anything else."""
+    items = list(scan(text, file))
+    if has_helm_actions(text) and any(map(_shows_template, items)):
+        return read_masked(text, file, editable=editable)
+    documents = [item for item in items if isinstance(item, Document)]
+    faults = [item for item in items if isinstance(item, YamlError)]
+    if not named and not any(_resembles_object(document.data) for document in documents):
+        return Contents([], [fault(error) for error in faults if error.kind != "duplicate-key"])
+    contents = Contents([], list(map(fault, faults)))
+    from_helm = is_helm_output(text)
+    for document in documents:
+        source = (
+            _SOURCE.search(document.source.lines(document.first_line, document.first_line + 2))
+            if from_helm
+            else None
+        )
+        preinstalled = bool(source and re.fullmatch(r"(?:charts/[^/]+/)*crds/.*", source[2]))
+        add_objects(
+            contents, document.data, document.locate, file, editable=editable, preinstalled=preinstalled
+        )
+    return contents
+
+
+def read_masked(text: str, file: str, **traits: Any) -> Contents:
+    manifests, faults = masked_objects(text, file, **traits)
+    reason = "part of a Go template that can't be read without rendering it"
+    results: list[Problem | Unchecked] = [
+        Unchecked(error.location or Location(file), reason) for error in faults
+    ]
+    return Contents(manifests, results if manifests or results else [Unchecked(Location(file), reason)])
+
+
+def is_helm_output(text: str) -> bool:
+    """Whether this is what `helm template` printed for one chart."""
+    return "# Source: " in text and len({match[1] for match in _SOURCE.finditer(text)}) == 1
+
+
+def add_objects(contents: Contents, data: Any, locate: Locator, file: str, **traits: Any) -> None:
+    """Add a document's objects, or the reason that it has none."""
+    for prefix, item in flatten(data):
+        locate_item = below(locate, prefix)
+        if _is_tool_file(item):
+            contents.results.append(
+                Unchecked(locate_item(()), f"a {item.get('kind')} is not a cluster object")
+            )
+        elif problem := _why_not_an_object(item, locate_item):
+            contents.results.append(problem)
+        else:
+            contents.manifests.append(Manifest(item, file, locate_item, **traits))
+
+
+def _shows_template(item: Document | YamlError) -> bool:
+    """Actions inside the strings of an otherwise valid manifest are its data, unless they name it."""
+    if isinstance(item, YamlError):
+        return item.kind in ("syntax", "duplicate-key")
+    metadata = as_map(as_map(item.data).get("metadata"))
+    return not isinstance(item.data, dict) or "{{" in repr(
+        [metadata.get(key) for key in ("name", "namespace", "labels")]
+    )
+
+
+def _is_tool_file(data: Any) -> bool:
+    fields = as_map(data)
+    version = str(fields.get("apiVersion"))
+    return version.partition("/")[0] in _TOOL_GROUPS or (version, fields.get("kind")) == ("v1", "Config")
+
+
+def _resembles_object(data: Any) -> bool:
+    keys = as_map(data).keys()
+    return len(keys & {"apiVersion", "kind", "metadata", "spec"}) >= 2 and not _is_tool_file(data)
+
+
+def _why_not_an_object(data: Any, locate: Locator) -> Problem | None:
+    if not isinstance(data, dict):
+        found = "a list" if isinstance(data, list) else "a single value"
+        message = (
+            f"This document is {found}, not a Kubernetes object. Separate objects with '---', or use"
+            " 'kind: List'."
+        )
+        return NOT_A_MANIFEST.at(locate(()), (), message)
+    for key in ("apiVersion", "kind"):
+        if not (isinstance(data.get(key), str) and data[key]):
+            typo = next((each for each in data if each != key and did_you_mean(each, [key])), None)
+            advice = f"Did you mean '{key}' for '{typo}'?" if typo else "Add it, or leave this file out."
+            message = f"This is not a Kubernetes object: it has no '{key}' string. {advice}"
+            return NOT_A_MANIFEST.at(locate((typo or key,)), (key,), message)
+    return None

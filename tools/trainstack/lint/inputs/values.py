@@ -1,0 +1,51 @@
+"""Reading the values that a chart is given: files and `--set` flags."""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from typing import Any
+
+from trainstack.documents import Document, FieldPath, Location, TrainstackError, dig, scan
+from trainstack.documents.assignments import Typing, assign, parse_assignments
+from trainstack.helm.values import overlay
+from trainstack.lint.model import Problem, ValuesLayer
+from trainstack.lint.rules.yaml import fault
+
+SET_FLAGS: dict[str, Typing] = {"--set-json": "json", "--set": "auto", "--set-string": "string"}
+"""In the order in which Helm applies them."""
+
+
+def file_layers(text: str, file: str) -> tuple[list[ValuesLayer], list[Problem]]:
+    """A layer for each document of a values file, and a warning for each duplicate key."""
+    layers, problems = [], []
+    for item in scan(text, file):
+        if isinstance(item, Document):
+            if not isinstance(item.data, dict):
+                raise TrainstackError("a values file must hold a map", item.locate())
+            layers.append(ValuesLayer(item.data, item.locate))
+        elif item.kind == "duplicate-key":
+            problems.append(fault(item, by_helm=True))
+        else:
+            raise item
+    return layers, problems
+
+
+def with_flags(layers: Sequence[ValuesLayer], flags: Sequence[tuple[str, str]]) -> tuple[ValuesLayer, ...]:
+    """The layers, then one for each assignment of the `--set` flags."""
+    result = list(layers)
+    for where, path, value in _assignments(flags):
+        # An index changes one item of the list that is already there.
+        keys = tuple(takewhile(lambda step: isinstance(step, str), path))
+        before = dig(overlay(layer.values for layer in result), *keys) if keys != path else None
+        result.append(_flag_layer(assign({}, keys, assign(before, path[len(keys) :], value)), where))
+    return tuple(result)
+
+
+def _flag_layer(values: dict[str, Any], where: Location) -> ValuesLayer:
+    return ValuesLayer(values, lambda path: where)
+
+
+def _assignments(flags: Sequence[tuple[str, str]]) -> Iterator[tuple[Location, FieldPath, Any]]:
+    for flag, typing in SET_FLAGS.items():
+        for text in (text for name, text in flags if name == flag):
+            for path, value in parse_assignments(text, typing, Location(flag)):
+                yield Location(flag), path, value

@@ -1,0 +1,93 @@
+"""The rules' own texts, as `--explain`, `--list-rules` and docs/rules.md show them.
+
+`python -m trainstack.lint.reference > docs/rules.md` writes the reference.
+"""
+
+import re
+import shlex
+from typing import NamedTuple
+
+from trainstack.documents import TrainstackError
+from trainstack.lint import registry
+from trainstack.lint.model import Rule
+
+_FENCE = re.compile(r"^```(\w*)(.*)\n((?:.*\n)*?)```$", re.MULTILINE)
+_INTRODUCTION = """\
+# Lint rules
+
+<!-- Generated from the rules' pages by `python -m trainstack.lint.reference`. -->
+
+`trainstack lint --explain RULE` prints any one of these. [lint.md](lint.md) says how to switch a rule
+off or change its severity. The tests run every example.
+"""
+
+
+class Example(NamedTuple):
+    """One fenced block of a page."""
+
+    text: str
+    file: str | None
+    arguments: list[str]
+
+
+def examples(rule_id: str, section: str) -> list[Example]:
+    """The blocks under `## Wrong` or `## Right`."""
+    body = registry.page(rule_id).partition(f"\n## {section}\n")[2].partition("\n## ")[0]
+    return [_example(match) for match in _FENCE.finditer(body)]
+
+
+def explain(rule_id: str) -> str:
+    """The page of a rule, or those of a family such as `hook/*`."""
+    if not (ids := registry.select(rule_id)):
+        raise TrainstackError(registry.unknown_rule(rule_id))
+    return "\n".join(_section(registry.all_rules()[id], 1) for id in ids)
+
+
+def rule_list() -> str:
+    """One line for each rule."""
+    rules = registry.all_rules().values()
+    width = max(len(rule.id) for rule in rules)
+    return "".join(f"{rule.id:{width}}  {_level(rule):13}  {registry.summary(rule.id)}\n" for rule in rules)
+
+
+def reference() -> str:
+    """The text of docs/rules.md."""
+    rules = registry.all_rules().values()
+    rows = "".join(
+        f"| [{rule.id}](#{rule.id.replace('/', '')}) | {_level(rule)} | {registry.summary(rule.id)} |\n"
+        for rule in rules
+    )
+    table = f"| Rule | Severity | Finds |\n|---|---|---|\n{rows}"
+    return "\n".join((_INTRODUCTION, table, *(_section(rule, 2) for rule in rules)))
+
+
+def _level(rule: Rule) -> str:
+    return f"{rule.severity}, opt-in" if rule.opt_in else rule.severity
+
+
+def _section(rule: Rule, depth: int) -> str:
+    page = _FENCE.sub(_captioned, registry.page(rule.id))
+    page = re.sub(r"^## (?=Wrong$|Right$)", "#" * (depth + 1) + " ", page, flags=re.MULTILINE)
+    return f"{'#' * depth} {rule.id}\n\nSeverity: {_level(rule)}.\n\n{page}"
+
+
+def _example(match: re.Match[str]) -> Example:
+    options = dict(word.split("=", 1) for word in shlex.split(match[2]))
+    return Example(match[3], options.get("file"), shlex.split(options.get("args", "")))
+
+
+def _captioned(match: re.Match[str]) -> str:
+    """A block with its file and arguments as a caption, since Markdown hides an info string."""
+    example = _example(match)
+    parts = [
+        example.file and f"`{example.file}`",
+        example.arguments and f"linted with `{shlex.join(example.arguments)}`",
+    ]
+    caption = ", ".join(part for part in parts if isinstance(part, str))
+    return (
+        f"{caption[0].upper()}{caption[1:]}:\n\n" if caption else ""
+    ) + f"```{match[1]}\n{example.text}```"
+
+
+if __name__ == "__main__":
+    print(reference(), end="")

@@ -1,0 +1,1 @@
+"""One module per family of rules. `lint.registry` lists them; `pages/` has their texts."""

@@ -1,0 +1,202 @@
+"""Hook annotations that Helm does not read as their author meant."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from trainstack.documents import FieldPath, did_you_mean, dig, format_path, nearest
+from trainstack.helm.hooks import (
+    BEFORE_CREATION,
+    DELETE_POLICY,
+    EVENTS,
+    HOOK,
+    HOOK_KEYS,
+    POLICIES,
+    RESOURCE_POLICY,
+    WEIGHT,
+    Hook,
+    annotation,
+    as_written,
+    entries,
+    parse_weight,
+)
+from trainstack.helm.kinds import is_custom
+from trainstack.helm.lifecycle import Lifecycle
+from trainstack.helm.mask import is_masked
+from trainstack.lint.model import Fix, Manifest, Problem, Rule
+
+UNKNOWN_EVENT = Rule("hook/unknown-event", "error")
+UNKNOWN_POLICY = Rule("hook/unknown-policy", "error")
+NOT_A_STRING = Rule("hook/not-a-string", "error")
+BAD_WEIGHT = Rule("hook/weight-not-integer", "error")
+MISPLACED = Rule("hook/misplaced", "error")
+MISSPELT_KEY = Rule("hook/misspelt-key", "error")
+UPPER_CASE = Rule("hook/upper-case", "warning")
+REQUIRED = Rule("hook/required", "error", opt_in=True)
+
+RULES = (
+    UNKNOWN_EVENT,
+    UNKNOWN_POLICY,
+    NOT_A_STRING,
+    BAD_WEIGHT,
+    MISPLACED,
+    MISSPELT_KEY,
+    UPPER_CASE,
+    REQUIRED,
+)
+
+SKIP_VALIDATION = "aicr/skip-hook-validation"
+
+_HELM_KEYS = (*HOOK_KEYS, RESOURCE_POLICY)
+_OTHER_HELM_KEYS = ("helm.sh/chart", "helm.sh/hook-delete-timeout")
+_WRONG_PLACES: tuple[FieldPath, ...] = (
+    ("metadata", "labels"),
+    ("metadata", "annotation"),
+    ("metadata",),
+    ("annotations",),
+    ("spec", "template", "metadata", "annotations"),
+    ("spec", "template", "metadata", "labels"),
+    ("spec", "jobTemplate", "metadata", "annotations"),
+    ("spec", "jobTemplate", "spec", "template", "metadata", "annotations"),
+)
+_CRD_INSTALL = "It went with Helm 2: move the CRD to the chart's crds/ folder and remove the annotation."
+
+
+def check(lifecycle: Lifecycle) -> Iterator[Problem]:
+    for manifest in lifecycle.manifests:
+        yield from _misplaced(manifest)
+        yield from _misspelt_keys(manifest)
+    for manifest, hook in lifecycle.hooks.items():
+        yield from _types(manifest)
+        yield from _events(manifest, hook)
+        yield from _policies(manifest, hook)
+        yield from _weight(manifest)
+        yield from _case(manifest)
+
+
+def check_required(lifecycle: Lifecycle) -> Iterator[Problem]:
+    for manifest in lifecycle.manifests:
+        excused = entries(manifest.annotations.get(SKIP_VALIDATION)) == ["true"]
+        if is_custom(manifest) and manifest not in lifecycle.hooks and not excused:
+            message = (
+                f"{manifest.title} is a custom resource without a hook. Add '{HOOK}:"
+                " post-install,post-upgrade',"
+                f" or '{SKIP_VALIDATION}: \"true\"' if its CRD comes from an earlier release."
+            )
+            yield REQUIRED.at(manifest, ("metadata", "annotations"), message)
+
+
+def _misplaced(manifest: Manifest) -> Iterator[Problem]:
+    annotations = manifest.annotations
+    wanted = (WEIGHT, DELETE_POLICY) if HOOK in annotations else (HOOK,)
+    for place in _WRONG_PLACES:
+        fields = dig(manifest.data, *place)
+        for key in wanted if isinstance(fields, dict) else ():
+            if key in fields and key not in annotations:
+                message = (
+                    f"Helm does not read '{key}' under {format_path(place)}, so {_without(manifest, key)}."
+                    " Move it to the object's own metadata.annotations."
+                )
+                yield MISPLACED.at(manifest, (*place, key), message)
+
+
+def _misspelt_keys(manifest: Manifest) -> Iterator[Problem]:
+    annotations = manifest.annotations
+    for key in annotations:
+        meant = _meant_key(key)
+        if meant and meant not in annotations and (meant in (HOOK, RESOURCE_POLICY) or HOOK in annotations):
+            message = f"Helm does not know '{key}', so {_without(manifest, meant)}. Did you mean '{meant}'?"
+            yield MISSPELT_KEY.at(manifest, annotation(key), message)
+
+
+def _meant_key(key: str) -> str | None:
+    """The annotation of Helm's that `key` is a misspelling of."""
+    if key in _HELM_KEYS or key in _OTHER_HELM_KEYS or is_masked(key):
+        return None
+    parts = re.fullmatch(
+        r"(?:helm|hlem|hem|hel|heml|helms)(?:[./_-]?(?:sh|io|hs|s|h|com|ssh))?[/._:-](.+)", key.lower()
+    )
+    if not parts:
+        return None
+    name = re.sub(r"[_. ]", "-", re.sub(r"^hooks", "hook", parts[1]))
+    meant = nearest(name, (each.partition("/")[2] for each in _HELM_KEYS))
+    return f"helm.sh/{meant}" if meant else None
+
+
+def _without(manifest: Manifest, key: str) -> str:
+    if key == HOOK:
+        upgrade = ", and an upgrade that changes its pod template fails" if manifest.kind == "Job" else ""
+        return f"{manifest.title} is installed as an ordinary object{upgrade}"
+    effects = {
+        WEIGHT: "runs with weight 0",
+        DELETE_POLICY: f"gets the default policy, {BEFORE_CREATION}",
+        RESOURCE_POLICY: "is deleted on uninstall",
+    }
+    return f"{manifest.title} {effects.get(key, 'is not affected by it')}"
+
+
+def _types(manifest: Manifest) -> Iterator[Problem]:
+    for key in HOOK_KEYS:
+        value = manifest.annotations.get(key)
+        if value is not None and not isinstance(value, str):
+            text = as_written(value)
+            advice = "Write it as one string." if isinstance(value, dict) else f'Write "{text}".'
+            message = (
+                f"The install fails: '{key}' must be a string, and this is {_type_name(value)}. {advice}"
+            )
+            fix = Fix(text) if isinstance(value, list) else Fix() if parse_weight(text) is not None else None
+            yield NOT_A_STRING.at(manifest, annotation(key), message, fix=fix)
+
+
+def _type_name(value: Any) -> str:
+    names = {list: "a list", dict: "a map", bool: "a boolean"}
+    return names.get(type(value), "a number")
+
+
+def _events(manifest: Manifest, hook: Hook) -> Iterator[Problem]:
+    dropped = f"so Helm drops {manifest.title} and still exits 0"
+    for event in dict.fromkeys(hook.unknown_events):
+        if event:
+            advice = _CRD_INSTALL if event == "crd-install" else did_you_mean(event, EVENTS, listing="Events")
+            yield UNKNOWN_EVENT.at(
+                manifest, annotation(HOOK), f"'{event}' is not a hook event, {dropped}. {advice}"
+            )
+        elif kept := [entry for entry in entries(manifest.annotations[HOOK]) if entry]:
+            message = f"The list of events has an empty entry, {dropped}. Remove the stray comma."
+            yield UNKNOWN_EVENT.at(manifest, annotation(HOOK), message, fix=Fix(",".join(kept)))
+        else:
+            message = f"The list of events is empty, {dropped}. Name an event, or remove the annotation."
+            yield UNKNOWN_EVENT.at(manifest, annotation(HOOK), message)
+
+
+def _policies(manifest: Manifest, hook: Hook) -> Iterator[Problem]:
+    lost = (
+        "" if BEFORE_CREATION in hook.policies else f", and the default, {BEFORE_CREATION}, no longer applies"
+    )
+    for policy in dict.fromkeys(hook.unknown_policies):
+        # A stray comma beside real policies changes nothing.
+        if policy or (hook.certain and not hook.policies and not any(hook.unknown_policies)):
+            advice = did_you_mean(policy, POLICIES, listing="Policies")
+            message = f"'{policy}' is not a delete policy. Helm ignores it{lost}. {advice}"
+            yield UNKNOWN_POLICY.at(manifest, annotation(DELETE_POLICY), message)
+
+
+def _weight(manifest: Manifest) -> Iterator[Problem]:
+    weight = manifest.annotations.get(WEIGHT)
+    if isinstance(weight, str) and weight and not is_masked(weight) and parse_weight(weight) is None:
+        message = (
+            f"The weight '{weight}' is not an integer, so Helm silently runs {manifest.title} with weight 0."
+            ' Write a whole number in quotes, such as "-5".'
+        )
+        fix = None if parse_weight(weight.strip()) is None else Fix(weight.strip())
+        yield BAD_WEIGHT.at(manifest, annotation(WEIGHT), message, fix=fix)
+
+
+def _case(manifest: Manifest) -> Iterator[Problem]:
+    annotations = manifest.annotations
+    for key in (HOOK, DELETE_POLICY):
+        value = annotations.get(key)
+        if isinstance(value, str) and value != value.lower() and not is_masked(value):
+            lower = ",".join(entries(value))
+            message = f"Helm ignores case in '{key}', but Argo CD does not. Write '{lower}'."
+            yield UPPER_CASE.at(manifest, annotation(key), message, fix=Fix(lower))

@@ -1,0 +1,104 @@
+"""Faults between the releases of a bundle."""
+
+from collections.abc import Iterator, Mapping
+
+from trainstack.documents import did_you_mean
+from trainstack.helm.kinds import (
+    CRD,
+    GroupKind,
+    cluster_scoped,
+    defined_kind,
+    group_kind,
+    identity,
+    is_custom,
+)
+from trainstack.helm.lifecycle import Lifecycle
+from trainstack.lint.model import Manifest, Problem, Release, Rule
+
+CRD_ORDER = Rule("release/crd-order", "error")
+SHARED_OBJECT = Rule("release/shared-object", "error")
+BAD_NEEDS = Rule("release/needs", "error")
+
+RULES = (CRD_ORDER, SHARED_OBJECT, BAD_NEEDS)
+
+# For a chart that is not at hand, the API group that it is known to define.
+_KNOWN_GROUPS = {"kubeflow-trainer": "trainer.kubeflow.org"}
+
+
+def check(models: Mapping[Release, Lifecycle]) -> Iterator[Problem]:
+    """`models` is in install order."""
+    yield from _needs(list(models))
+    yield from _crd_order(models)
+    yield from _shared_objects(models)
+
+
+def _needs(releases: list[Release]) -> Iterator[Problem]:
+    names = [release.name for release in releases]
+    for position, release in enumerate(releases):
+        for name in release.needs:
+            if name not in names:
+                advice = did_you_mean(name, names) or "Add that release, or remove it from `needs`."
+                message = f"Release {release.name} needs '{name}', which is not in the bundle. {advice}"
+                yield BAD_NEEDS.at(release.location, (), message)
+            elif name not in names[:position]:
+                message = (
+                    f"Release {release.name} needs {name}, which is not installed before it. Reorder them."
+                )
+                yield BAD_NEEDS.at(release.location, (), message)
+
+
+def _crd_order(models: Mapping[Release, Lifecycle]) -> Iterator[Problem]:
+    releases = list(models)
+    providers: dict[GroupKind, list[Release]] = {}
+    for release, model in models.items():
+        for crd in (each for each in model.installed if each.kind == CRD):
+            providers.setdefault(defined_kind(crd), []).append(release)
+    for release, model in models.items():
+        for kind, manifest in _first_of_each_kind(model).items():
+            known = [each for each in releases if _KNOWN_GROUPS.get(each.absent_chart) == manifest.group]
+            sources = providers.get(kind, known)
+            if sources and release not in sources:
+                yield from _ordered(manifest, release, sources, releases)
+
+
+def _first_of_each_kind(model: Lifecycle) -> dict[GroupKind, Manifest]:
+    return {group_kind(each): each for each in reversed(model.installed) if is_custom(each)}
+
+
+def _ordered(
+    manifest: Manifest, user: Release, sources: list[Release], order: list[Release]
+) -> Iterator[Problem]:
+    start = f"The CRD of {manifest.kind} comes from release {sources[0].name}"
+    remedy = f"Make {user.name} depend on {sources[0].name}."
+    if order.index(sources[0]) > order.index(user):
+        message = f"{start}, which is installed after {user.name}, so the install fails. {remedy}"
+        yield CRD_ORDER.at(manifest, ("kind",), message)
+    elif _all_needs(user, order).isdisjoint(source.name for source in sources):
+        message = f"{start}, which {user.name} does not wait for, so a parallel install can fail. {remedy}"
+        yield CRD_ORDER.at(manifest, ("kind",), message, severity="warning")
+
+
+def _all_needs(release: Release, order: list[Release]) -> set[str]:
+    needed = set(release.needs)
+    for earlier in reversed(order):
+        if earlier.name in needed:
+            needed.update(earlier.needs)
+    return needed
+
+
+def _shared_objects(models: Mapping[Release, Lifecycle]) -> Iterator[Problem]:
+    cluster_kinds = cluster_scoped(each for model in models.values() for each in model.installed)
+    owners: dict[tuple[str, ...], tuple[Release, Manifest]] = {}
+    for release, model in models.items():
+        for manifest in model.installed:
+            if manifest.name and not (manifest.masked or manifest.preinstalled or manifest in model.hooks):
+                owner, first = owners.setdefault(identity(manifest, cluster_kinds), (release, manifest))
+                if owner is not release:
+                    message = (
+                        f"{manifest.title} belongs to both release {owner.name}"
+                        f" ({first.locate(())}) and release"
+                        f" {release.name}, whose install fails with 'invalid ownership"
+                        " metadata'. Switch it off"
+                        " in one of them, or rename it."
+                    )
+                    yield SHARED_OBJECT.at(manifest, ("metadata", "name"), message)

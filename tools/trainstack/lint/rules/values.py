@@ -1,0 +1,128 @@
+"""`values/`: values that a chart ignores or refuses."""
+
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any
+
+from trainstack.documents import FieldPath, Location, dig, format_path, leaves
+from trainstack.lint.model import Problem, Release, Rule, Run, Severity, Unchecked, ValuesLayer
+
+if TYPE_CHECKING:
+    from trainstack.helm.chart import Chart
+    from trainstack.helm.known_values import UnknownKey
+
+UNKNOWN_KEY = Rule("values/unknown-key", "error")
+WRONG_TYPE = Rule("values/wrong-type", "warning")
+SCHEMA = Rule("values/schema", "error")
+
+RULES = (UNKNOWN_KEY, WRONG_TYPE, SCHEMA)
+
+_SHOWN_LEAVES = 8
+_ABSENT = object()
+
+
+def check(run: Run) -> Iterator[Problem | Unchecked]:
+    for release in run.releases:
+        if release.chart and release.values:
+            yield from _check_given(release, release.chart)
+        if release.chart and release.chart.dependencies and not release.upstream:
+            yield from _check_wrapper(release.chart, generated=run.bundle)
+        if (
+            release.chart
+            and not release.values
+            and any(name.endswith(".schema.json") for name in release.chart.files)
+        ):
+            yield from _check_schema(release, release.chart, set())
+
+
+def first_leaf(values: Mapping[str, Any], path: FieldPath) -> FieldPath:
+    """The path of the leaf that holds `path`, or of the first one below it."""
+    keys = tuple(takewhile(lambda step: isinstance(step, str), path))
+    return next(leaves(dig(values, *keys), keys), (keys, None))[0]
+
+
+def _check_given(release: Release, chart: "Chart") -> Iterator[Problem | Unchecked]:
+    from trainstack.helm.known_values import KnownValues, UnknownKey
+
+    known = KnownValues(chart, [layer.values for layer in release.values])
+    reported = set()
+    for layer in release.values:
+        for fault in known.check(layer.values):
+            reported.add(fault.path)
+            if isinstance(fault, UnknownKey):
+                yield _unknown(chart, layer, fault)
+            else:
+                yield _at(WRONG_TYPE, layer, fault.path, f"'{format_path(fault.path)}' {fault.problem}")
+    for each in chart.dependencies:
+        for layer in release.values if each.chart is None else ():
+            if each.key in layer.values:
+                yield Unchecked(layer.locate((each.key,)), f"the subchart {each.key} is not in charts/")
+    yield from _check_schema(release, chart, reported)
+
+
+def _check_wrapper(chart: "Chart", *, generated: bool) -> Iterator[Problem]:
+    """What a chart's own values.yaml gives its subcharts.
+
+    Published charts keep keys for other versions of a subchart, so only misspellings count there.
+    """
+    from trainstack.helm.known_values import KnownValues, UnknownKey
+    from trainstack.lint.inputs.values import file_layers
+
+    given = {each.key: chart.defaults[each.key] for each in chart.dependencies if each.key in chart.defaults}
+    if given:
+        layer = file_layers(chart.text("values.yaml"), chart.file("values.yaml"))[0][0]
+        for fault in KnownValues(chart, [given], own_defaults=False).check(given):
+            if isinstance(fault, UnknownKey) and (generated or fault.misspelt):
+                yield _unknown(chart, layer, fault, "error" if generated else "warning")
+
+
+def _check_schema(
+    release: Release, chart: "Chart", reported: set[FieldPath]
+) -> Iterator[Problem | Unchecked]:
+    from trainstack.helm.values import overlay
+    from trainstack.helm.values_schema import schema_violations, unusable_schemas
+
+    for file, reason in unusable_schemas(chart):
+        yield Unchecked(Location(file), f"this schema can't be used: {reason}")
+    defaults = ValuesLayer({}, lambda path: Location(chart.file("values.yaml")))
+    for path, problem in schema_violations(chart, overlay(layer.values for layer in release.values)):
+        if path not in reported:
+            setters = [
+                each for each in release.values if dig(each.values, *path, default=_ABSENT) is not _ABSENT
+            ]
+            message = (
+                f"Helm refuses {f'{format_path(path)!r}' if path else 'the values'} by the chart's"
+                f" schema: {problem}."
+            )
+            yield _at(SCHEMA, setters[-1] if setters else defaults, path, message)
+
+
+def _unknown(
+    chart: "Chart", layer: ValuesLayer, key: "UnknownKey", severity: Severity | None = None
+) -> Problem:
+    message = f"The chart {chart.name} {chart.version} has no value '{format_path(key.path)}'"
+    below = [
+        format_path(path) for path, _ in leaves(dig(layer.values, *key.path), key.path) if path != key.path
+    ]
+    more = f" and {len(below) - _SHOWN_LEAVES} more" if len(below) > _SHOWN_LEAVES else ""
+    message += (
+        f", so it ignores {', '.join(below[:_SHOWN_LEAVES])}{more}." if below else ", so this does nothing."
+    )
+    if key.suggestion:
+        message += f" Did you mean '{format_path(key.suggestion)}'?"
+    else:
+        message += (
+            f" Remove it, or choose from: {', '.join(key.siblings)}."
+            if 0 < len(key.siblings) <= 12
+            else " Remove it."
+        )
+    return _at(UNKNOWN_KEY, layer, key.path, message, severity)
+
+
+def _at(
+    rule: Rule, layer: ValuesLayer, path: FieldPath, message: str, severity: Severity | None = None
+) -> Problem:
+    origin = layer.origin(first_leaf(layer.values, path))
+    return rule.at(
+        layer.locate(path), path, f"{message} Set at {origin}." if origin else message, severity=severity
+    )

@@ -1,0 +1,135 @@
+"""The TrainJobs and runtimes of a run, joined once for the `admission/` and `job/` rules and for `render`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from trainstack.documents import did_you_mean
+from trainstack.lint.model import Manifest, Run
+from trainstack.lint.rules.schema import schemas, verdicts
+from trainstack.trainer import admission
+from trainstack.trainer.constants import CLUSTER_RUNTIME, GROUP, RUNTIME_KINDS, TRAIN_JOB
+from trainstack.trainer.draft import Draft
+from trainstack.trainer.join import join
+from trainstack.trainer.model import Runtime, RuntimeKey, TrainJob
+from trainstack.trainer.problems import Problem
+from trainstack.trainer.versions import Version
+
+
+@dataclass(frozen=True, eq=False)
+class KnownRuntime:
+    """A runtime among the inputs or, unless `is_input`, in the bundle that they are checked against."""
+
+    manifest: Manifest
+    is_input: bool
+    runtime: Runtime | None
+    """None if it fails its schema."""
+    refusals: tuple[Problem, ...] = ()
+
+    @property
+    def admitted(self) -> Runtime | None:
+        """The runtime, if the cluster would hold it."""
+        return None if self.refusals else self.runtime
+
+
+@dataclass(frozen=True, eq=False)
+class Submission:
+    """A TrainJob that has passed its schema."""
+
+    manifest: Manifest
+    job: TrainJob
+    refusals: tuple[Problem, ...] = ()
+    runtime: KnownRuntime | None = None
+    draft: Draft | None = None
+    """The join, if the runtime is at hand and admitted. The `job/` rules complete it."""
+
+
+@dataclass
+class Workloads:
+    """What a run holds for Trainer."""
+
+    run: Run
+    version: Version
+    submissions: list[Submission] = field(default_factory=list)
+    _sources: dict[RuntimeKey, list[Manifest]] = field(default_factory=dict)
+    _runtimes: dict[Manifest, KnownRuntime] = field(default_factory=dict)
+
+    @property
+    def runtimes(self) -> list[KnownRuntime]:
+        """The runtimes among the inputs, and those of the bundle that a job uses."""
+        return list(self._runtimes.values())
+
+    def add_runtime(self, manifest: Manifest, *, is_input: bool) -> None:
+        key = RuntimeKey.of(manifest.kind, manifest.namespace, manifest.name)
+        self._sources.setdefault(key, []).append(manifest)
+        if is_input:
+            self._admit(manifest, is_input=True)
+
+    def add_job(self, manifest: Manifest) -> None:
+        verdict = self.run.shared(verdicts)[manifest]
+        if verdict.has_schema and not verdict.violations:
+            self.submissions.append(self._submit(manifest, TrainJob.of(verdict.data, manifest.namespace)))
+
+    def why_missing(self, job: TrainJob) -> str:
+        """That the job's runtime is not at hand, and what may have been meant."""
+        key = job.runtime_key
+        place = f" in the namespace '{key.namespace}'" if key.namespace else ""
+        fact = f"There is no {key.kind} '{key.name}'{place}."
+        for other in self._sources:
+            if other.name == key.name and other.kind != key.kind:
+                return f"{fact} There is a {other.kind} of that name: set runtimeRef.kind."
+            if other.name == key.name and other.kind != CLUSTER_RUNTIME:
+                return (
+                    f"{fact} There is one in '{other.namespace}': a job must be in its runtime's namespace."
+                )
+        names = [other.name for other in self._sources if other[:2] == key[:2]]
+        return (
+            f"{fact}"
+            f" {did_you_mean(key.name, names) or 'Add it to the inputs, or name its bundle with --bundle.'}"
+        )
+
+    def _submit(self, manifest: Manifest, job: TrainJob) -> Submission:
+        if refusal := admission.reference_refusal(job):
+            return Submission(manifest, job, (refusal,))
+        sources = self._sources.get(job.runtime_key)
+        if not sources:
+            return Submission(manifest, job)
+        # Of several with one name, as in a folder with a file for each cluster: the job's own file's.
+        source = next((each for each in reversed(sources) if each.file == manifest.file), sources[-1])
+        known = self._runtimes.get(source) or self._admit(source, is_input=False)
+        if known.admitted is None:
+            return Submission(manifest, job, (), known)
+        draft = join(job, known.admitted, self.version)
+        return Submission(manifest, job, tuple(admission.job_refusals(draft)), known, draft)
+
+    def _admit(self, manifest: Manifest, *, is_input: bool) -> KnownRuntime:
+        run = self.run
+        verdict = run.shared(verdicts)[manifest] if is_input else run.shared(schemas).check(manifest.data)
+        known = KnownRuntime(manifest, is_input, None)
+        if verdict.has_schema and not verdict.violations:
+            runtime = Runtime(verdict.data, manifest.data)
+            refusals = tuple(admission.runtime_refusals(runtime, self.version))
+            known = KnownRuntime(manifest, is_input, runtime, refusals)
+        self._runtimes[manifest] = known
+        return known
+
+
+def workloads(run: Run) -> Workloads:
+    """Call it as `run.shared(workloads)`."""
+    found = Workloads(run, Version.of(run.target.trainer_version))
+    for manifest in trainer_objects(run.target.context, *RUNTIME_KINDS):
+        found.add_runtime(manifest, is_input=False)
+    for manifest in trainer_objects(run.objects, *RUNTIME_KINDS):
+        found.add_runtime(manifest, is_input=True)
+    for manifest in trainer_objects(run.objects, TRAIN_JOB):
+        found.add_job(manifest)
+    return found
+
+
+def trainer_objects(manifests: tuple[Manifest, ...], *kinds: str) -> Iterator[Manifest]:
+    """The objects of those kinds in Trainer's API group."""
+    return (each for each in manifests if each.kind in kinds and each.group == GROUP)
+
+
+def existing(run: Run, kind: str) -> set[tuple[str, str]]:
+    """The namespace and name of each object of a kind among the inputs and in the bundle."""
+    return {(each.namespace, each.name) for each in (*run.target.context, *run.objects) if each.kind == kind}
