@@ -3,6 +3,7 @@
 import codecs
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 from trainstack.documents import limits
@@ -68,7 +69,7 @@ def read_text(path: Path, name: str | None = None) -> str:
     return decode(read_bytes(path, name), name or str(path))
 
 
-def replace_file(path: Path, content: bytes, mode: int | None = None) -> None:
+def replace_file(path: Path, content: bytes | Iterable[bytes], mode: int | None = None) -> None:
     """Leave the old file or the new one, whole, whatever happens. The mode is kept unless one is given."""
     target = path.resolve()
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
@@ -79,7 +80,7 @@ def replace_file(path: Path, content: bytes, mode: int | None = None) -> None:
         with open(os.open(draft, flags, 0o666 if mode is None else mode), "wb") as stream:
             if mode is not None:
                 os.fchmod(stream.fileno(), mode)
-            stream.write(content)
+            stream.writelines([content] if isinstance(content, bytes) else content)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(target)

@@ -1,6 +1,6 @@
 """Runs the rules over what was read, and turns their problems into a report."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -26,6 +26,8 @@ class Batch:
     """The content of each file, from which findings quote their line."""
     target: Target = field(default_factory=Target)
     bundle: bool = False
+    check: Callable[[Run], Iterable[Problem | Unchecked]] | None = None
+    """What to run in place of the families of rules."""
 
     @property
     def manifests(self) -> list[Manifest]:
@@ -49,9 +51,8 @@ def _results(batch: Batch, settings: Settings) -> Iterator[Problem | Unchecked]:
     families = [
         family for family in map(registry.family, registry.FAMILIES) if any(map(settings.is_on, family.RULES))
     ]
-    return chain(
-        batch.results, _bad_suppressions(batch.manifests), *(family.check(run) for family in families)
-    )
+    checks = [batch.check] if batch.check else [family.check for family in families]
+    return chain(batch.results, _bad_suppressions(batch.manifests), *(check(run) for check in checks))
 
 
 def _suppressions(manifest: Manifest) -> list[str]:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from trainstack.documents import did_you_mean
+from trainstack.documents import did_you_mean, dig
+from trainstack.kube import violations
+from trainstack.kube.schemas import schema_set
 from trainstack.lint.model import Manifest, Run
 from trainstack.lint.rules.schema import schemas, verdicts
 from trainstack.trainer import admission
-from trainstack.trainer.constants import CLUSTER_RUNTIME, GROUP, RUNTIME_KINDS, TRAIN_JOB
+from trainstack.trainer.constants import CLUSTER_RUNTIME, GROUP, RUNTIME_KINDS, TRAIN_JOB, Object
 from trainstack.trainer.draft import Draft
 from trainstack.trainer.join import join
 from trainstack.trainer.model import Runtime, RuntimeKey, TrainJob
@@ -65,9 +67,8 @@ class Workloads:
             self._admit(manifest, is_input=True)
 
     def add_job(self, manifest: Manifest) -> None:
-        verdict = self.run.shared(verdicts)[manifest]
-        if verdict.has_schema and not verdict.violations:
-            self.submissions.append(self._submit(manifest, TrainJob.of(verdict.data, manifest.namespace)))
+        if data := self._stored(manifest):
+            self.submissions.append(self._submit(manifest, TrainJob.of(data, manifest.namespace)))
 
     def why_missing(self, job: TrainJob) -> str:
         """That the job's runtime is not at hand, and what may have been meant."""
@@ -102,15 +103,30 @@ class Workloads:
         return Submission(manifest, job, tuple(admission.job_refusals(draft)), known, draft)
 
     def _admit(self, manifest: Manifest, *, is_input: bool) -> KnownRuntime:
-        run = self.run
-        verdict = run.shared(verdicts)[manifest] if is_input else run.shared(schemas).check(manifest.data)
         known = KnownRuntime(manifest, is_input, None)
-        if verdict.has_schema and not verdict.violations:
-            runtime = Runtime(verdict.data, manifest.data)
+        if data := self._stored(manifest):
+            runtime = Runtime(data, manifest.data)
             refusals = tuple(admission.runtime_refusals(runtime, self.version))
             known = KnownRuntime(manifest, is_input, runtime, refusals)
         self._runtimes[manifest] = known
         return known
+
+    def _stored(self, manifest: Manifest) -> Object | None:
+        """The object with its defaults, or None if it fails its schema."""
+        known = self.run.shared(schemas)
+        verdict = self.run.shared(verdicts).get(manifest) or known.check(manifest.data)
+        if verdict.violations or not verdict.has_schema:
+            return None
+        if not self.run.shared(_has_trainer_crds):
+            return verdict.data
+        # That CRD may be of another release, and allow what this release's controller can't read.
+        verdict = schema_set(self.run.target.trainer_version).check(verdict.data)
+        readable = all(each.kind == violations.Problem.UNKNOWN_FIELD for each in verdict.violations)
+        return verdict.data if readable and verdict.has_schema else None
+
+
+def _has_trainer_crds(run: Run) -> bool:
+    return any(dig(crd.data, "spec", "group") == GROUP for crd in run.crds)
 
 
 def workloads(run: Run) -> Workloads:

@@ -178,7 +178,7 @@ def _mpi(draft: Draft) -> Iterator[Problem]:
     if draft.job.trainer.get("numNodes", 1) > 1 and draft.runtime.settings.get("runLauncherAsNode"):
         for name in (LAUNCHER, NODE):
             if not draft.named(name):
-                message = f"Several nodes need a replicated job '{name}' in the runtime. Add it, or set numNodes: 1."
+                message = f"Several nodes need a job '{name}' in the runtime. Add it, or set numNodes: 1."
                 yield Problem("admission/mpi-nodes", _NODES, message)
     if draft.version >= Version.V2_3:
         yield from _reserved_env(draft, mpi.launcher_env(draft.version))

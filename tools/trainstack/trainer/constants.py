@@ -24,6 +24,10 @@ PLAIN = "plain"
 RENDEZVOUS_PORT = 29500
 MAX_NAME = 63
 
+LAUNCHER_LABEL = "trainstack.io/launcher"
+FLUX_SCRIPTS = "flux-entrypoint"
+"""The ConfigMap that a bundle puts in each workload namespace."""
+
 JOBS_PATH = ("spec", "template", "spec", "replicatedJobs")
 """Where a runtime keeps its replicated jobs."""
 POD_PATH = ("template", "spec", "template", "spec")

@@ -8,8 +8,11 @@ from trainstack.documents import dig
 from trainstack.trainer.constants import (
     CLUSTER_RUNTIME,
     CONTROLLER,
+    FLUX_SCRIPTS,
+    LAUNCHER_LABEL,
     ML_POLICIES,
     PLAIN,
+    POD_PATH,
     Object,
 )
 from trainstack.trainer.gotypes import round_trip
@@ -77,10 +80,22 @@ class Runtime:
         """The JobSet's `metadata` and `spec`, as the controller reads them."""
         return round_trip({"metadata": {}, "spec": {}, **self.spec.get("template", {})})
 
+    @property
+    def jobs(self) -> list[Object]:
+        """Its replicated jobs, as the controller reads them."""
+        return list(self.template["spec"].get("replicatedJobs", ()))
+
     @cached_property
     def job_names(self) -> list[str]:
-        """The names of its replicated jobs."""
-        return [job["name"] for job in self.template["spec"].get("replicatedJobs", ())]
+        """Their names."""
+        return [job["name"] for job in self.jobs]
+
+    @cached_property
+    def is_flux_launch(self) -> bool:
+        """Whether it starts Flux through trainstack's entrypoint, and not through `mlPolicy.flux`."""
+        volumes = (volume for job in self.jobs for volume in dig(job, *POD_PATH, "volumes", default=()))
+        mounts_scripts = any(dig(volume, "configMap", "name") == FLUX_SCRIPTS for volume in volumes)
+        return self.policy != "flux" and (mounts_scripts or self.labels.get(LAUNCHER_LABEL) == "flux")
 
 
 @dataclass(frozen=True)

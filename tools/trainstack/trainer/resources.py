@@ -25,6 +25,14 @@ def gpu_count(resources: Object) -> int:
     return 0
 
 
+def devices(resources: Object) -> int:
+    """The GPUs that a container really gets, MIG slices included."""
+    if gpus := gpu_count(resources):
+        return gpus
+    amounts = {**resources.get("requests", {}), **resources.get("limits", {})}
+    return sum(parse(amount).value for name, amount in amounts.items() if name.startswith("nvidia.com/mig-"))
+
+
 def cpu_count(resources: Object) -> int:
     """The CPU request, or else the limit, rounded up."""
     request, limit = (parse(resources.get(side, {}).get("cpu", 0)) for side in ("requests", "limits"))

@@ -1,0 +1,119 @@
+"""Trainer's real controller and webhooks, on loopback beside a throw-away API server."""
+
+import base64
+import contextlib
+import datetime
+import ipaddress
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from support.control_plane import background, free_ports, wait_for
+from trainstack.documents import dump
+
+GROUP = "trainer.kubeflow.org"
+POD_GROUPS = {
+    "scheduling.x-k8s.io/v1alpha1": {},
+    "scheduling.volcano.sh/v1beta1": {"queue": {"type": "string", "default": "default"}},
+}
+
+
+def pod_group_crd(api_version):
+    """A stand-in for a scheduler's CRD, which takes any spec."""
+    group, version = api_version.split("/")
+    spec = {
+        "type": "object",
+        "x-kubernetes-preserve-unknown-fields": True,
+        "properties": POD_GROUPS[api_version],
+    }
+    schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"podgroups.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved"},
+        },
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": "PodGroup", "plural": "podgroups"},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        },
+    }
+
+
+@contextlib.contextmanager
+def running(program, cluster, folder):
+    [port] = free_ports(1)
+    authority = _write_certificate(folder / "k8s-webhook-server" / "serving-certs")
+    config = {
+        "apiVersion": f"config.{GROUP}/v1alpha1",
+        "kind": "Configuration",
+        "health": {"healthProbeBindAddress": "0"},
+        "metrics": {"bindAddress": "0"},
+        "webhook": {"host": "127.0.0.1", "port": port},
+        "certManagement": {"enable": False},
+        "clientConnection": {"qps": 500, "burst": 500},
+    }
+    (folder / "config.yaml").write_text(dump(config))
+    log = folder / "controller.log"
+    variables = (f"KUBECONFIG={cluster.kubeconfig}", f"TMPDIR={folder}")
+    with background(log, "env", *variables, program, "--config", folder / "config.yaml") as process:
+
+        def ready():
+            assert process.poll() is None, log.read_text()[-2000:]
+            return all(text in log.read_text() for text in ("Serving webhook server", "Starting workers"))
+
+        wait_for(ready, "Trainer's controller")
+        cluster.apply(
+            _webhooks("Mutating", "mutate", port, authority, "trainjob"),
+            _webhooks("Validating", "validate", port, authority, "trainjob", "clustertrainingruntime"),
+        )
+        yield
+
+
+def _webhooks(kind, verb, port, authority, *resources):
+    return {
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": f"{kind}WebhookConfiguration",
+        "metadata": {"name": "trainer"},
+        "webhooks": [
+            {
+                "name": f"{resource}.{GROUP}",
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+                "timeoutSeconds": 30,
+                "clientConfig": {
+                    "url": f"https://127.0.0.1:{port}/{verb}-trainer-kubeflow-org-v1alpha1-{resource}",
+                    "caBundle": base64.b64encode(authority).decode(),
+                },
+                "rules": [
+                    {
+                        "apiGroups": [GROUP],
+                        "apiVersions": ["*"],
+                        "operations": ["CREATE"],
+                        "resources": [f"{resource}s"],
+                    }
+                ],
+            }
+            for resource in resources
+        ],
+    }
+
+
+def _write_certificate(folder):
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("CN=trainer")
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    addresses = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    certificate = builder.add_extension(addresses, critical=False).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    folder.mkdir(parents=True)
+    (folder / "tls.key").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
+    (folder / "tls.crt").write_bytes(certificate.public_bytes(pem))
+    return certificate.public_bytes(pem)

@@ -1,0 +1,113 @@
+"""MPI jobs: what reaches the launcher and not the nodes, and pods that nobody asked for."""
+
+import re
+from collections.abc import Iterator
+
+from trainstack.lint.model import Rule
+from trainstack.lint.rules.jobs.case import NODES, RESOURCES, Case, Fault, container_path
+from trainstack.trainer.constants import LAUNCHER, NODE, TRAINER, TRAINER_PATH, Object
+from trainstack.trainer.draft import Draft, PodSet
+from trainstack.trainer.join import takes_job_resources
+from trainstack.trainer.pods import command_line
+
+LAUNCHER_COUNT = Rule("job/mpi-launcher-count", "error")
+EXTRA_POD = Rule("job/mpi-extra-pod", "warning")
+NODE_RESOURCES = Rule("job/mpi-node-resources", "warning")
+NODE_IMAGE = Rule("job/mpi-node-image", "warning")
+SSHD_REPLACED = Rule("job/mpi-sshd-replaced", "error")
+ENV_NOT_FORWARDED = Rule("job/mpi-env-not-forwarded", "warning")
+RULES = (LAUNCHER_COUNT, EXTRA_POD, NODE_RESOURCES, NODE_IMAGE, SSHD_REPLACED, ENV_NOT_FORWARDED)
+
+_MPIRUN = re.compile(r"(?:^|[\s/;&|(])(?:mpirun|mpiexec|orterun)(?:\.openmpi)?(?:\s|$)")
+_EXPORTED = re.compile(r"(?:^|\s)--?x\s+['\"]?([^\s='\"]+)")
+_ENV_LIST = re.compile(r"mca_base_env_list[\s=]+(\S+)")
+_ALWAYS_FORWARDED = ("OMPI_", "PMIX_", "PRTE_")
+
+
+def launcher_count(draft: Draft) -> Iterator[Fault]:
+    launcher = draft.named(LAUNCHER)
+    if draft.runtime.policy == "mpi" and launcher and launcher.ancestor == TRAINER and launcher.count > 1:
+        message = (
+            f"Under MPI this is the number of launchers, so {launcher.count} pods each run mpirun. "
+            "Set numNodes: 1 here, and the number of nodes in each TrainJob."
+        )
+        yield Fault(LAUNCHER_COUNT, ("spec", "mlPolicy", "numNodes"), message, in_runtime=True)
+
+
+def launcher_and_nodes(case: Case) -> Iterator[Fault]:
+    launcher, node = case.draft.named(LAUNCHER), case.draft.named(NODE)
+    if launcher and node and (first := launcher.container()) and (other := node.container()):
+        yield from _extra_pod(case.draft, launcher, node)
+        yield from _resources(case.draft, node)
+        yield from _image(case.draft, node, first.get("image"), other.get("image"))
+        yield from _sshd(case.draft, node, other)
+        yield from _env(case.draft, first)
+
+
+def _extra_pod(draft: Draft, launcher: PodSet, node: PodSet) -> Iterator[Fault]:
+    nodes = draft.job.trainer.get("numNodes", node.count * node.replicas)
+    if nodes == 1 == launcher.count and draft.runtime.settings.get("runLauncherAsNode"):
+        message = (
+            "For one node Trainer makes two full-size pods, the launcher and a node, and mpirun uses both. "
+            "Set numNodes: 2 if that is meant, or use a runtime that has only a launcher."
+        )
+        yield Fault(EXTRA_POD, NODES, message)
+
+
+def _resources(draft: Draft, node: PodSet) -> Iterator[Fault]:
+    if draft.job.resources and draft.trainer and not takes_job_resources(draft, node):
+        message = (
+            f"Trainer {draft.version} gives these resources to the launcher, and not to the nodes that run "
+            "the ranks. Set runLauncherAsNode: true in the runtime, or put the resources in its 'node' job."
+        )
+        yield Fault(NODE_RESOURCES, RESOURCES, message)
+
+
+def _image(draft: Draft, node: PodSet, launcher_image: str | None, node_image: str | None) -> Iterator[Fault]:
+    if launcher_image == node_image or not (launcher_image and node_image):
+        return
+    fact = f"The launcher runs {launcher_image} and the nodes run {node_image}, so the ranks may differ."
+    if "image" in draft.job.trainer:
+        remedy = "A job's image reaches only the trainer job: set it in the runtime, for both."
+        yield Fault(NODE_IMAGE, (*TRAINER_PATH, "image"), f"{fact} {remedy}")
+    else:
+        path = container_path(draft, node, NODE, "image")
+        yield Fault(NODE_IMAGE, path, f"{fact} Use one image for both.", in_runtime=True)
+
+
+def _sshd(draft: Draft, node: PodSet, container: Object) -> Iterator[Fault]:
+    field = next((field for field in ("command", "args") if field in draft.job.trainer), None)
+    if node.ancestor != TRAINER or field is None:
+        return
+    if "sshd" not in " ".join(draft.job.trainer[field]) and container.get(field) != node.original().get(
+        field
+    ):
+        message = (
+            f"The runtime's trainer job is 'node', so the job's {field} replaces that of the nodes' sshd, "
+            "and mpirun can't reach them. Move the runtime's trainer label to the job 'launcher'."
+        )
+        yield Fault(SSHD_REPLACED, (*TRAINER_PATH, field), message)
+
+
+def _env(draft: Draft, launcher: Object) -> Iterator[Fault]:
+    command = " ".join(command_line(launcher)) if draft.job.env else ""
+    if not _MPIRUN.search(command):
+        return  # A script or another launcher may forward them.
+    settings = " ".join(f"{each['name']}={each.get('value', '')}" for each in launcher.get("env", ()))
+    listed = ";".join(_ENV_LIST.findall(f"{command} {settings}"))
+    forwarded = {*_EXPORTED.findall(command), *re.findall(r"(?:^|[;'\"])([^;='\"]+)", listed)}
+    prefixes = (*_ALWAYS_FORWARDED, *(name[:-1] for name in forwarded if name.endswith("*")))
+    names = [each["name"] for each in draft.job.env]
+    # Kubernetes or a shell puts a variable that the command names into the command itself.
+    used = set(re.findall(r"\$[({]?(\w+)", command))
+    lost = [name for name in names if name not in forwarded | used and not name.startswith(prefixes)]
+    if lost:
+        message = (
+            f"Ranks on other nodes start through sshd, and don't see {', '.join(lost)}. "
+            f"Add {' '.join(f'-x {name}' for name in lost)} to mpirun."
+        )
+        yield Fault(ENV_NOT_FORWARDED, (*TRAINER_PATH, "env", names.index(lost[0])), message)
+
+
+CHECKS = (launcher_and_nodes,)
+RUNTIME_CHECKS = (launcher_count,)

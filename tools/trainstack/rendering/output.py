@@ -1,0 +1,60 @@
+"""Rendered objects as text, in one file, or in a folder. One object at a time is held as text."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Literal
+
+from trainstack.documents import Location, TrainstackError, dump, dump_json, replace_file
+from trainstack.rendering.pipeline import Rendering
+from trainstack.trainer.constants import Object
+from trainstack.trainer.render import objects
+
+Format = Literal["yaml", "json"]
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_OWNER_ONLY = 0o600
+
+
+def text_of(items: Iterable[Object], form: Format) -> Iterator[str]:
+    """In pieces: a stream of YAML documents, or a JSON `List`."""
+    if form == "yaml":
+        yield from (f"---\n{dump(item)}" for item in items)
+        return
+    yield '{\n  "apiVersion": "v1",\n  "kind": "List",\n  "items": ['
+    for index, item in enumerate(items):
+        yield ("," if index else "") + f"\n{dump_json(item).rstrip()}".replace("\n", "\n    ")
+    yield "\n  ]\n}\n"
+
+
+def is_folder(path: Path) -> bool:
+    """Whether `-o` means a folder: one that exists, or a new name without a manifest's suffix."""
+    return path.is_dir() or not (path.exists() or path.suffix.lower() in _SUFFIXES)
+
+
+def write(rendering: Rendering, path: Path, form: Format, *, secrets: bool = True) -> list[Path]:
+    """Write one file, or into a folder a file for each job and another for its Secret. Returns the files."""
+    if not is_folder(path):
+        has_key = secrets and any(each.kind == "Secret" for job in rendering.jobs for each in job.attachments)
+        write_text(rendering, path, text_of(rendering.objects(secrets=secrets), form), private=has_key)
+        return [path]
+    path.mkdir(parents=True, exist_ok=True)
+    written = []
+    for draft in rendering.jobs:
+        parts: dict[str, list[Object]] = {}
+        for item in objects(draft, secrets=secrets):
+            parts.setdefault("secret" if item["kind"] == "Secret" else "jobset", []).append(item)
+        for part, items in parts.items():
+            file = path / ".".join(filter(None, (draft.job.namespace, draft.job.name, part, form)))
+            write_text(rendering, file, text_of(items, form), private=part == "secret")
+            written.append(file)
+    return written
+
+
+def write_text(rendering: Rendering, file: Path, pieces: Iterable[str], *, private: bool = False) -> None:
+    """Replace a file whole, unless it is one of the inputs."""
+    if file.exists() and not file.is_file():
+        raise TrainstackError("not a regular file", Location(str(file)), "Leave out -o to print the objects.")
+    if file.resolve() in rendering.sources:
+        raise TrainstackError("this file is one of the inputs", Location(str(file)), "Choose another for -o.")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(file, (piece.encode() for piece in pieces), _OWNER_ONLY if private else None)
