@@ -44,9 +44,9 @@ await_workers() {
   done
 }
 
-# Stays up until `flux shutdown`, which ends the TrainJob as a success.
+# Stays up until `flux shutdown`, which ends the TrainJob as a success. The broker would exit 1.
 stay_up() {
-  trap 'kill $! 2>/dev/null; exit 0' HUP TERM
+  trap ': >"$STATE/shut-down"; kill $! 2>/dev/null; exit 0' HUP TERM
   sleep infinity &
   touch "$STATE/started"
   say "the cluster is ready; enter it with: kubectl exec -it POD -- bash $SCRIPTS/attach.sh"
@@ -54,10 +54,17 @@ stay_up() {
 }
 
 # Flux binds nothing (task.sh does, on request), and lets a task finish early unless it failed.
+# The job's exit code is that of the first task to report a failure.
 run_job() {
-  exec flux run "-N$NODES" "--tasks-per-node=$PROCS" '--env=-*' \
+  local code=0
+  flux run "-N$NODES" "--tasks-per-node=$PROCS" '--env=-*' \
     -o cpu-affinity=off -o gpu-affinity=off -o exit-timeout=none -o exit-on-error \
-    "${RUN_OPTIONS[@]}" "$BASH" "$SCRIPTS/task.sh" "$STATE"
+    "${RUN_OPTIONS[@]}" "$BASH" "$SCRIPTS/task.sh" "$STATE" || code=$?
+  if [[ $(flux job eventlog "$(flux job last)") =~ rank\ [0-9]+\ exited\ with\ code\ ([0-9]+) ]]; then
+    say "error: ${BASH_REMATCH[0]}"
+    code=${BASH_REMATCH[1]}
+  fi
+  exit "$code"
 }
 
 check_device

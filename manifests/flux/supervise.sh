@@ -29,6 +29,7 @@ terminate() {
   trap '' TERM INT
   say "stopping on a signal"
   local file grace=0
+  : >"$STATE/stopping"
   for file in "$STATE"/tasks/*; do
     if kill -TERM -- "-${file##*/}" 2>/dev/null; then grace=$STOP_TIMEOUT; fi
   done
@@ -78,5 +79,8 @@ supervise() {
   BROKER=$!
   trap terminate TERM INT
   if ((INDEX == 0)); then watch_lead; else watch_worker; fi
-  wait "$BROKER"
+  wait "$BROKER" || {
+    local code=$?
+    [[ -e $STATE/shut-down ]] || return "$code"
+  }
 }

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Usage: task.sh STATE
-# Flux runs this for each process. It becomes the job's command, in its own pod's environment.
+# Flux runs this for each process. It runs the job's command in its own pod's environment.
 set -eo pipefail
 STATE=$1
 PATH=/usr/bin:/bin # Until the pod's own is back.
@@ -32,33 +32,59 @@ own_gpus() {
   own_share "${ids[@]:0:GPUS}"
 }
 
-port=$(pod_value MASTER_PORT)
-libraries=$(pod_value LD_LIBRARY_PATH)
-task_environment=(
-  "RANK=$FLUX_TASK_RANK"
-  "LOCAL_RANK=$FLUX_TASK_LOCAL_ID"
-  "WORLD_SIZE=$FLUX_JOB_SIZE"
-  "LOCAL_WORLD_SIZE=$PROCS"
-  "MASTER_ADDR=$LEAD$DOMAIN"
-  "MASTER_PORT=${port:-29500}"
-  "PATH=$(pod_value PATH):$STATE/bin"
-)
-if [[ -n ${LD_LIBRARY_PATH:-} ]]; then # Flux put its PMI library there.
-  task_environment+=("LD_LIBRARY_PATH=$LD_LIBRARY_PATH${libraries:+:$libraries}")
-fi
-[[ $GPU_BINDING == none ]] || task_environment+=("CUDA_VISIBLE_DEVICES=$(own_gpus)")
-[[ $CPU_BINDING == none ]] || job_command=(taskset -c "$(own_share "${CPU_IDS[@]}")" "${job_command[@]}")
+add_task_variables() {
+  local port libraries
+  port=$(pod_value MASTER_PORT)
+  libraries=$(pod_value LD_LIBRARY_PATH)
+  pod_environment+=(
+    "RANK=$FLUX_TASK_RANK"
+    "LOCAL_RANK=$FLUX_TASK_LOCAL_ID"
+    "WORLD_SIZE=$FLUX_JOB_SIZE"
+    "LOCAL_WORLD_SIZE=$PROCS"
+    "MASTER_ADDR=$LEAD$DOMAIN"
+    "MASTER_PORT=${port:-29500}"
+    "PATH=$(pod_value PATH):$STATE/bin"
+  )
+  if [[ -n ${LD_LIBRARY_PATH:-} ]]; then # Flux put its PMI library there.
+    pod_environment+=("LD_LIBRARY_PATH=$LD_LIBRARY_PATH${libraries:+:$libraries}")
+  fi
+  [[ $GPU_BINDING == none ]] || pod_environment+=("CUDA_VISIBLE_DEVICES=$(own_gpus)")
+}
 
 # Values stay off command lines, which audit logs record, unless bash can't export the name (my.setting).
-exportable=()
-for entry in "${pod_environment[@]}" "${task_environment[@]}"; do
-  if [[ $entry =~ ^[A-Za-z_][A-Za-z0-9_]*= && ! $entry =~ ^(E?UID|PPID|GROUPS|RANDOM|SECONDS|SHELLOPTS|BASHOPTS)= ]]; then
-    exportable+=("$entry")
-  else
-    job_command=(env -- "$entry" "${job_command[@]}")
-  fi
-done
-set -- "${job_command[@]}"
-unset job_command pod_environment task_environment CPU_IDS RUN_OPTIONS # A name can't be exported while it is an array.
-export "${exportable[@]?}"
-exec -- "$@"
+run_command() (
+  set -- "${job_command[@]}"
+  [[ $CPU_BINDING == none ]] || set -- taskset -c "$(own_share "${CPU_IDS[@]}")" "$@"
+  exportable=()
+  for entry in "${pod_environment[@]}"; do
+    if [[ $entry =~ ^[A-Za-z_][A-Za-z0-9_]*= && ! $entry =~ ^(E?UID|PPID|GROUPS|RANDOM|SECONDS|(SHELL|BASH)OPTS)= ]]; then
+      exportable+=("$entry")
+    else
+      set -- env -- "$entry" "$@"
+    fi
+  done
+  unset job_command pod_environment CPU_IDS RUN_OPTIONS # A name can't be exported while it is an array.
+  export "${exportable[@]?}"
+  exec -- "$@"
+)
+
+# report SEVERITY CODE: tells lead.sh of a failure. Severity 0 also ends the other tasks.
+# Flux's own exit-on-error watches only the first task to exit, and older releases lose its code.
+report() {
+  "$STATE/bin/flux" job raise --type=task-failed "--severity=$1" "$FLUX_JOB_ID" \
+    "rank $FLUX_TASK_RANK exited with code $2"
+}
+
+add_task_variables
+# Signals go to the whole process group. They are meant for the command, so this shell outlives them.
+terminated=false
+trap 'terminated=true' TERM
+trap : HUP INT QUIT USR1 USR2 ALRM
+code=0
+run_command || code=$?
+if ((code != 0)) && [[ -e $STATE/stopping ]]; then
+  report 1 "$code" && exit 0 # The others may still be saving their work.
+elif ((code != 0)) && [[ $terminated == false ]]; then
+  report 0 "$code" || true
+fi
+exit "$code"
