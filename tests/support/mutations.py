@@ -2,6 +2,8 @@
 
 import copy
 
+from trainstack.kube.builtin import kubernetes
+
 VALUES = (
     *(
         None,
@@ -63,6 +65,16 @@ VALUES = (
 TYPES = {"string": str, "integer": int, "boolean": bool}
 FIXED = {("apiVersion",), ("kind",), ("metadata", "namespace")}
 """Fields that choose the URL."""
+GATED = {
+    "fileKeyRef",
+    "podCertificate",
+    "clusterTrustBundle",
+    "image",
+    "distinctAttribute",
+    "tolerations",
+    "nodePort",
+}
+"""In Kubernetes' own kinds, a dry run may drop these unseen. They are never added there."""
 
 
 def mutate(seed, root, random):
@@ -122,9 +134,13 @@ def _extend(parent, key, node, random):
     """Add a field that the schema has, so that fields which no seed uses are tried too."""
     if not (node and node.fields and isinstance(parent[key], dict)):
         return _retune(parent, key, node, random)
-    name = random.choice(sorted(node.fields.keys() - ({"namespace"} if key == "metadata" else set())))
+    name = random.choice([name for name in _names(node) if (key, name) != ("metadata", "namespace")])
     parent[key][name] = _invent(node.fields[name], random)
     return name, parent[key][name]
+
+
+def _names(node):
+    return sorted(node.fields.keys() - (GATED if node.types is kubernetes.TYPES else set()))
 
 
 def _invent(node, random, depth=0):
@@ -140,7 +156,7 @@ def _invent(node, random, depth=0):
     if node.type == "object":
         chosen = [
             *node.required,
-            *random.sample(sorted(node.fields), min(len(node.fields), random.randint(0, 2))),
+            *random.sample(_names(node), min(len(_names(node)), random.randint(0, 2))),
         ]
         return {
             name: _invent(node.fields.get(name), random, depth + 1) for name in chosen if name != "namespace"

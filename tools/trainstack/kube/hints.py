@@ -51,9 +51,11 @@ def unknown_kind(api_version: str, kind: str, known: Known) -> Violation | None:
     elsewhere = [each for each, kinds in known.items() if kind in kinds]
     in_group = {name for each, kinds in known.items() if _group(each) == group for name in kinds}
     built_in = (*kubernetes.kinds(), trainer.TRAINER_API, trainer.JOBSET_API)
-    # A CRD's group has a dot. Another CRD may add kinds to a group that only a user's CRD has.
-    closed = "." not in group or any(_group(each) == group for each in built_in)
-    right = [each for each in elsewhere if closed or _is_same_group(group, _group(each))]
+    # Other CRDs may add kinds to a group that only a user's CRD has, but not to these.
+    closed = group == "extensions" or any(_group(each) == group for each in built_in)
+    right = [each for each in elsewhere if closed or "." not in group or _is_same_group(group, _group(each))]
+    if right and api_version == f"{group}/v1" and all(_is_preview(each, kind, group) for each in right):
+        return None  # A later Kubernetes may have made it stable.
     if right:
         right.sort(key=lambda each: (_group(each) != group, "alpha" in each, "beta" in each))
         message = f"There is no {kind} in {shown(api_version)}. Use apiVersion '{right[0]}'."
@@ -67,6 +69,11 @@ def unknown_kind(api_version: str, kind: str, known: Known) -> Violation | None:
 
 def _group(api_version: str) -> str:
     return api_version.rpartition("/")[0]
+
+
+def _is_preview(api_version: str, kind: str, group: str) -> bool:
+    entry = kubernetes.kinds().get(api_version, {}).get(kind)
+    return entry is not None and "type" not in entry and _group(api_version) == group
 
 
 def _is_same_group(given: str, real: str) -> bool:

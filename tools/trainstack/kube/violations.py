@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from trainstack.documents import FieldPath, format_path, spelling
+from trainstack.kube import quantity
 
 
 class Problem(StrEnum):
@@ -32,6 +33,8 @@ class Violation:
     kind: Problem
     path: FieldPath
     message: str
+    needs_quotes: bool = False
+    """Whether putting the value in quotes, as it is written, repairs it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,10 +75,12 @@ def invalid_value(path: FieldPath, complaint: str) -> Violation:
     return Violation(Problem.INVALID_VALUE, path, f"{field_name(path)} {complaint}")
 
 
-def invalid_quantity(path: FieldPath, value: object, remedy: str) -> Violation:
+def invalid_quantity(path: FieldPath, value: object) -> Violation:
     given = _describe(value) if isinstance(value, dict | list) else shown(value)
     return Violation(
-        Problem.INVALID_QUANTITY, path, f"{field_name(path)} must be a quantity, not {given}. {remedy}"
+        Problem.INVALID_QUANTITY,
+        path,
+        f"{field_name(path)} must be a quantity, not {given}. {quantity.advice(value)}",
     )
 
 
@@ -83,9 +88,9 @@ def wrong_type(path: FieldPath, value: object, *expected: str) -> Violation:
     """`expected` are OpenAPI type names."""
     wanted = " or ".join(_TYPE_NAMES.get(each, each) for each in expected)
     message = f"{field_name(path)} must be {wanted}, not {_describe(value)}."
-    if "string" in expected and isinstance(value, int | float):
-        message += " Put it in quotes."
-    elif "array" in expected and value is not None:
+    if expected == ("string",) and isinstance(value, int | float):
+        return Violation(Problem.WRONG_TYPE, path, f"{message} Put it in quotes.", needs_quotes=True)
+    if "array" in expected and value is not None:
         message += " Start each item with '- '."
     elif isinstance(value, str) and _reads_as(value, expected):
         message += " Remove the quotes."

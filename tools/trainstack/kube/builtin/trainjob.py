@@ -110,7 +110,8 @@ class _TrainJob:
             command=words,
             args=words,
             env=self.env,
-            numNodes=COUNT if latest else INT32,
+            # 2.4's changelog rules out zero nodes, although its CRD refuses only a negative count.
+            numNodes=where(COUNT, at_least_one("numNodes")) if latest else INT32,
             numProcPerNode=self.since(2, processes) or INT_OR_TEXT,
             resourcesPerNode=where(ref("ResourceRequirements"), _NO_CLAIMS if latest else None),
             resourceClaimsPerNode=self.since(4, keyed(claim, 32)),

@@ -10,6 +10,7 @@ from trainstack.kube.native.field import Field
 from trainstack.kube.native.metadata import final_name
 from trainstack.kube.native.pods import check_template
 from trainstack.kube.native.workloads import check_selects_template
+from trainstack.kube.openapi.formats import is_go_duration
 from trainstack.kube.violations import Problem, shown
 
 _MAX_CRON_JOB_NAME = 52
@@ -137,9 +138,7 @@ def _cron_job(cron_job: Field) -> None:
 
 def _is_schedule(text: str) -> bool:
     if text.startswith("@every "):
-        from trainstack.kube.openapi.formats import go_duration
-
-        return go_duration(text.removeprefix("@every ")) is not None
+        return is_go_duration(text.removeprefix("@every "))
     fields = text.split()
     return text in _SHORTHANDS or (
         len(fields) == len(_CRON_FIELDS)

@@ -78,7 +78,7 @@ def _bad_scalar(node: Node, value: Any, path: FieldPath) -> Violation | None:
     kind = node.type
     if node.format == "quantity":
         valid = quantity.try_parse(value) is not None
-        return None if valid else invalid_quantity(path, value, quantity.advice(value))
+        return None if valid else invalid_quantity(path, value)
     if (kind == "integer" or node.int_or_string) and is_number(value) and value % 1 == 0:
         bits = 64 if node.format == "int64" else 32
         if -(2 ** (bits - 1)) <= value < 2 ** (bits - 1):

@@ -74,6 +74,7 @@ def _webhooks(configuration: Field) -> None:
         webhook["timeoutSeconds"].between(1, 30)
         webhook["reinvocationPolicy"].one_of("Never", "IfNeeded")
         reviews = webhook["admissionReviewVersions"]
+        unique(reviews, "version")
         if reviews and {"v1", "v1beta1"}.isdisjoint(reviews.value):
             reviews.invalid("must include v1 or v1beta1.")
         _check_client(webhook["clientConfig"])

@@ -97,7 +97,7 @@ class Field:
 
     def exactly_one(self, *keys: str) -> None:
         """An object that is present must have one of the fields, and no other of them."""
-        found = [field for field in self.each(*keys) if field.value != ""]
+        found = [field for field in self.each(*keys) if field.value not in ("", [])]
         if self.present and not found:
             self.fail(Problem.MISSING_FIELD, f"{self.label} needs one of {', '.join(keys)}.")
         for extra in found[1:]:

@@ -24,6 +24,7 @@ def _service(service: Field) -> None:
     spec = service["spec"].require()
     kind = spec["type"].value or "ClusterIP"
     check_labels(spec["selector"])
+    spec["trafficDistribution"].one_of("PreferClose", "PreferSameZone", "PreferSameNode")
     headless = "None" in (spec["clusterIP"].value, *(spec["clusterIPs"].value or ()))
     if kind == "ExternalName":
         spec["externalName"].require().named(lambda text: names.dns_subdomain(text.removesuffix(".")))

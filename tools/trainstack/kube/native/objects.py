@@ -10,6 +10,7 @@ from trainstack.kube.builtin.kubernetes import TYPES
 from trainstack.kube.native import (
     batch,
     containers,
+    devices,
     extensions,
     networking,
     pods,
@@ -20,11 +21,11 @@ from trainstack.kube.native import (
 )
 from trainstack.kube.native.decoding import decode
 from trainstack.kube.native.field import Field
-from trainstack.kube.native.metadata import check_metadata, check_selector
+from trainstack.kube.native.metadata import check_metadata, check_selector, final_name
 from trainstack.kube.openapi.node import Node, Schema
 from trainstack.kube.violations import Problem, Verdict, Violation
 
-_MODULES = (batch, containers, extensions, networking, pods, policies, storage, volumes, workloads)
+_MODULES = (batch, containers, devices, extensions, networking, pods, policies, storage, volumes, workloads)
 _CHECKS: dict[str, Callable[[Field], None]] = {
     "meta.v1.LabelSelector": check_selector,
     **{name: check for module in _MODULES for name, check in module.CHECKS.items()},
@@ -36,7 +37,7 @@ _NAME_RULES: dict[str, names.NameRule] = {
     "StatefulSet": names.dns_label,
     "Service": names.rfc1035_label,
     **dict.fromkeys(("Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"), names.path_segment),
-    **dict.fromkeys(("PodDisruptionBudget", "APIService", "Event", "CSIDriver"), names.path_segment),
+    **dict.fromkeys(("PodDisruptionBudget", "APIService", "Event"), names.path_segment),
     **dict.fromkeys(("CertificateSigningRequest", "IPAddress"), names.path_segment),
 }
 
@@ -57,6 +58,10 @@ _OPTIONAL = frozenset(
         "batch.v1.PodFailurePolicyOnPodConditionsPattern.status",
         "discovery.v1.EndpointSlice.endpoints",
         "rbac.v1.RoleRef.apiGroup",
+        "resource.v1.DeviceClass.spec",
+        "resource.v1.ResourceClaim.spec",
+        "resource.v1.ResourceClaimTemplate.spec",
+        "resource.v1.ResourceClaimTemplateSpec.spec",
         "scheduling.v1.PriorityClass.value",
         "storage.v1.CSIDriver.spec",
         "storage.v1.CSINode.spec",
@@ -81,7 +86,8 @@ def check_object(entry: Schema, data: dict[str, Any]) -> Verdict:
     if is_stored and all(violation.kind == Problem.UNKNOWN_FIELD for violation in violations):
         root = Field(decoded, (), violations)
         rule = _NAME_RULES.get(data["kind"], names.dns_subdomain)
-        check_metadata(root["metadata"], rule, namespaced=entry["namespaced"])
+        if data["kind"] != "LimitRange" or final_name(decoded.get("metadata", {})):  # The server names one.
+            check_metadata(root["metadata"], rule, namespaced=entry["namespaced"])
         _visit(node, root)
     return Verdict(decoded, tuple(violations))
 

@@ -6,7 +6,6 @@ import re
 
 from trainstack.documents import did_you_mean
 from trainstack.kube import names
-from trainstack.kube.builtin import kubernetes
 from trainstack.kube.native.containers import MAX_ID, PROBES
 from trainstack.kube.native.field import Field, unique
 from trainstack.kube.native.metadata import check_labels, check_requirement, check_template_metadata
@@ -16,13 +15,15 @@ from trainstack.kube.violations import Problem, shown
 _SYSCTL = r"([a-z0-9]([-_a-z0-9]*[a-z0-9])?[./])*[a-z0-9]([-_a-z0-9]*[a-z0-9])?"
 
 
-def check_template(template: Field, *, claims: frozenset[str] = frozenset()) -> None:
-    """A Pod or a pod template. `claims` are volumes that its controller adds."""
+def check_template(template: Field, *, claims: frozenset[str] | None = None) -> None:
+    """A Pod or a pod template. A StatefulSet adds the volumes `claims`, and sets its own host names."""
     spec = template["spec"]
     if not (template.require().present and spec.require().present):
         return
     check_template_metadata(template["metadata"])
-    volumes = claims | {volume["name"].value for volume in spec["volumes"] if volume["name"]}
+    for name in spec.each("hostname", "subdomain") if claims is None else ():
+        name.named(names.dns_label)
+    volumes = (claims or frozenset()) | {volume["name"].value for volume in spec["volumes"] if volume["name"]}
     devices = frozenset(claim["name"].value for claim in spec["resourceClaims"] if claim["name"])
     for container in _containers(spec):
         for mount in (*container["volumeMounts"], *container["volumeDevices"]):
@@ -64,8 +65,6 @@ def _spec(spec: Field) -> None:
     account = "serviceAccountName" if spec["serviceAccountName"] else "serviceAccount"
     for name in spec.each(account, "nodeName", "priorityClassName", "runtimeClassName"):
         name.named(names.dns_subdomain)
-    for name in spec.each("hostname", "subdomain"):
-        name.named(names.dns_label)
     check_labels(spec["nodeSelector"])
     spec["activeDeadlineSeconds"].between(1, MAX_ID)
     spec["ephemeralContainers"].forbid("when a pod is created")
@@ -84,19 +83,15 @@ def _spec(spec: Field) -> None:
 
 
 def _check_lifetimes(spec: Field) -> None:
-    for container in spec["containers"]:
-        container["restartPolicy"].forbid(
-            f"on a container in Kubernetes {kubernetes.version()}, only on its pod"
-        )
     for container in spec["initContainers"]:
-        container["restartPolicy"].one_of("Always")
         if container["restartPolicy"].value != "Always":
             for field in container.each("lifecycle", *PROBES):
                 field.forbid("on an init container without 'restartPolicy: Always'")
-    grace = spec["terminationGracePeriodSeconds"].value
+    grace = spec["terminationGracePeriodSeconds"]
+    longest = max(grace.value, 0) if grace.present else 30
     for container in _containers(spec):
         for hook in container["lifecycle"].each("postStart", "preStop"):
-            hook["sleep"]["seconds"].between(0, 30 if grace is None else max(grace, 1) if grace else 0)
+            hook["sleep"]["seconds"].between(0, longest)
 
 
 def _check_host_ports(spec: Field) -> None:
@@ -135,6 +130,9 @@ def _node_term(term: Field) -> None:
 
 def _pod_term(term: Field) -> None:
     term["topologyKey"].named(names.qualified_name, Problem.INVALID_LABEL)
+    if not term["labelSelector"].present:
+        for keys in term.each("matchLabelKeys", "mismatchLabelKeys"):
+            keys.forbid("without 'labelSelector'")
     for namespace in term["namespaces"]:
         namespace.require().named(names.dns_label)
 

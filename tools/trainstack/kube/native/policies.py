@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import re
+
 from trainstack.kube import names
 from trainstack.kube.native.field import Field
 from trainstack.kube.native.resources import check_amount
 
 _RBAC = "rbac.authorization.k8s.io"
+_STANDARD_QUOTAS = (
+    r"((requests|limits)\.)?(cpu|memory|ephemeral-storage)|(requests\.)?(storage|hugepages-.*)|pods|secrets|"
+    r"services(\.nodeports|\.loadbalancers)?|configmaps|persistentvolumeclaims|replicationcontrollers|resourcequotas"
+)
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 _SYSTEM_PRIORITIES = ("system-node-critical", "system-cluster-critical")
 
@@ -51,11 +57,20 @@ def _priority_class(priority: Field) -> None:
 
 def _quota(spec: Field) -> None:
     for entry in spec["hard"]:
-        entry.key_named(names.qualified_name)
+        entry.key_named(_quota_resource)
         check_amount(entry)
 
 
+def _quota_resource(name: str) -> str | None:
+    if "/" not in name and not re.fullmatch(_STANDARD_QUOTAS, name):
+        return "must be a standard resource, or have a domain, as requests.nvidia.com/gpu does"
+    return names.qualified_name(name)
+
+
 def _limit_range(item: Field) -> None:
+    for amounts in item.each("min", "max", "default", "defaultRequest"):
+        for entry in amounts:
+            entry.key_named(_quota_resource)
     if "/" not in (item["type"].value or ""):
         item["type"].one_of("Pod", "Container", "PersistentVolumeClaim")
 

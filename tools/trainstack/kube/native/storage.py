@@ -104,6 +104,7 @@ CHECKS = {
     "core.v1.Secret": _secret,
     "core.v1.PersistentVolumeClaim": _claim,
     "core.v1.PersistentVolume": _persistent_volume,
+    "core.v1.CSIPersistentVolumeSource": lambda volume: volume["driver"].named(names.driver_name),
     "storage.v1.StorageClass": _storage_class,
     "storage.v1.CSIDriverSpec": lambda spec: spec["fsGroupPolicy"].one_of(
         "File", "None", "ReadWriteOnceWithFSType"

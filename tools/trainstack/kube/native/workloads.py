@@ -25,7 +25,7 @@ def check_selects_template(spec: Field) -> None:
         labels.conflict("of the pod template don't match 'spec.selector'. Give them the selector's labels.")
 
 
-def _controller(workload: Field, claims: frozenset[str] = frozenset()) -> None:
+def _controller(workload: Field, claims: frozenset[str] | None = None) -> None:
     spec = workload["spec"].require()
     if not spec.present:
         return
@@ -111,6 +111,10 @@ def _autoscaler(autoscaler: Field) -> None:
         spec["maxReplicas"].conflict("must not be less than 'minReplicas'.")
     for name in spec["scaleTargetRef"].each("kind", "name"):
         name.named(names.path_segment)
+    target = spec["scaleTargetRef"]
+    grouped = (target["apiVersion"].value or "").count("/") == 1
+    if target["kind"] and target["kind"].value != "ReplicationController" and not grouped:
+        target["apiVersion"].invalid("must name the target's API group and version, such as apps/v1.")
 
 
 def _metric(metric: Field) -> None:

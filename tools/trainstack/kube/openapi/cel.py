@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import base64
+import json
 import re
-from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainstack.documents import FieldPath, spelling
 from trainstack.kube.openapi import formats
@@ -23,6 +23,13 @@ _RESERVED = frozenset(
     "namespace return var void while".split()
 )
 _ABSENT_KEY = re.compile(r'Key not found in map : "?([^"]*)')
+
+
+class _Call(NamedTuple):
+    """A time or a duration. The engine takes neither as data, so they are written into the source."""
+
+    function: str
+    text: str
 
 
 class _AbsentField(CannotCheck):
@@ -74,6 +81,8 @@ def _field_path(text: str) -> FieldPath:
 
 
 def _evaluate(source: str, subject: Any) -> Any:
+    if _holds_call(subject):
+        source, subject = f"cel.bind(self, dyn({_source_of(subject)}), {source}\n)", None
     expression = _compile(source)
     if isinstance(expression, str):
         raise CannotCheck(expression)
@@ -88,7 +97,7 @@ def _evaluate(source: str, subject: Any) -> Any:
     raise CannotCheck(_first_line(result.value()))
 
 
-@cache
+@lru_cache(maxsize=4096)
 def _compile(source: str) -> Any:
     """The compiled expression, or the reason why there is none."""
     try:
@@ -144,16 +153,25 @@ def _typed_map(node: Node, value: dict[str, Any], is_resource: bool) -> dict[str
 
 
 def _typed_text(format_name: str, text: str) -> Any:
-    try:
-        if format_name in ("date", "date-time"):
-            moment = datetime.fromisoformat(text.upper())
-            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-        if format_name == "byte":
-            return base64.b64decode(text)
-    except ValueError:
-        raise CannotCheck(f"a value is not a valid {format_name}") from None
-    if format_name != "duration":
-        return text
-    if (duration := formats.go_duration(text)) is None:
-        raise CannotCheck(f"the duration '{text}' is not in Go's notation")
-    return duration
+    if format_name in ("date", "date-time"):
+        return _Call("timestamp", text.upper() if "T" in text.upper() else f"{text}T00:00:00Z")
+    if format_name == "duration":
+        return _Call("duration", text)
+    return base64.b64decode(text) if format_name == "byte" and formats.is_base64(text) else text
+
+
+def _holds_call(value: Any) -> bool:
+    children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return isinstance(value, _Call) or any(map(_holds_call, children))
+
+
+def _source_of(value: Any) -> str:
+    if isinstance(value, _Call):
+        return f"{value.function}({_source_of(value.text)})"
+    if isinstance(value, dict):
+        return (
+            "{" + ", ".join(f"{_source_of(key)}: {_source_of(child)}" for key, child in value.items()) + "}"
+        )
+    if isinstance(value, list):
+        return f"[{', '.join(map(_source_of, value))}]"
+    return repr(value) if isinstance(value, bytes) else json.dumps(value, ensure_ascii=False)

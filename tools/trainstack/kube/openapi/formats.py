@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from datetime import date, timedelta
+from datetime import date
 
 from trainstack.kube import names
 from trainstack.kube.openapi.constraints import CannotCheck
 
 _TIME = r"([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.,][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})"
 _BASE64 = r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
-_GO_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_GO_SPAN = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_GO_SECONDS)})"
+_GO_SPAN = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)"
 _WORDY_SPAN = r"[0-9]\s*((ns|us|µs|ms|s|m|h|hr|d|w|wk)(?![a-zµ])|nano|micro|milli|sec|min|hour|day|week)"
 _UNCHECKED = ("isbn", "isbn10", "isbn13", "creditcard", "ssn", "rgbcolor")
 
@@ -51,16 +50,13 @@ def is_cidr(text: str) -> bool:
     return bool(fits) and is_ip(address)
 
 
-def go_duration(text: str) -> timedelta | None:
+def is_go_duration(text: str) -> bool:
     """A duration such as `1h30m`."""
-    if not re.fullmatch(rf"[+-]?(0|({_GO_SPAN})++)", text):
-        return None
-    seconds = sum(float(count) * _GO_SECONDS[unit] for count, unit in re.findall(_GO_SPAN, text))
-    return timedelta(seconds=-seconds if text[0] == "-" else seconds) if seconds < 2**63 / 1e9 else None
+    return re.fullmatch(rf"[+-]?(0|({_GO_SPAN})++)", text) is not None
 
 
 def _is_duration(text: str) -> bool:
-    return go_duration(text) is not None or re.search(_WORDY_SPAN, text.lower()) is not None
+    return is_go_duration(text) or re.search(_WORDY_SPAN, text.lower()) is not None
 
 
 def _is_hostname(text: str) -> bool:

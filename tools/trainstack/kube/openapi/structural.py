@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from trainstack.documents import FieldPath, format_path
-from trainstack.kube import quantity
+from trainstack.kube import names, quantity
 from trainstack.kube.openapi.constraints import CannotCheck, is_number
 from trainstack.kube.openapi.node import QUANTITY_PATTERN, Node
 from trainstack.kube.violations import (
@@ -129,6 +129,8 @@ class Walk:
                     self.violations.append(missing_field((*path, key)))
                 elif not isinstance(result[key], str):
                     self.violations.append(wrong_type((*path, key), result[key], "string"))
+                elif complaint := _bad_identity(key, result[key]):
+                    self.violations.append(invalid_value((*path, key), f"{complaint}."))
             if "metadata" in result:
                 result["metadata"] = self._embedded_metadata(
                     result["metadata"], (*path, "metadata"), self.violations
@@ -150,13 +152,14 @@ class Walk:
         if self._rewritten and parsed is not None:
             value = str(parsed)
         if isinstance(value, float) and parsed is not None and not value.is_integer():
-            remedy = f'A custom resource takes no unquoted fraction. Write "{parsed}".'
+            message = (
+                f'A custom resource takes no unquoted fraction as a quantity. Write "{value}" or {parsed}.'
+            )
+            self.violations.append(Violation(Problem.INVALID_QUANTITY, path, message, needs_quotes=True))
         elif not _has_type(node, value) or not _spells_quantity(value) or (self._decoded and parsed is None):
-            remedy = quantity.advice(value)
+            self.violations.append(invalid_quantity(path, value))
         else:
             self._finish(node, value, path)
-            return value
-        self.violations.append(invalid_quantity(path, value, remedy))
         return value
 
     def _constrain(self, node: Node, value: Any, path: FieldPath) -> None:
@@ -218,6 +221,12 @@ def _has_type(node: Node, value: Any) -> bool:
     if node.type in _IS:
         return _IS[node.type](value)
     return isinstance(value, {"string": str, "object": dict, "array": list}.get(node.type, object))
+
+
+def _bad_identity(key: str, text: str) -> str | None:
+    if key == "kind":
+        return names.rfc1035_label(text.lower())
+    return "must have at most one '/'" if text.count("/") > 1 else None
 
 
 def _spells_quantity(value: object) -> bool:
