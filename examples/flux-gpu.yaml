@@ -1,0 +1,23 @@
+# A PyTorch all-reduce on two whole nodes, with one process for each GPU and no torchrun.
+apiVersion: trainer.kubeflow.org/v1alpha1
+kind: TrainJob
+metadata:
+  name: flux-gpu
+spec:
+  runtimeRef:
+    name: flux-launch-fullnode
+  trainer:
+    numNodes: 2
+    # The image's OS must be that of the runtime's view image: Ubuntu 22.04 unless you change it.
+    image: pytorch/pytorch:2.7.1-cuda12.8-cudnn9-runtime
+    args:
+      - python
+      - -c
+      - |
+        import os, torch, torch.distributed as dist
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        dist.init_process_group("nccl")
+        total = torch.ones(1, device="cuda")
+        dist.all_reduce(total)
+        print(f"rank {dist.get_rank()} counts {total.item():.0f} ranks")
+        dist.destroy_process_group()
