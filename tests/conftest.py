@@ -36,6 +36,14 @@ def cli():
 
 
 @pytest.fixture(scope="session")
+def default_bundle(tmp_path_factory):
+    """The bundle of h100-eks-training. Tests share it, so don't change it."""
+    folder = tmp_path_factory.mktemp("default") / "bundle"
+    trainstack("bundle", "h100-eks-training", "-o", folder).ok()
+    return folder
+
+
+@pytest.fixture(scope="session")
 def program():
     """`program("shellcheck")` returns its path."""
     return lambda name: shutil.which(name) or pytest.skip(f"{name} is not on PATH")
