@@ -1,5 +1,6 @@
 # Every component: where its chart is, what it follows, and where the scheduling flags go.
 # A component without a repository is made of our manifests alone.
+# `images` and `generatedFields` serve --registry and Argo CD: see docs/deployers.md.
 apiVersion: trainstack/v1alpha1
 kind: ComponentRegistry
 components:
@@ -18,6 +19,11 @@ components:
       system:
         nodeSelectorPaths: [manager.nodeSelector, jobset.controller.nodeSelector]
         tolerationPaths: [manager.tolerations, jobset.controller.tolerations]
+    images:
+      - {path: image.registry, default: ghcr.io}
+      - {path: jobset.image.repository, default: registry.k8s.io/jobset/jobset}
+      - {unmoved: the images of the chart's built-in runtimes and their installer, when: runtimes}
+      - {unmoved: the images of the data cache and LeaderWorkerSet, when: dataCache.enabled}
 
   - name: training-runtimes
     displayName: Training runtimes
@@ -51,6 +57,8 @@ components:
     manifestFiles:
       - manifests/flux/configmap.yaml.j2
       - manifests/flux/seed.yaml
+    generatedFields:
+      - {kind: Secret, name: flux-seed, jsonPointers: [/data]}
 
   # GPUs
 
@@ -76,6 +84,30 @@ components:
           - node-feature-discovery.gc.tolerations
       accelerated:  # the chart has no selector for these: they follow the labels of node discovery
         tolerationPaths: [daemonsets.tolerations, node-feature-discovery.worker.tolerations]
+    images:
+      - {path: operator.repository, default: nvcr.io/nvidia}
+      - {path: validator.repository, default: nvcr.io/nvidia}
+      - {path: driver.repository, default: nvcr.io/nvidia}
+      - {path: driver.manager.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: toolkit.repository, default: nvcr.io/nvidia/k8s}
+      - {path: devicePlugin.repository, default: nvcr.io/nvidia}
+      - {path: dcgm.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: dcgmExporter.repository, default: nvcr.io/nvidia/k8s}
+      - {path: gfd.repository, default: nvcr.io/nvidia}
+      - {path: migManager.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: nodeStatusExporter.repository, default: nvcr.io/nvidia}
+      - {path: gds.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: gdrcopy.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: vgpuManager.repository}
+      - {path: vgpuManager.driverManager.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: vgpuDeviceManager.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: vfioManager.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: vfioManager.driverManager.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: sandboxDevicePlugin.repository, default: nvcr.io/nvidia}
+      - {path: kataSandboxDevicePlugin.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: ccManager.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: draDriver.repository, default: nvcr.io/nvidia}
+      - {path: node-feature-discovery.image.repository, default: registry.k8s.io/nfd/node-feature-discovery}
 
   - name: gke-critical-pods
     displayName: GKE quota for the GPU Operator's critical pods
@@ -100,6 +132,8 @@ components:
       accelerated:
         nodeSelectorPaths: [kubeletPlugin.nodeSelector]
         tolerationPaths: [kubeletPlugin.tolerations]
+    images:
+      - {path: image.repository, default: registry.k8s.io/dra-driver-nvidia/dra-driver-nvidia-gpu}
 
   # Fabrics
 
@@ -115,6 +149,8 @@ components:
       accelerated:
         nodeSelectorPaths: [nodeSelector]
         tolerationPaths: [tolerations]
+    images:
+      - {path: image.repository, default: 602401143452.dkr.ecr.us-west-2.amazonaws.com/eks/aws-efa-k8s-device-plugin}
 
   - name: network-operator
     displayName: NVIDIA Network Operator
@@ -129,6 +165,12 @@ components:
       system:
         nodeSelectorPaths: [operator.nodeSelector]
         tolerationPaths: [operator.tolerations]
+    images:
+      - {path: operator.repository, default: nvcr.io/nvidia/cloud-native}
+      - {path: operator.ofedDriver.initContainer.repository, default: nvcr.io/nvidia/mellanox}
+      - {unmoved: the image of Node Feature Discovery, when: nfd.enabled}
+      - {unmoved: the images of the SR-IOV operator, when: sriovNetworkOperator.enabled}
+      - {unmoved: the image of the maintenance operator, when: maintenanceOperator.enabled}
 
   - name: nic-cluster-policy
     displayName: NIC driver and RDMA device plugin
@@ -155,6 +197,10 @@ components:
       system:
         nodeSelectorPaths: [controllerManager.nodeSelector]
         tolerationPaths: [controllerManager.tolerations]
+    images:
+      - {path: controllerManager.manager.image.repository, default: registry.k8s.io/kueue/kueue}
+      - {path: kueueViz.backend.image.repository, default: registry.k8s.io/kueue/kueueviz-backend}
+      - {path: kueueViz.frontend.image.repository, default: registry.k8s.io/kueue/kueueviz-frontend}
 
   - name: kueue-cluster-queue
     displayName: Kueue's default ClusterQueue
@@ -186,6 +232,8 @@ components:
       system:
         nodeSelectorPaths: [global.nodeSelector]
         tolerationPaths: [global.tolerations]
+    images:
+      - {path: global.registry, default: ghcr.io/kai-scheduler/kai-scheduler}
 
   # Cluster services
 
@@ -216,6 +264,14 @@ components:
           - kube-state-metrics.tolerations
       accelerated:
         tolerationPaths: [prometheus-node-exporter.tolerations]
+    images:
+      - {path: global.imageRegistry, default: quay.io}
+    generatedFields:
+      - {kind: Secret, name: kube-prometheus-stack-grafana, jsonPointers: [/data/admin-password]}
+      - group: apps
+        kind: Deployment
+        name: kube-prometheus-stack-grafana
+        jsonPointers: [/spec/template/metadata/annotations/checksum~1secret]
 
   - name: aws-ebs-csi-driver
     displayName: Amazon EBS CSI driver
@@ -229,6 +285,16 @@ components:
       system:  # the node plugin tolerates every taint already
         nodeSelectorPaths: [controller.nodeSelector]
         tolerationPaths: [controller.tolerations]
+    images:
+      - {path: image.repository, default: public.ecr.aws/ebs-csi-driver/aws-ebs-csi-driver}
+      - {path: sidecars.provisioner.image.repository, default: public.ecr.aws/csi-components/csi-provisioner}
+      - {path: sidecars.attacher.image.repository, default: public.ecr.aws/csi-components/csi-attacher}
+      - {path: sidecars.snapshotter.image.repository, default: public.ecr.aws/csi-components/csi-snapshotter}
+      - {path: sidecars.livenessProbe.image.repository, default: public.ecr.aws/csi-components/livenessprobe}
+      - {path: sidecars.resizer.image.repository, default: public.ecr.aws/csi-components/csi-resizer}
+      - {path: sidecars.nodeDriverRegistrar.image.repository, default: public.ecr.aws/csi-components/csi-node-driver-registrar}
+      - {path: sidecars.volumemodifier.image.repository, default: public.ecr.aws/ebs-csi-driver/volume-modifier-for-k8s}
+      - {unmoved: the image of the chart's test, when: helmTester.enabled}
 
   - name: cert-manager
     displayName: cert-manager
@@ -242,3 +308,10 @@ components:
       system:
         nodeSelectorPaths: [nodeSelector, webhook.nodeSelector, cainjector.nodeSelector, startupapicheck.nodeSelector]
         tolerationPaths: [tolerations, webhook.tolerations, cainjector.tolerations, startupapicheck.tolerations]
+    images:
+      - {path: imageRegistry, default: quay.io}
+      - {path: image.repository}
+      - {path: webhook.image.repository}
+      - {path: cainjector.image.repository}
+      - {path: acmesolver.image.repository}
+      - {path: startupapicheck.image.repository}

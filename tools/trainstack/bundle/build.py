@@ -1,10 +1,13 @@
 """From a recipe to the finished files of a bundle: plan, check, deploy, seal."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from trainstack.bundle.check import check_objects, check_values
 from trainstack.bundle.checksums import CHECKSUMS_FILE, checksums
 from trainstack.bundle.deployers import deployer
+from trainstack.bundle.deployers.options import with_options
+from trainstack.bundle.lock import earlier_lock, stay_vendored
 from trainstack.bundle.model import Bundle
 from trainstack.bundle.plan import plan
 from trainstack.documents import TrainstackError, dump
@@ -22,17 +25,21 @@ class RefusedError(TrainstackError):
         self.findings = findings
 
 
-def build(recipe: Recipe) -> Bundle:
-    """The whole bundle, in memory. Warnings are among its remarks, and errors are raised."""
-    bundle = plan(recipe)
-    results: list[Finding | str] = [*check_objects(bundle)]
-    if recipe.options.charts:
-        results += check_values(recipe, recipe.options.charts)
-    if errors := [each for each in results if isinstance(each, Finding) and each.severity == "error"]:
-        raise RefusedError(errors)
-    remarks = [each if isinstance(each, str) else describe_finding(each) for each in results]
-    bundle = replace(bundle, remarks=(*bundle.remarks, *remarks))
-    return seal(deployer(recipe.options.deployer).deploy(bundle, recipe.options))
+def build(recipe: Recipe, replaces: Path | None = None, *, relock: bool = False) -> Bundle:
+    """The whole bundle, in memory. Warnings are among its remarks, and errors are raised.
+
+    It keeps the vendored charts of the folder that it `replaces`. With `relock`, a single chart takes
+    Trainer's from --charts even if that folder locked another.
+    """
+    recipe, bundle = _planned(recipe)
+    bundle = _arranged(_checked(bundle, recipe), recipe, replaces, relock)
+    return seal(deployer(recipe.options.deployer).deploy(bundle))
+
+
+def outline(recipe: Recipe) -> Bundle:
+    """The releases and their files as `build` lays them out, unchecked, and with nothing to install them."""
+    recipe, bundle = _planned(recipe)
+    return _arranged(bundle, recipe, None, relock=False)
 
 
 def seal(bundle: Bundle) -> Bundle:
@@ -46,3 +53,37 @@ def describe_finding(finding: Finding) -> str:
     place = f"{finding.file}:{finding.line}" if finding.line else finding.file
     about = f"{finding.object}: " if finding.object else ""
     return f"{place}: {finding.severity} [{finding.rule}] {about}{finding.message}"
+
+
+def _planned(recipe: Recipe) -> tuple[Recipe, Bundle]:
+    """A mirror changes the recipe's values, so both are returned."""
+    if recipe.options.registry is None:
+        return recipe, with_options(plan(recipe), recipe)
+    from trainstack.bundle.images.mirror import mirror_charts, mirror_manifests
+    from trainstack.bundle.images.references import Mirror
+
+    mirror = Mirror.parse(recipe.options.registry)
+    recipe = mirror_charts(recipe, mirror)
+    return recipe, with_options(mirror_manifests(plan(recipe), mirror), recipe)
+
+
+def _checked(bundle: Bundle, recipe: Recipe) -> Bundle:
+    results: list[Finding | str] = [*check_objects(bundle)]
+    if recipe.options.charts:
+        results += check_values(recipe, recipe.options.charts)
+    if errors := [each for each in results if isinstance(each, Finding) and each.severity == "error"]:
+        raise RefusedError(errors)
+    remarks = [each if isinstance(each, str) else describe_finding(each) for each in results]
+    return replace(bundle, remarks=(*bundle.remarks, *remarks))
+
+
+def _arranged(bundle: Bundle, recipe: Recipe, replaces: Path | None, relock: bool) -> Bundle:
+    lock = earlier_lock(replaces)
+    if recipe.options.deployer != "chart":
+        return stay_vendored(bundle, lock)
+    from trainstack.bundle.single_chart.fold import single_chart
+    from trainstack.bundle.supply import Supply
+
+    charts = recipe.options.charts
+    supply = Supply(charts, fresh=relock and charts is not None, recheck=False, fresh_flag="--force")
+    return single_chart(bundle, recipe.options, supply, lock)

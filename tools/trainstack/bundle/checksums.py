@@ -30,7 +30,11 @@ def digests(files: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def checksums(files: Mapping[str, bytes]) -> bytes:
-    return "".join(f"{digest}  {name}\n" for name, digest in digests(files).items()).encode()
+    return format_checksums(digests(files))
+
+
+def format_checksums(sums: Mapping[str, str]) -> bytes:
+    return "".join(f"{digest}  {name}\n" for name, digest in sums.items()).encode()
 
 
 def read_checksums(folder: Path) -> dict[str, str]:

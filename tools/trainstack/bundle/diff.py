@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from trainstack.bundle.model import Bundle
-from trainstack.documents import FieldPath, decode, parse
+from trainstack.documents import FieldPath
 from trainstack.helm.chart import Chart
 from trainstack.helm.index import Release
 from trainstack.helm.static import dynamic_templates, static_objects
 
-_FACTS = ("deployer", "criteria", "workloadNamespaces")
+_FACTS = ("deployer", "criteria", "workloadNamespaces", "options")
 
 
 class Change(NamedTuple):
@@ -57,16 +57,15 @@ def _release_subjects(bundle: Bundle, release: Release) -> Iterator[tuple[str, d
         "version": release.version,
         "needs": sorted(release.needs),
     }
-    values = release.values or f"{release.path}/values.yaml"
-    documents = parse(decode(bundle.files.get(values, b""), values), values)
-    fields["values"] = documents[0].data if documents else {}
+    fields["values"] = bundle.values(release)
     objects = []
     if release.path:
         chart = Chart(bundle.below(release.path), release.path)
         fields["templates"] = {
-            name.removeprefix("templates/"): chart.text(name) for name in dynamic_templates(chart)
+            name.removeprefix("templates/"): chart.text(name)
+            for name in (*dynamic_templates(chart), *chart.names("files"))
         }
-        objects = static_objects(chart)
+        objects = [each for each in static_objects(chart) if not each.preinstalled]
     yield f"release {release.name}", fields
     for each in objects:
         yield each.title + (f" in {each.namespace}" if each.namespace else ""), each.data

@@ -47,7 +47,7 @@ class Manifests:
                 for data in self._objects(component, file, release):
                     if self._keep(data):
                         name = f"{data['kind']}-{dig(data, 'metadata', 'name', default='')}.yaml"
-                        templates[_free_name(name, templates)] = (_as_static_template(data), file)
+                        templates[_free_name(name, templates)] = (as_static_template(data), file)
             elif self._keep_whole(file):
                 text = self._from_aicr(file, files) if file.aicr else file.text
                 templates[_free_name(file.path.name, templates)] = (text, file)
@@ -157,7 +157,7 @@ def _context(recipe: Recipe, component: Component, release: Mapping[str, str]) -
     }
 
 
-def _as_static_template(data: Mapping[str, Any]) -> str:
+def as_static_template(data: Mapping[str, Any]) -> str:
     """YAML that Helm's template engine gives back unchanged. It would run `{{`, and erase `<no value>`."""
     return dump(data).replace("{{", '{{ "{{" }}').replace("<no value>", r"\x3cno value>")
 

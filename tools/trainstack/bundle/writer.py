@@ -25,7 +25,7 @@ def write_bundle(
     """Returns whether anything changed. A folder that holds one of `inputs` is refused, even with `force`."""
     target, where = Path(os.path.realpath(folder)), Location(str(folder))
     try:
-        _refuse_precious(target, where, inputs)
+        refuse_precious(target, where, inputs)
         target.parent.mkdir(parents=True, exist_ok=True)
         with _locked(target.parent):
             if target.exists() and compare(target, digests(files)) == Drift() and _modes_hold(target, files):
@@ -39,7 +39,7 @@ def write_bundle(
     return True
 
 
-def _refuse_precious(target: Path, where: Location, inputs: Iterable[Path]) -> None:
+def refuse_precious(target: Path, where: Location, inputs: Iterable[Path]) -> None:
     remedy = "A bundle replaces its folder whole, so give it a folder of its own."
     if target.exists() and not target.is_dir():
         raise TrainstackError("this is a file, not a folder", where, remedy)

@@ -68,7 +68,7 @@ def command(
 def _make(member: Member, resolver: Resolver, *, force: bool, check: bool) -> _Outcome:
     try:
         recipe = resolver(member.recipe)
-        bundle = build(recipe)
+        bundle = build(recipe, member.folder, relock=force)
         notes = (*bundle.index.notices, *bundle.remarks)
         if check:
             lines = (

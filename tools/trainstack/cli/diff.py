@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from trainstack.bundle.build import outline
 from trainstack.bundle.diff import diff
 from trainstack.bundle.diff_formats import FORMATS
 from trainstack.bundle.model import Bundle
-from trainstack.bundle.plan import plan
 from trainstack.bundle.reading import read_bundle
 from trainstack.cli.recipe_flags import CATALOG_FLAGS, Resolver, complete_recipe, flags
 
@@ -31,7 +31,7 @@ def command(old: str, new: str, form: str, **given: Any) -> None:
     resolver = Resolver(given)
 
     def load(name: str) -> Bundle:
-        return read_bundle(Path(name)) if Path(name).is_dir() else plan(resolver(name))
+        return read_bundle(Path(name)) if Path(name).is_dir() else outline(resolver(name))
 
     changes = diff(load(old), load(new))
     click.echo(FORMATS[form](changes), nl=False)

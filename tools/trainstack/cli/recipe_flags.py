@@ -83,9 +83,14 @@ BUNDLE_FLAGS: tuple[Flag, ...] = (
     ("--deployer -d", "deployer", "NAME", "helm (the default), chart, argocd or fluxcd."),
     ("--repo", "repo", "URL", "For argocd and fluxcd: the Git repository that will hold the bundle."),
     ("--repo-path", "repoPath", "DIR", "The bundle's folder in that repository. Default: its root."),
-    ("--revision", "revision", "BRANCH", "The branch to follow. Default: main."),
+    ("--revision", "revision", "BRANCH", "The branch, refs/tags/TAG or commit. Default: main."),
     ("--release-name", "releaseName", "NAME", "For chart: the release. Default: kubeflow-trainer."),
-    ("--namespace -n", "namespace", "NAME", "For chart: its namespace. Default: kubeflow-system."),
+    (
+        "--namespace -n",
+        "namespace",
+        "NAME",
+        "For chart: its namespace (kubeflow-system). For argocd and fluxcd: their own.",
+    ),
     ("--charts", "charts", "DIR", "Pulled charts, to check values against and for the chart deployer."),
     ("--registry", "registry", "MIRROR", "Pull every image from this registry."),
 )

@@ -60,6 +60,10 @@ class BundleIndex:
     workload_namespaces: tuple[str, ...] = ()
     constraints: tuple[Mapping[str, str], ...] = ()
     notices: tuple[str, ...] = ()
+    options: Mapping[str, str] = field(default_factory=dict)
+    """The mirror and the deployer's flags, by their keys in a recipe."""
+    generated: Mapping[str, Any] = field(default_factory=dict)
+    """For Argo CD: each component's `generatedFields`."""
 
     def as_data(self) -> dict[str, Any]:
         facts = {key: getattr(self, name) for key, (name, _, _) in _FACTS.items() if getattr(self, name)}
@@ -70,6 +74,7 @@ class BundleIndex:
 # Key in the file: attribute, type, and the type of its items.
 _FACTS: dict[str, tuple[str, type, type]] = {
     "deployer": ("deployer", str, str),
+    "options": ("options", dict, str),
     "criteria": ("criteria", dict, str),
     "trainerVersion": ("trainer_version", str, str),
     "machine": ("machine", dict, str),
@@ -79,6 +84,7 @@ _FACTS: dict[str, tuple[str, type, type]] = {
     "workloadNamespaces": ("workload_namespaces", list, str),
     "constraints": ("constraints", list, dict),
     "notices": ("notices", list, str),
+    "generatedFields": ("generated", dict, str),
 }
 _REGENERATE = "Write the bundle again with `trainstack bundle`."
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from trainstack.documents import dig, spelling
-from trainstack.helm.manifest import Manifest
+from trainstack.helm.manifest import Manifest, maps_in
 
 GroupKind = tuple[str, str]
 
@@ -66,3 +66,13 @@ def identity(manifest: Manifest, cluster_kinds: frozenset[str]) -> tuple[str, st
     """What makes two manifests one object: group, kind, namespace and name."""
     kind = manifest.kind
     return manifest.group, kind, "" if kind in cluster_kinds else manifest.namespace, manifest.name
+
+
+def api_versions(installed: Iterable[Manifest]) -> tuple[str, ...]:
+    """What `.Capabilities.APIVersions` gains from the CRDs of earlier releases."""
+    names: list[str] = []
+    for crd in (each for each in installed if each.kind == CRD and not each.masked):
+        group, kind = defined_kind(crd)
+        for version in maps_in(dig(crd.data, "spec", "versions")):
+            names += (f"{group}/{version.get('name')}", f"{group}/{version.get('name')}/{kind}")
+    return tuple(names)

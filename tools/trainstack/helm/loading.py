@@ -10,6 +10,7 @@ from typing import NamedTuple
 from trainstack.documents import Location, TrainstackError, limits, read_text
 from trainstack.documents.files import read_bytes
 from trainstack.helm.chart import CHART_FILE, Chart
+from trainstack.helm.index import Release
 
 # Helm's own limit on an unpacked chart.
 CHART_BYTES = 100 * limits.MIB
@@ -46,13 +47,15 @@ def load_chart(path: Path) -> Chart:
 
 def unpack(archive: bytes, where: Location) -> dict[str, bytes]:
     """The files of a chart's archive, without its top folder. Nothing is written to disk."""
+    import gzip
     import tarfile
     import zlib
 
     files: dict[str, bytes] = {}
     size = 0
     try:
-        with tarfile.open(fileobj=io.BytesIO(archive), mode="r|gz") as tar:
+        # tarfile's own streaming gzip reader fails on the extra header field that Helm writes.
+        with tarfile.open(fileobj=gzip.GzipFile(fileobj=io.BytesIO(archive)), mode="r|") as tar:
             for member in tar:
                 size = _within_limit(size + member.size + tarfile.BLOCKSIZE, where)
                 parts = [part for part in member.name.split("/") if part not in ("", ".")][1:]
@@ -82,6 +85,16 @@ def find_chart(entries: Iterable[ChartEntry], name: str, version: str | None) ->
         if entry.name == name and (not version or entry.version.lstrip("v") == version.lstrip("v")):
             return entry.path
     return None
+
+
+def release_chart(folder: Path, release: Release, pulled: Iterable[ChartEntry]) -> Chart | None:
+    """The chart of one of a bundle's releases: from the bundle, or else from the pulled charts."""
+    inside = release.path or release.archive
+    path = folder / inside if inside else find_chart(pulled, release.chart_name, release.version)
+    if inside and path and not path.exists():
+        cause = f"the chart of release {release.name} is missing"
+        raise TrainstackError(cause, Location(str(path)), "Run `trainstack verify`.")
+    return load_chart(path) if path else None
 
 
 def _metadata_only(path: Path) -> Chart:

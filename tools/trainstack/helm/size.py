@@ -9,6 +9,9 @@ from typing import Any
 from trainstack.helm.chart import CHART_FILE, Chart
 from trainstack.helm.values import all_defaults
 
+SECRET_BYTES = 1024 * 1024
+NEARLY_FULL = 0.9
+
 
 def stored_bytes(chart: Chart, values: Mapping[str, Any], outputs: Iterable[str]) -> int:
     """An estimate: the chart less its subcharts, the values and the output, as JSON, gzip, then base64."""

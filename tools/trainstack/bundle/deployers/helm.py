@@ -14,7 +14,6 @@ from trainstack.bundle.deployers.scripts import (
 from trainstack.bundle.model import Bundle
 from trainstack.documents import dump
 from trainstack.helm.index import BundleIndex, Release
-from trainstack.recipe.model import Options
 
 _INSTRUCTIONS = """
 ## Install
@@ -35,7 +34,7 @@ Without it, an upgrade conflicts with the certificates that controllers write. I
 """
 
 
-def deploy(bundle: Bundle, options: Options) -> Bundle:
+def deploy(bundle: Bundle) -> Bundle:
     index = bundle.index
     commands = "\n".join(f"    {_command(index, release)}" for release in index.releases)
     files = {

@@ -2,6 +2,7 @@
 
 from trainstack.bundle.model import Bundle
 from trainstack.documents.markdown import code, escape
+from trainstack.helm.index import Release
 from trainstack.recipe.layers import describe
 
 _TRY_IT = """## Try it
@@ -11,12 +12,13 @@ _TRY_IT = """## Try it
     kubectl create -f examples/{example}"""
 
 
+def _chart(release: Release) -> str:
+    return f"{release.chart} {release.version}" if release.chart else release.path or ""
+
+
 def readme(bundle: Bundle, instructions: str) -> bytes:
     index = bundle.index
-    rows = [
-        f"| {each.name} | {each.namespace} | {code(each.path or f'{each.chart} {each.version}')} |"
-        for each in index.releases
-    ]
+    rows = [f"| {each.name} | {each.namespace} | {code(_chart(each))} |" for each in index.releases]
     examples = sorted(bundle.below("examples"))
     needs = ["- " + code(f"{each['name']} {each['value']}") for each in index.constraints]
     sections = [

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from trainstack.bundle.model import Bundle
-from trainstack.documents import dig, parse
+from trainstack.documents import dig
 from trainstack.helm.index import BundleIndex, Release
 from trainstack.recipe.constraints import version_numbers
 from trainstack.recipe.model import TRAINER
@@ -70,8 +70,7 @@ def _trainer_facts(bundle: Bundle, release: Release) -> str | None:
     version = version_numbers(release.version or "") or ()
     if release.name != TRAINER or not release.values or len(version) < 2 or version[0] != 2:
         return None
-    values = [each.data for each in parse(bundle.files[release.values].decode(), release.values)]
-    owns_crds = version[1] >= 3 and bool(dig(values, 0, "crds", "enabled", default=True))
+    owns_crds = version[1] >= 3 and bool(dig(bundle.values(release), "crds", "enabled", default=True))
     return f"{version[1]} {'true' if owns_crds else 'false'}"
 
 

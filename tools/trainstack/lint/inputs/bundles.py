@@ -1,6 +1,6 @@
 """Reading a bundle: as the releases to check, or as what a cluster already has."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,8 +8,6 @@ from typing import Any
 from trainstack.documents import (
     FieldPath,
     Location,
-    TrainstackError,
-    dig,
     format_path,
     read_file,
     read_text,
@@ -19,15 +17,15 @@ from trainstack.helm import index as bundle_index
 from trainstack.helm.binary import find_helm
 from trainstack.helm.chart import Chart
 from trainstack.helm.index import INDEX_FILE, ORIGINS_FILE, read_index
-from trainstack.helm.kinds import CRD, defined_kind
-from trainstack.helm.loading import ChartEntry, find_chart, load_chart
-from trainstack.helm.manifest import as_map, maps_in
+from trainstack.helm.kinds import api_versions
+from trainstack.helm.loading import ChartEntry, release_chart
+from trainstack.helm.manifest import as_map
 from trainstack.helm.render import Request
 from trainstack.helm.static import bundle_objects, dynamic_templates
 from trainstack.lint.engine import Batch
 from trainstack.lint.inputs.charts import add_chart
 from trainstack.lint.inputs.values import file_layers
-from trainstack.lint.model import Manifest, Release, Target, Unchecked, ValuesLayer
+from trainstack.lint.model import Release, Target, Unchecked, ValuesLayer
 from trainstack.lint.settings import trainer_version
 
 
@@ -56,7 +54,7 @@ def add_bundle(batch: Batch, folder: Path, pulled: Sequence[ChartEntry] | None, 
         release = Release(
             entry.name, document.locate(("releases", position)), needs=entry.needs, upstream=not entry.path
         )
-        request = Request(entry.name, entry.namespace, kube_version, tuple(_api_versions(batch.manifests)))
+        request = Request(entry.name, entry.namespace, kube_version, api_versions(batch.manifests))
         if entry.values:
             text = batch.texts[str(folder / entry.values)] = read_text(folder / entry.values)
             layers, problems = file_layers(text, str(folder / entry.values))
@@ -64,21 +62,11 @@ def add_bundle(batch: Batch, folder: Path, pulled: Sequence[ChartEntry] | None, 
             origin = as_map(origins.get(entry.name))
             release = replace(release, values=tuple(_with_origins(layer, origin) for layer in layers))
             request = replace(request, values=(text,))
-        if chart := _chart_of(entry, folder, pulled or ()):
+        if chart := release_chart(folder, entry, pulled or ()):
             add_chart(batch, replace(release, chart=chart), request, use_helm=_uses_helm(entry, chart))
         else:
             batch.releases.append(replace(release, absent_chart=entry.chart_name))
             batch.results.append(Unchecked(release.location, _why_absent(entry, pulled)))
-
-
-def _chart_of(entry: bundle_index.Release, folder: Path, pulled: Sequence[ChartEntry]) -> Chart | None:
-    inside = entry.path or entry.archive
-    path = folder / inside if inside else find_chart(pulled, entry.chart_name, entry.version)
-    if inside and path and not path.exists():
-        raise TrainstackError(
-            f"the chart of release {entry.name} is missing", Location(str(path)), "Run `trainstack verify`."
-        )
-    return load_chart(path) if path else None
 
 
 def _uses_helm(entry: bundle_index.Release, chart: Chart) -> bool:
@@ -107,11 +95,3 @@ def _with_origins(layer: ValuesLayer, origins: Mapping[str, Any]) -> ValuesLayer
         return None if found is None else spelling(found)
 
     return layer._replace(origin=origin)
-
-
-def _api_versions(installed: list[Manifest]) -> Iterator[str]:
-    """What `.Capabilities.APIVersions` gains from the CRDs of earlier releases."""
-    for crd in (each for each in installed if each.kind == CRD and not each.masked):
-        group, kind = defined_kind(crd)
-        for version in maps_in(dig(crd.data, "spec", "versions")):
-            yield from (f"{group}/{version.get('name')}", f"{group}/{version.get('name')}/{kind}")

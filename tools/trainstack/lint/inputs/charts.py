@@ -6,18 +6,19 @@ from typing import Any
 
 from trainstack.documents import Document, Location, YamlError, scan
 from trainstack.helm.chart import Chart
+from trainstack.helm.hooks import HOOK_KEYS
 from trainstack.helm.manifest import Locator
 from trainstack.helm.mask import static_text
 from trainstack.helm.outline import Outline
 from trainstack.helm.render import Request, error_location, render, source_of
-from trainstack.helm.size import stored_bytes
+from trainstack.helm.size import NEARLY_FULL, SECRET_BYTES, stored_bytes
 from trainstack.helm.static import crd_files
 from trainstack.helm.values import enabled_scopes, overlay
 from trainstack.lint.engine import Batch
 from trainstack.lint.inputs.files import Contents, add_objects, read_masked
 from trainstack.lint.model import Problem, Release
 from trainstack.lint.rules.release import RENDER_FAILED
-from trainstack.lint.rules.release.single import NEARLY_FULL, SECRET_BYTES, describe_size
+from trainstack.lint.rules.release.single import describe_size
 from trainstack.lint.rules.yaml import fault, sentence
 
 _WORTH_A_NOTE = 0.75
@@ -94,6 +95,9 @@ class _Reader:
 
     def _explains(self, error: str) -> bool:
         """Whether Helm failed on YAML that already has a finding at its line."""
+        if "cannot unmarshal" in error and "annotations" in error:
+            hook_values = (each.annotations.get(key) for each in self.contents.manifests for key in HOOK_KEYS)
+            return any(isinstance(value, list | dict) for value in hook_values)
         errors = [
             each for each in self.contents.results if isinstance(each, Problem) and each.severity == "error"
         ]

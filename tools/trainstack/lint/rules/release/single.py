@@ -9,6 +9,7 @@ from trainstack.helm.kinds import is_custom
 from trainstack.helm.lifecycle import Lifecycle
 from trainstack.helm.manifest import as_list, as_map, maps_in
 from trainstack.helm.mask import is_masked
+from trainstack.helm.size import NEARLY_FULL, SECRET_BYTES
 from trainstack.lint.model import Fix, Manifest, Problem, Release, Rule
 
 CRD_IN_RELEASE = Rule("release/crd-in-same-release", "error")
@@ -19,9 +20,6 @@ KEEP = Rule("release/resource-policy", "warning")
 TOO_LARGE = Rule("release/too-large", "error")
 
 RULES = (CRD_IN_RELEASE, WEBHOOK_IN_RELEASE, DUPLICATE, ONLY_HOOKS, KEEP, TOO_LARGE)
-
-SECRET_BYTES = 1024 * 1024
-NEARLY_FULL = 0.9
 
 _WEBHOOK_KINDS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
 

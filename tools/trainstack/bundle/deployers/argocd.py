@@ -1,0 +1,171 @@
+"""Argo CD: an app of apps, with an Application and a sync wave for each release."""
+
+import posixpath
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from trainstack.bundle.deployers.gitops import LABELS, NAME, in_repository, kustomized, revision
+from trainstack.bundle.deployers.readme import readme
+from trainstack.bundle.model import Bundle
+from trainstack.documents import Location, TrainstackError, decode, dump
+from trainstack.documents.markdown import code
+from trainstack.helm.index import BundleIndex, Release
+from trainstack.helm.loading import unpack
+from trainstack.recipe.model import TRAINER
+
+_HEALTH_FILE = "argocd-cm-patch.yaml"
+_HEALTH_KEY = "resource.customizations.health.argoproj.io_Application"
+_WAVES = f"Argo CD's waves wait for each other only after {_HEALTH_FILE} is applied, as README.md shows."
+_RETRY = {"limit": 20, "backoff": {"duration": "10s", "factor": 2, "maxDuration": "3m"}}
+_WEBHOOKS = {
+    "group": "admissionregistration.k8s.io",
+    "jqPathExpressions": [".webhooks[]?.clientConfig.caBundle"],
+}
+# What a controller that makes its own certificate writes over the chart's blanks.
+_CERTIFICATES: tuple[dict[str, Any], ...] = (
+    {"kind": "Secret", "jsonPointers": ["/data/ca.crt", "/data/ca.key", "/data/tls.crt", "/data/tls.key"]},
+    {"kind": "ValidatingWebhookConfiguration", **_WEBHOOKS},
+    {"kind": "MutatingWebhookConfiguration", **_WEBHOOKS},
+    {
+        "kind": "CustomResourceDefinition",
+        "group": "apiextensions.k8s.io",
+        "jsonPointers": ["/spec/conversion/webhook/clientConfig/caBundle"],
+    },
+    {"kind": "APIService", "group": "apiregistration.k8s.io", "jsonPointers": ["/spec/caBundle"]},
+)
+_INSTRUCTIONS = """
+## Install
+
+Commit this folder to {repo}, as {path} on {revision}. Then:
+
+    kubectl patch configmap argocd-cm --namespace {namespace} --type merge --patch-file {health}
+    kubectl apply --server-side --filename app-of-apps.yaml
+
+Argo CD has no health check for Applications, and without the first command it starts every wave at once.
+The patch replaces any such check that you have. If Git manages `argocd-cm`, put the key there instead.
+
+## Removing a release
+
+Deleting an Application deletes its objects only if its chart is one of this bundle's own. Kubeflow Trainer's
+never prunes by itself: **pruning its CRDs deletes every TrainJob and runtime.**
+"""
+
+
+def deploy(bundle: Bundle) -> Bundle:
+    index = bundle.index
+    if "repo" not in index.options:
+        remedy = "Add --repo URL, and --repo-path DIR unless the bundle is the repository's root."
+        raise TrainstackError(
+            "--deployer argocd needs the Git repository that will hold the bundle", None, remedy
+        )
+    applications = {
+        f"argocd/{each.name}.yaml": [_child(bundle, each, wave)] for wave, each in enumerate(index.releases)
+    }
+    instructions = _INSTRUCTIONS.format(
+        repo=code(index.options["repo"]),
+        path=code(in_repository(index)),
+        revision=code(revision(index)),
+        namespace=shlex.quote(_namespace(index)),
+        health=_HEALTH_FILE,
+    )
+    files = {
+        **_with_unpacked_charts(bundle),
+        **kustomized(applications),
+        "app-of-apps.yaml": dump(_parent(index)).encode(),
+        _HEALTH_FILE: dump(_health_patch()).encode(),
+        "README.md": readme(bundle, instructions),
+    }
+    return replace(bundle, files=files, remarks=(*bundle.remarks, _WAVES))
+
+
+def _parent(index: BundleIndex) -> dict[str, Any]:
+    spec = _spec(_git_source(index, "."), _namespace(index), ["ServerSideApply=true"], prune=True)
+    return _application({"name": NAME, "namespace": _namespace(index)}, spec)
+
+
+def _child(bundle: Bundle, release: Release, wave: int) -> dict[str, Any]:
+    """Argo CD renders without `lookup`, so a sync must leave alone what it is told not to compare."""
+    index = bundle.index
+    metadata = {
+        "name": release.name,
+        "namespace": _namespace(index),
+        "labels": LABELS,
+        "annotations": {"argocd.argoproj.io/sync-wave": str(wave)},
+        **({"finalizers": ["resources-finalizer.argocd.argoproj.io"]} if release.path else {}),
+    }
+    if release.name == NAME:
+        cause = f"a release called '{NAME}' would replace the app of apps, which has that name"
+        raise TrainstackError(cause, remedy="Rename the component.")
+    options = ["ServerSideApply=true", "CreateNamespace=true", "RespectIgnoreDifferences=true"]
+    options += ["SkipDryRunOnMissingResource=true"] if release.needs else []
+    spec = _spec(_source(bundle, release), release.namespace, options, prune=release.name != TRAINER)
+    ignored = [*(() if release.path else _CERTIFICATES), *index.generated.get(release.component or "", ())]
+    return _application(metadata, {**spec, **({"ignoreDifferences": ignored} if ignored else {})})
+
+
+def _application(metadata: dict[str, Any], spec: dict[str, Any]) -> dict[str, Any]:
+    return {"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": metadata, "spec": spec}
+
+
+def _spec(source: dict[str, Any], namespace: str, options: list[str], *, prune: bool) -> dict[str, Any]:
+    return {
+        "project": "default",
+        "source": source,
+        "destination": {"server": "https://kubernetes.default.svc", "namespace": namespace},
+        "syncPolicy": {
+            "automated": {"prune": prune, "selfHeal": True},
+            "syncOptions": options,
+            "retry": _RETRY,
+        },
+    }
+
+
+def _source(bundle: Bundle, release: Release) -> dict[str, Any]:
+    """Values go in as text, in which a null survives. Argo CD would expand `$` and `*` in a file's path."""
+    helm = {"releaseName": release.name}
+    if release.values:
+        helm["values"] = decode(bundle.files[release.values], release.values)
+    if release.path or release.archive:
+        return {**_git_source(bundle.index, release.path or _unpacked_folder(release)), "helm": helm}
+    repository = release.repo or (release.chart or "").removeprefix("oci://").rpartition("/")[0]
+    return {
+        "repoURL": repository,
+        "chart": release.chart_name,
+        "targetRevision": release.version,
+        "helm": helm,
+    }
+
+
+def _git_source(index: BundleIndex, path: str) -> dict[str, Any]:
+    return {
+        "repoURL": index.options["repo"],
+        "targetRevision": revision(index),
+        "path": in_repository(index, path),
+    }
+
+
+def _with_unpacked_charts(bundle: Bundle) -> dict[str, bytes]:
+    """Argo CD reads a chart in Git only from a folder, so a vendored one is unpacked too."""
+    files = dict(bundle.files)
+    for release in bundle.index.releases:
+        if release.archive:
+            folder = _unpacked_folder(release)
+            files = {name: data for name, data in files.items() if not name.startswith(f"{folder}/")}
+            chart = unpack(bundle.files[release.archive], Location(release.archive))
+            files.update((f"{folder}/{name}", data) for name, data in chart.items())
+    return files
+
+
+def _unpacked_folder(release: Release) -> str:
+    return posixpath.join(posixpath.dirname(release.archive or ""), "chart")
+
+
+def _health_patch() -> dict[str, Any]:
+    """Only a patch. As a whole ConfigMap, it could be applied over the user's settings."""
+    return {"data": {_HEALTH_KEY: Path(__file__).with_name("application-health.lua").read_text("utf-8")}}
+
+
+def _namespace(index: BundleIndex) -> str:
+    return str(index.options.get("namespace", "argocd"))

@@ -1,0 +1,34 @@
+"""One `helm install`: the instructions for a bundle whose root is a chart."""
+
+from dataclasses import replace
+
+from trainstack.bundle.deployers.readme import readme
+from trainstack.bundle.model import Bundle
+
+_INSTRUCTIONS = """
+## Install
+
+This folder is a Helm chart of Kubeflow Trainer, JobSet, the runtimes and the Flux ConfigMaps, for a cluster
+that has its GPU drivers. This installs or upgrades it:
+
+    helm upgrade --install {name} . --namespace {namespace} --create-namespace
+
+On Helm 4, add `--server-side=false`. Without it, an upgrade conflicts with the certificates that the
+controllers write, and stops half done.
+
+## What one chart costs
+
+- The release's name and namespace are fixed, because `crds/` names them as the owner of a CRD. Any others
+  fail with "invalid ownership metadata". Choose them with `trainstack bundle --release-name --namespace`.
+- **`helm uninstall` deletes the CRDs of Trainer 2.3.0, and so every TrainJob and runtime in the cluster.**
+  So does going back to a bundle of Trainer 2.2. Coming from 2.2 needs `--take-ownership` once.
+- Trainer's webhook never validates these runtimes. They skip it by a label, as it isn't serving yet.
+- Every upgrade, even of one runtime, blanks JobSet's webhook certificate until JobSet writes it again.
+- All objects go in at once, so no manifest waits for another.
+"""
+
+
+def deploy(bundle: Bundle) -> Bundle:
+    release = bundle.index.releases[0]
+    instructions = _INSTRUCTIONS.format(name=release.name, namespace=release.namespace)
+    return replace(bundle, files={**bundle.files, "README.md": readme(bundle, instructions)})

@@ -1,0 +1,31 @@
+"""What the GitOps deployers share: the bundle's place in Git, and a kustomization of their objects."""
+
+import posixpath
+from collections.abc import Mapping
+from typing import Any
+
+from trainstack.documents import dump, dump_all
+from trainstack.helm.index import BundleIndex
+
+NAME = "trainstack"
+LABELS = {"trainstack.io/bundle": "true"}
+
+
+def revision(index: BundleIndex) -> str:
+    return str(index.options.get("revision", "main"))
+
+
+def in_repository(index: BundleIndex, path: str = ".") -> str:
+    """A path inside the bundle, from the repository's root."""
+    return posixpath.normpath(posixpath.join(index.options.get("repoPath", "."), path))
+
+
+def kustomized(objects: Mapping[str, list[dict[str, Any]]]) -> dict[str, bytes]:
+    """These files, and a kustomization that lists them, so that no controller applies the rest."""
+    listing = {
+        "apiVersion": "kustomize.config.k8s.io/v1beta1",
+        "kind": "Kustomization",
+        "resources": [*objects],
+    }
+    files = {name: dump_all(each).encode() for name, each in objects.items()}
+    return {**files, "kustomization.yaml": dump(listing).encode()}

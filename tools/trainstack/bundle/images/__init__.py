@@ -1,0 +1,1 @@
+"""Container images: finding them in objects, listing a bundle's, and moving them to a mirror."""

@@ -1,0 +1,140 @@
+"""`--registry`: moves upstream charts through their values, and our manifests where they name an image."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from trainstack.bundle.images.references import Mirror, parse_reference
+from trainstack.bundle.images.sites import image_sites
+from trainstack.bundle.manifests import as_static_template
+from trainstack.bundle.model import Bundle
+from trainstack.documents import FieldPath, Location, dig, dump, format_path, parse
+from trainstack.documents.assignments import assign, parse_path
+from trainstack.helm.chart import Chart
+from trainstack.helm.mask import is_masked, masked_objects, static_text
+from trainstack.recipe.entry import Entry
+from trainstack.recipe.model import Component, Recipe
+from trainstack.recipe.values import Setting
+
+_FLAG = "--registry"
+_LOCATION_KEY = re.compile(r"(image|repository|registry)$", re.IGNORECASE)
+
+
+def mirror_charts(recipe: Recipe, mirror: Mirror) -> Recipe:
+    """Sets the values that each component's `images` list names in the catalog."""
+    components: list[Component] = []
+    unmoved: list[str] = []
+    for component in recipe.components:
+        if component.source:
+            entry = recipe.catalog.registry.get(component.name)
+            listed = entry.get("images") if entry else None
+            component = _with_moved_values(component, listed or [], mirror)
+            unmoved += [f"{component.name}: {each}" for each in _left_in_chart(component, listed, mirror)]
+        components.append(component)
+    return replace(
+        recipe, components=tuple(components), notices=(*recipe.notices, *_notices(unmoved, mirror))
+    )
+
+
+def _with_moved_values(component: Component, listed: list[dict[str, str]], mirror: Mirror) -> Component:
+    moved: dict[str, Any] = {}
+    values = dict(component.values)
+    for item in (each for each in listed if "path" in each):
+        path = _path(item["path"], component)
+        held = dig(values, *path) or item.get("default")
+        if held and isinstance(held, str):
+            values = assign(values, path, mirror.prefix(held))
+            moved = assign(moved, path, mirror.prefix(held))
+    setting = Setting(_FLAG, Entry(moved, lambda path: Location(_FLAG), _FLAG))
+    return replace(component, values=values, settings=(*component.settings, setting))
+
+
+def _left_in_chart(
+    component: Component, listed: list[dict[str, str]] | None, mirror: Mirror
+) -> Iterator[str]:
+    if listed is None:
+        yield f"the images of the chart {component.chart}, as the catalog has no `images` list for it"
+        return
+    for item in listed:
+        if "unmoved" in item and (
+            "when" not in item or dig(component.values, *_path(item["when"], component))
+        ):
+            yield item["unmoved"]
+    for path, text in _texts(component.values):
+        if _LOCATION_KEY.search(str(path[-1])) and not mirror.holds(text) and _is_located(text):
+            yield f"{text}, the value of {format_path(path)}"
+
+
+def _is_located(text: str) -> bool:
+    """Whether a value says where an image comes from, as against its bare name."""
+    whole, start = parse_reference(text), parse_reference(f"{text}/name")
+    return bool((whole and whole.suffix) or (start and start.host))
+
+
+def _path(text: str, component: Component) -> FieldPath:
+    return parse_path(text, Location(f"the registry entry of {component.name}"))
+
+
+def _texts(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _texts(child, (*path, step))
+
+
+def mirror_manifests(bundle: Bundle, mirror: Mirror) -> Bundle:
+    """Rewrites the examples and the static templates. What only Helm can render is named instead."""
+    files = dict(bundle.files)
+    unmoved: list[str] = []
+    sources: dict[str, tuple[str, Callable[[Any], str]]] = {
+        f"examples/{name}": (data.decode(), dump) for name, data in bundle.below("examples").items()
+    }
+    for folder in (each.path for each in bundle.index.releases if each.path):
+        chart = Chart(bundle.below(folder), folder)
+        for name in chart.object_templates():
+            if (text := static_text(chart.text(name))) is not None:
+                sources[chart.file(name)] = (text, as_static_template)
+            else:
+                unmoved += [
+                    f"{chart.file(name)}: {each}" for each in _left_in_template(chart.text(name), mirror)
+                ]
+    for file, (text, write) in sources.items():
+        before = [each.data for each in parse(text, file) if isinstance(each.data, dict)]
+        after = [_moved(data, mirror) for data in before]
+        if after != before:
+            files[file] = "---\n".join(map(write, after)).encode()
+        left = (site.image for data in after for site in image_sites(data) if not mirror.holds(site.image))
+        unmoved += [f"{file}: {image}" for image in left]
+    index = replace(bundle.index, notices=(*bundle.index.notices, *_notices(unmoved, mirror)))
+    return replace(bundle, index=index, files=files)
+
+
+def _moved(data: dict[str, Any], mirror: Mirror) -> dict[str, Any]:
+    sites = [each for each in image_sites(data) if each.form != "indirect"]
+    for image, path, form in sites:
+        text = dig(data, *path)
+        moved = mirror.prefix(text) if form == "prefix" else text.removesuffix(image) + mirror.image(image)
+        data = assign(data, path, moved)
+    # A variable that repeats one of the object's images follows it, whatever it is called.
+    images = {each.image for each in sites if ":" in each.image}
+    for path, text in _texts(data):
+        if text in images and "env" in path:
+            data = assign(data, path, mirror.image(text))
+    return data
+
+
+def _left_in_template(source: str, mirror: Mirror) -> Iterator[str]:
+    objects, faults = masked_objects(source, "")
+    images = [site.image for each in objects for site in image_sites(each.data)]
+    yield from (each for each in images if not is_masked(each) and not mirror.holds(each))
+    computed = [path for each in objects for path, text in _texts(each.data) if is_masked(text)]
+    if any(_LOCATION_KEY.search(str(path[-1])) for path in computed) or (
+        faults and "image" in source.lower()
+    ):
+        yield "the images that this Helm template computes"
+
+
+def _notices(unmoved: list[str], mirror: Mirror) -> list[str]:
+    return [f"Not moved to {mirror.address}: {each}." for each in dict.fromkeys(unmoved)]

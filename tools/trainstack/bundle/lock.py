@@ -1,0 +1,82 @@
+"""The lock: each vendored release's `archive` and `digest` in bundle.yaml, and the archives that match it."""
+
+import hashlib
+import posixpath
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from trainstack.bundle.model import Bundle
+from trainstack.documents import TrainstackError
+from trainstack.documents.files import read_bytes
+from trainstack.helm.index import INDEX_FILE, Release, read_index
+
+
+class Locked(NamedTuple):
+    """`archive` is None if the file is missing, or is not the one that was locked."""
+
+    release: Release
+    archive: bytes | None
+
+
+def digest_of(archive: bytes) -> str:
+    return f"sha256:{hashlib.sha256(archive).hexdigest()}"
+
+
+def read_lock(folder: Path) -> list[Locked]:
+    """The vendored releases of the bundle in `folder`."""
+    lock = []
+    for release in read_index(folder).releases:
+        if release.archive:
+            file = folder / release.archive
+            archive = read_bytes(file) if file.is_file() else b""
+            lock.append(Locked(release, archive if digest_of(archive) == release.digest else None))
+    return lock
+
+
+def earlier_lock(folder: Path | None) -> list[Locked]:
+    """The lock of a folder that is about to be replaced, and that may be anything, or nothing."""
+    try:
+        return read_lock(folder) if folder and b" archive: " in read_bytes(folder / INDEX_FILE) else []
+    except TrainstackError:
+        return []
+
+
+def entry_for(lock: list[Locked], release: Release) -> Locked | None:
+    """The entry with this release's repository, chart and version."""
+    wanted = (release.repo, release.chart, release.version)
+    return next((e for e in lock if (e.release.repo, e.release.chart, e.release.version) == wanted), None)
+
+
+def archive_name(release: Release) -> str:
+    return f"{release.chart_name}-{release.version}.tgz"
+
+
+def with_archives(bundle: Bundle, archives: Mapping[str, bytes]) -> Bundle:
+    """The bundle with these archives, by release name, each beside its values and in the lock."""
+    files, releases = dict(bundle.files), []
+    for release in bundle.index.releases:
+        if archive := archives.get(release.name):
+            folder = posixpath.dirname(release.values or "")
+            path = release.archive or posixpath.join(folder, archive_name(release).replace("/", "-"))
+            files[path] = archive
+            release = replace(release, archive=path, digest=digest_of(archive))
+        releases.append(release)
+    return replace(bundle, index=replace(bundle.index, releases=tuple(releases)), files=files)
+
+
+def stay_vendored(bundle: Bundle, lock: list[Locked]) -> Bundle:
+    """A new bundle with the archives of the one that it replaces, and a remark on those that it lacks."""
+    if not lock:
+        return bundle
+    upstream = [each for each in bundle.index.releases if each.chart]
+    archives = {
+        each.name: entry.archive for each in upstream if (entry := entry_for(lock, each)) and entry.archive
+    }
+    if lacking := [f"{each.chart_name} {each.version}" for each in upstream if each.name not in archives]:
+        remark = (
+            f"The bundle was vendored, but now lacks {', '.join(lacking)}. Run `trainstack vendor` again."
+        )
+        bundle = replace(bundle, remarks=(*bundle.remarks, remark))
+    return with_archives(bundle, archives)

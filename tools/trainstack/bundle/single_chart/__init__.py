@@ -1,0 +1,1 @@
+"""Folds a planned bundle into one chart, which wraps Trainer's."""

@@ -1,0 +1,138 @@
+"""Lays the wrapper chart out: Trainer's chart as a subchart, and our releases' objects as plain templates."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from trainstack.bundle.lock import Locked, archive_name, digest_of, entry_for
+from trainstack.bundle.manifests import as_static_template
+from trainstack.bundle.model import Bundle
+from trainstack.bundle.single_chart.contents import left_out
+from trainstack.bundle.single_chart.crds import early_crds
+from trainstack.bundle.supply import Supply, open_archive
+from trainstack.documents import TrainstackError, data_root, dump, dump_json, parse
+from trainstack.documents.assignments import assign
+from trainstack.helm.chart import CHART_FILE, Chart
+from trainstack.helm.index import Release
+from trainstack.helm.kinds import cluster_scoped
+from trainstack.helm.manifest import Manifest, manifests_of
+from trainstack.helm.mask import static_text
+from trainstack.helm.size import NEARLY_FULL, SECRET_BYTES, stored_bytes
+from trainstack.helm.values import enabled_scopes, overlay
+from trainstack.recipe.constraints import version_numbers
+from trainstack.recipe.model import TRAINER, Options
+
+_SKIP_WEBHOOK = "trainer.kubeflow.org/webhook-validation"
+_RUNTIME_KINDS = ("ClusterTrainingRuntime", "TrainingRuntime")
+_ALWAYS_THERE = ("default", "kube-system", "kube-public")
+_OLD_TRAINER = (
+    "Before Trainer 2.3 no label skips the webhook, so on Helm 4 the first install fails with"
+    ' "failed calling webhook". Run the same command again once Trainer is ready.'
+)
+
+
+def single_chart(bundle: Bundle, options: Options, supply: Supply, lock: list[Locked]) -> Bundle:
+    """A bundle of one release, whose chart is the bundle's root."""
+    trainer = next((each for each in bundle.index.releases if each.name == TRAINER and each.chart), None)
+    if not trainer:
+        cause = f"--deployer chart wraps the chart of {TRAINER}, which this recipe lacks"
+        raise TrainstackError(cause, remedy="Use another deployer.")
+    archive = supply.archive(trainer, entry_for(lock, trainer))
+    path = f"charts/{archive_name(trainer)}"
+    release = replace(
+        trainer,
+        name=options.release_name or trainer.name,
+        namespace=options.namespace or trainer.namespace,
+        path=".",
+        values=None,
+        archive=path,
+        digest=digest_of(archive),
+        needs=(),
+    )
+    omitted = left_out(bundle)
+    # What lay in Trainer's namespace follows it, unless that is a place where jobs run.
+    carried = [
+        replace(each, namespace=release.namespace)
+        if each.namespace == trainer.namespace and each.namespace not in bundle.index.workload_namespaces
+        else each
+        for each in bundle.index.releases
+        if each.path and each.name not in omitted
+    ]
+    chart = open_archive(archive, path)
+    files = {**_wrapper(bundle, release, chart, bundle.values(trainer), carried), path: archive}
+    remarks = _check_size(Chart(files, "."), chart, bundle.values(trainer))
+    files |= {f"examples/{name}": data for name, data in bundle.below("examples").items()}
+    notices = (
+        [f"This chart leaves out {', '.join(omitted)}. Install what you need of them."] if omitted else []
+    )
+    notices += [_OLD_TRAINER] if (version_numbers(chart.version) or ()) < (2, 3) else []
+    index = replace(bundle.index, releases=(release,), notices=(*bundle.index.notices, *notices))
+    return Bundle(index, files, remarks=(*bundle.remarks, *remarks))
+
+
+def _wrapper(
+    bundle: Bundle, release: Release, trainer: Chart, trainer_values: dict[str, Any], carried: list[Release]
+) -> dict[str, bytes]:
+    fixed = _fixed_parts()
+    charts = {each: Chart(bundle.below(each.path), each.path) for each in carried if each.path}
+    metadata = {
+        **fixed.metadata,
+        "appVersion": trainer.version,
+        "dependencies": [{"name": trainer.name, "version": trainer.version}],
+    }
+    values = overlay([*(each.defaults for each in charts.values()), {trainer.name: trainer_values}])
+    texts = {CHART_FILE: dump(metadata), "values.yaml": dump(values)}
+    for each, chart in charts.items():
+        texts.update(_templates(each, chart))
+    namespaces = {each.namespace for each in carried} - {release.namespace, *_ALWAYS_THERE}
+    texts |= {f"templates/namespace-{name}.yaml": _include("namespace", name) for name in sorted(namespaces)}
+    texts |= early_crds(trainer, trainer_values, release, list(texts.values()))
+    return {**fixed.files, **{name: text.encode() for name, text in texts.items()}}
+
+
+def _fixed_parts() -> Chart:
+    """Not `load_chart`: the files must be the same wherever the package was installed from."""
+    folder = data_root() / "charts" / "single"
+    names = (CHART_FILE, ".helmignore", "templates/_trainstack.tpl")
+    return Chart({name: (folder / name).read_bytes() for name in names}, str(folder))
+
+
+def _templates(release: Release, chart: Chart) -> Iterator[tuple[str, str]]:
+    """A static file is adjusted here. A Go template is adjusted by Helm, once it is rendered."""
+    for name in chart.names("templates"):
+        source, own = chart.text(name), f"{release.name}/{name.removeprefix('templates/')}"
+        if name not in chart.object_templates():
+            yield f"templates/{own}", source
+        elif (text := static_text(source)) is None:
+            yield f"files/{own}", source
+            yield f"templates/{own}", _include("carry", f"files/{own}", release.name, release.namespace)
+        else:
+            objects = [each for part in parse(text, chart.file(name)) for each in manifests_of(part, name)]
+            adjusted = (_adjusted(each, release.namespace) for each in objects)
+            yield f"templates/{own}", "---\n".join(map(as_static_template, adjusted))
+
+
+def _adjusted(manifest: Manifest, namespace: str) -> dict[str, Any]:
+    data = manifest.data
+    if not manifest.namespace and manifest.kind not in cluster_scoped(()):
+        data = assign(data, ("metadata", "namespace"), namespace)
+    if manifest.kind in _RUNTIME_KINDS:
+        data = assign(data, ("metadata", "labels", _SKIP_WEBHOOK), "disabled")
+    return data
+
+
+def _include(helper: str, *arguments: str) -> str:
+    quoted = " ".join(dump_json(each).strip() for each in arguments)
+    return f'{{{{ include "trainstack.{helper}" (list . {quoted}) }}}}\n'
+
+
+def _check_size(wrapper: Chart, trainer: Chart, values: dict[str, Any]) -> list[str]:
+    """Without helm, the templates' sources stand for their output. Trainer's CRDs are most of both."""
+    charts = [*(scope.chart for scope in enabled_scopes(trainer, values)), wrapper]
+    sources = [each.text(name) for each in charts for name in each.object_templates()]
+    share = stored_bytes(wrapper, {}, sources) / SECRET_BYTES
+    cause = f"the release would take about {share:.0%} of the 1 MiB that Helm can store"
+    remedy = "Name fewer workload namespaces, or use another deployer."
+    if share >= 1:
+        raise TrainstackError(cause, remedy=remedy)
+    return [f"{cause[0].upper()}{cause[1:]}. {remedy}"] if share >= NEARLY_FULL else []

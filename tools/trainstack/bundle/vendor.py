@@ -1,0 +1,88 @@
+"""Puts a bundle's upstream charts inside it, so that it installs with no network."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from trainstack.bundle.build import seal
+from trainstack.bundle.checksums import CHECKSUMS_FILE, digests, format_checksums, read_checksums, verify
+from trainstack.bundle.deployers import deployer
+from trainstack.bundle.lock import Locked, entry_for, read_lock, with_archives
+from trainstack.bundle.model import Bundle
+from trainstack.bundle.reading import read_bundle
+from trainstack.bundle.supply import Supply
+from trainstack.bundle.writer import refuse_precious, write_bundle
+from trainstack.documents import Location, TrainstackError
+from trainstack.helm.index import INDEX_FILE, Release, read_index
+
+
+def vendor(folder: Path, supply: Supply, progress: Callable[[str], None]) -> tuple[Release, ...]:
+    """Returns the releases that are vendored. The folder changes only once every chart is at hand."""
+    index, lock = read_index(folder), read_lock(folder)
+    _refuse_unreplaceable(folder, supply)
+    if supply.fresh and index.deployer == "chart":
+        remedy = "Pull it with helm, and run `trainstack bundle` again with --charts DIR --force."
+        raise TrainstackError("a single chart is built around Trainer's", Location("--update"), remedy)
+    if not supply.fresh:
+        _refuse_tampered(folder, lock)
+    _edited_files(folder, lock)  # Refuses before the first pull. The pulls take time, so it is asked again.
+    upstream = [each for each in index.releases if each.chart]
+    archives = {}
+    for number, release in enumerate(upstream, 1):
+        title = f"[{number}/{len(upstream)}] {release.chart_name} {release.version}"
+        source = replace(supply, progress=_titled(progress, title))
+        archives[release.name] = source.archive(release, entry_for(lock, release))
+    edited, old = _edited_files(folder, lock), read_bundle(folder)
+    if old.index != index:
+        raise TrainstackError("the bundle was replaced meanwhile", Location(str(folder)), "Vendor it again.")
+    new = seal(deployer(index.deployer).deploy(with_archives(old, archives)))
+    write_bundle(_keeping_edits(folder, old, new, edited), folder, force=True)
+    for name in edited:
+        progress(f"note: {name} was edited. The edit is kept, and `trainstack verify` reports it.")
+    return tuple(each for each in new.index.releases if each.archive)
+
+
+def _titled(progress: Callable[[str], None], title: str) -> Callable[[str], None]:
+    return lambda text: progress(f"{title}: {text}")
+
+
+def _refuse_unreplaceable(folder: Path, supply: Supply) -> None:
+    target, where = folder.resolve(), Location(str(folder))
+    if Path.cwd().is_relative_to(target):
+        raise TrainstackError(
+            "vendoring replaces this folder, and you are in it", where, "Run it from outside."
+        )
+    refuse_precious(target, where, [supply.charts] if supply.charts else [])
+
+
+def _refuse_tampered(folder: Path, lock: list[Locked]) -> None:
+    for release, archive in lock:
+        if not archive and (file := folder / (release.archive or "")).exists():
+            cause = f"the chart no longer matches its lock, {release.digest}"
+            raise TrainstackError(cause, Location(str(file)), "To restore it, delete it and vendor again.")
+
+
+def _edited_files(folder: Path, lock: list[Locked]) -> list[str]:
+    """Refuses a folder with files that are missing or foreign. Archives answer to the lock instead."""
+    archives = {each.release.archive for each in lock}
+    drift = verify(folder)
+    links = [name for name in drift.changed if (folder / name).is_symlink()]
+    problems = [f"{name} is missing" for name in drift.missing if name not in archives]
+    problems += [f"{name} was not written by trainstack" for name in (*drift.extra, *links)]
+    if problems:
+        remedy = "Vendoring replaces the folder whole. Move your own files away, or write the bundle again."
+        raise TrainstackError(", ".join(problems[:5]), Location(str(folder)), remedy)
+    return [name for name in drift.changed if name not in archives]
+
+
+def _keeping_edits(folder: Path, old: Bundle, new: Bundle, edited: list[str]) -> dict[str, bytes]:
+    """An edited file keeps its old checksum, so that vendoring never passes it off as ours."""
+    if lost := [name for name in edited if name != INDEX_FILE and new.files.get(name) != old.files.get(name)]:
+        cause = f"vendoring writes {', '.join(lost)} again, which would lose your edits"
+        raise TrainstackError(
+            cause, Location(str(folder)), "Undo them, or write the bundle again with --force."
+        )
+    files = {name: data for name, data in new.files.items() if name != CHECKSUMS_FILE}
+    recorded = read_checksums(folder)
+    sums = digests(files) | {name: recorded[name] for name in edited}
+    return {**files, CHECKSUMS_FILE: format_checksums(sums)}

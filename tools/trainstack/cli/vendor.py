@@ -1,0 +1,35 @@
+"""`trainstack vendor`."""
+
+from pathlib import Path
+
+import click
+
+from trainstack.bundle.supply import Supply
+from trainstack.bundle.vendor import vendor
+
+
+@click.command("vendor")
+@click.argument("bundle", type=click.Path(path_type=Path))
+@click.option(
+    "--charts",
+    metavar="DIR",
+    type=click.Path(path_type=Path),
+    help="Take the charts, unpacked or as .tgz, from this folder, and pull none.",
+)
+@click.option("--plain-http", is_flag=True, help="Reach OCI registries without TLS. Loopback needs no flag.")
+@click.option("--update", is_flag=True, help="Ignore the lock and the cache, and lock the charts anew.")
+def command(bundle: Path, charts: Path | None, plain_http: bool, update: bool) -> None:
+    """Pull a bundle's upstream charts into it and lock their digests, so that it installs with no network.
+
+    A chart that no longer matches its lock, in the bundle or at its source, is an error.
+    After any error the bundle is as it was.
+
+    \b
+    Examples:
+      trainstack vendor bundle
+      trainstack vendor bundle --charts pulled-charts
+    """
+    releases = vendor(bundle, Supply(charts, plain_http, update), lambda text: click.echo(text, err=True))
+    for release in releases:
+        click.echo(f"{release.digest}  {release.archive}")
+    click.echo(f"{bundle} holds all its charts.", err=True)

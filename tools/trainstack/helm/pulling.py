@@ -1,0 +1,111 @@
+"""Getting a chart's archive: from its repository, from the cache, or from a folder."""
+
+import contextlib
+import hashlib
+import io
+import ipaddress
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from trainstack.documents import Location, TrainstackError, replace_file
+from trainstack.documents.files import read_bytes
+from trainstack.helm.binary import helm_error, require_helm, run_helm
+from trainstack.helm.chart import CHART_FILE, Chart
+from trainstack.helm.index import Release
+
+PULL_SECONDS = 300
+
+
+def address(release: Release) -> str:
+    """Where a release's chart comes from, without its version."""
+    return f"{release.repo}/{release.chart}" if release.repo else release.chart or ""
+
+
+def pull(release: Release, *, plain_http: bool = False, timeout: float = PULL_SECONDS) -> bytes:
+    """The archive that the repository serves now. Helm brings the user's proxies and registry logins."""
+    import tempfile
+
+    helm = require_helm("pull a chart (or pass --charts DIR)")
+    source = [f"--repo={release.repo}"] if release.repo else []
+    errors = []
+    for transport in _transports(address(release), plain_http):
+        with tempfile.TemporaryDirectory(prefix="trainstack-") as scratch:
+            # Helm's own cache would answer for the repository, and may be read-only.
+            places = [f"--destination={scratch}", f"--repository-cache={scratch}/cache"]
+            flags = [*source, *transport, *places, f"--version={release.version}"]
+            outcome = run_helm(helm, ["pull", *flags, "--", release.chart or ""], timeout)
+            files = [each for each in Path(scratch).iterdir() if each.is_file()]
+            if not outcome.code and files:
+                return read_bytes(files[0])
+        errors.append(helm_error(outcome))
+    remedy = "Check the address and the network, or pass --charts DIR."
+    if "HTTP response to HTTPS client" in errors[0]:
+        remedy = "For a registry without TLS, vendor with --plain-http."
+    raise TrainstackError(f"can't pull {address(release)} {release.version}: {errors[0]}", remedy=remedy)
+
+
+def _transports(url: str, plain_http: bool) -> list[list[str]]:
+    """The flags to try in turn. A registry on loopback may speak either protocol."""
+    if not url.startswith("oci://"):
+        return [[]]
+    if plain_http:
+        return [["--plain-http"]]
+    return [["--plain-http"], []] if _is_loopback(url) else [[]]
+
+
+def _is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def cached(release: Release) -> bytes | None:
+    """The archive that an earlier pull got, unless its entry is damaged."""
+    try:
+        seal, _, archive = read_bytes(_entry(release)).partition(b"\n")
+    except (TrainstackError, OSError):
+        return None
+    return archive if seal == _seal(release, archive) else None
+
+
+def remember(release: Release, archive: bytes) -> None:
+    """A cache that can't be written only costs another pull."""
+    with contextlib.suppress(TrainstackError, OSError):
+        _entry(release).parent.mkdir(parents=True, exist_ok=True)
+        replace_file(_entry(release), _seal(release, archive) + b"\n" + archive)
+
+
+def _entry(release: Release) -> Path:
+    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(root, "trainstack", "charts", _seal(release, b"").decode())
+
+
+def _seal(release: Release, archive: bytes) -> bytes:
+    return hashlib.sha256(f"{address(release)} {release.version}\n".encode() + archive).hexdigest().encode()
+
+
+def pack(chart: Chart) -> bytes:
+    """An archive of the chart. Unlike `helm package`, it has no times, so its digest is repeatable."""
+    import gzip
+    import tarfile
+
+    buffer = io.BytesIO()
+    with (
+        gzip.GzipFile(fileobj=buffer, mode="wb", mtime=0) as zipped,
+        tarfile.TarFile(None, "w", zipped) as tar,
+    ):
+        for name in sorted(chart.files, key=lambda each: (each != CHART_FILE, each)):
+            member = tarfile.TarInfo(f"{chart.name}/{name}")
+            member.size = len(chart.files[name])
+            tar.addfile(member, io.BytesIO(chart.files[name]))
+    return buffer.getvalue()
+
+
+def require_subcharts(chart: Chart) -> None:
+    """Helm refuses a chart that lacks a declared dependency, even one that is switched off."""
+    if missing := [each.key for each in chart.dependencies if not each.chart]:
+        cause = f"the chart lacks its subcharts {', '.join(missing)}, so it would not install"
+        raise TrainstackError(cause, Location(chart.label), "Run `helm dependency build` in it.")
