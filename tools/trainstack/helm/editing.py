@@ -6,7 +6,7 @@ from typing import NamedTuple
 from trainstack.documents import Location
 
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:''|[^'])*'"""
-_KEY = re.compile(rf"""(?P<key>{_QUOTED}|[^\s"'{{\[#][^\s]*?)[ \t]*:(?:[ \t]+|(?=[\r\n"'\[])|$)""")
+_KEY = re.compile(rf"""(?:{_QUOTED})[ \t]*:[ \t]*|[^\s"'{{\[#]\S*?[ \t]*:(?:[ \t]+|(?=[\r\n])|$)""")
 _BLOCK_VALUE = re.compile(
     rf"""{_QUOTED}|\[[^\]#]*\]|[^\s"'\[#&*!|>{{][^\r\n]*?(?=[ \t]+#|[ \t]*\r?$)""", re.M
 )

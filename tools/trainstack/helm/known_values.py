@@ -84,7 +84,7 @@ class KnownValues:
         if problem := _type_problem(value, place):
             yield WrongType(place.path, problem)
         elif any(node.whole for node in place.reads) and place.path not in self._charts:
-            return
+            yield from self._check_free_form(value, place)
         elif isinstance(value, list):
             for index, item in enumerate(value):
                 yield from self._check(item, self._below(place, index))
@@ -105,6 +105,15 @@ class KnownValues:
             elif any_key:
                 yield from self._check(child, below)
             elif known and not self._is_open(place):
+                yield unknown
+
+    def _check_free_form(self, value: Any, place: _Place) -> Iterator[UnknownKey]:
+        """Any key may be meant here, but not a misspelling of one that a template also reads by name."""
+        named = {key for node in place.reads for key in node.children if key is not None}
+        for key, child in as_map(value).items() if named else ():
+            if key in named:
+                yield from self._check_free_form(child, self._below(place, key))
+            elif key not in place.keys and (unknown := self._unknown(place, key, named)).misspelt:
                 yield unknown
 
     def _is_open(self, place: _Place) -> bool:

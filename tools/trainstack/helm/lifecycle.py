@@ -80,7 +80,7 @@ class Lifecycle:
 
     def twins(self, manifest: Manifest) -> list[Manifest]:
         """The objects that are the same object to the cluster, in order, this one among them."""
-        return self._by_identity.get(self._identity(manifest), [])
+        return self._by_identity.get(self._identity(manifest), []) if _is_comparable(manifest) else []
 
     def definitions(self, manifest: Manifest) -> list[Manifest]:
         """The release's CRDs for the object's kind."""
@@ -143,8 +143,7 @@ class Lifecycle:
     def _by_identity(self) -> dict[tuple[str, ...], list[Manifest]]:
         index = defaultdict(list)
         for each in self.installed:
-            # Which branches of a masked template are taken is unknown, and crds/ is only a seed.
-            if each.name and not each.masked and not each.preinstalled:
+            if _is_comparable(each):
                 index[self._identity(each)].append(each)
         return index
 
@@ -197,6 +196,11 @@ class Lifecycle:
     @cached_property
     def _selecting(self) -> list[Manifest]:
         return [each for each in self.hooks if each.kind in _SELECTING_KINDS]
+
+
+def _is_comparable(manifest: Manifest) -> bool:
+    """Which branches of a masked template are taken is unknown, and what is in crds/ is only a seed."""
+    return bool(manifest.name) and not manifest.masked and not manifest.preinstalled
 
 
 def _same_namespace(one: str, other: str) -> bool:

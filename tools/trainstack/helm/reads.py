@@ -6,6 +6,7 @@ followed counts as read in full, so the result errs towards knowing too many key
 
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from trainstack.helm.gotemplate import Action, Block, Branch, Node, parse_template
@@ -72,12 +73,16 @@ def find_reads(templates: Iterable[Template], prefixes: Iterable[Path]) -> Reads
     for nodes, prefix in trees:
         tracer.run(nodes, frozenset((Context(prefix),)))
     tracer.run_uncalled()
+    # Whatever is read from a map is also read from those that were merged into it.
+    for target, source in dict.fromkeys(tracer.merges):
+        tracer.reads.at(source).absorb(tracer.reads.at(target), MAX_PATH - len(source))
     return tracer.reads
 
 
 class _Tracer:
     def __init__(self, prefixes: frozenset[Path]) -> None:
         self.reads = Reads()
+        self.merges: list[tuple[Path, Path]] = []
         self._prefixes = prefixes
         self._definitions: dict[str, list[tuple[list[Node], Path]]] = {}
         self._calls: dict[str, set[Value]] = {}
@@ -157,11 +162,13 @@ class _Tracer:
 
     def _merge_into(self, target: Operand, arguments: list[Value], variables: Variables) -> None:
         """Merging changes its first argument in place, wherever else that is visible."""
-        if isinstance(target, Chain) and isinstance(target.start, str):
-            if target.fields or any(isinstance(symbol, Ref) for symbol in arguments[0]):
-                self._consume(*arguments[1:])
-            else:
-                self._widen(target.start, union(*arguments), variables)
+        if not isinstance(target, Chain) or not isinstance(target.start, str):
+            return
+        self.merges += product(_paths(arguments[0]), _paths(union(*arguments[1:])))
+        if not target.fields:
+            self._widen(target.start, union(*arguments), variables)
+        elif not all(isinstance(symbol, Ref) for symbol in arguments[0]):
+            self._consume(*arguments[1:])
 
     def _operand(self, operand: Operand, variables: Variables) -> Value:
         if isinstance(operand, Literal):
@@ -264,9 +271,12 @@ class _Tracer:
         return OPAQUE
 
     def _allow_any_shape(self, *values: Value) -> None:
-        for symbol in union(*values):
-            if isinstance(symbol, Ref):
-                self.reads.at(symbol.path).any_shape = True
+        for path in _paths(union(*values)):
+            self.reads.at(path).any_shape = True
+
+
+def _paths(value: Value) -> list[Path]:
+    return [symbol.path for symbol in value if isinstance(symbol, Ref)]
 
 
 def _keys(value: Value) -> set[str | None]:

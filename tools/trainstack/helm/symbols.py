@@ -64,3 +64,10 @@ class Reads:
         for step in path:
             node = node.children.get(step) or node.children.setdefault(step, Reads())
         return node
+
+    def absorb(self, other: "Reads", depth: int) -> None:
+        """Add the uses of another place, down to `depth` levels."""
+        self.whole |= other.whole or (depth <= 0 and bool(other.children))
+        self.any_shape |= other.any_shape
+        for step, child in list(other.children.items()) if depth > 0 else ():
+            self.at((step,)).absorb(child, depth - 1)

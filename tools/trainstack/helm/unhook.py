@@ -11,6 +11,9 @@ from trainstack.helm.lifecycle import Lifecycle
 from trainstack.helm.manifest import Manifest
 from trainstack.helm.mask import masked_objects
 
+_ANNOTATIONS = re.compile(r"^ *annotations:[ \t]*\r?\n\Z", re.MULTILINE)
+_ACTION_NEXT = re.compile(r"(?:\s*#[^\n]*+)*+\s*\{\{")
+
 
 class Dropped(NamedTuple):
     """The hook annotations that were removed from one object."""
@@ -48,23 +51,13 @@ def _describe(manifest: Manifest) -> Dropped:
 def _removals(manifest: Manifest, text: str, starts: list[int]) -> list[Edit]:
     keys = list(_hook_annotations(manifest))
     edits = [_removal(manifest, key, text, starts) for key in keys]
-    first, last = min(edits).start, max(edits).end
     # An `annotations:` with nothing left below it goes too, unless an action may print more.
-    emptied = re.compile(r"^ *annotations:[ \t]*\r?\n\Z", re.MULTILINE).search(
-        text, max(first - 200, 0), first
-    )
-    if (
-        emptied
-        and len(keys) == len(manifest.annotations)
-        and "{{" not in _through_next_line(text, first, last)
-    ):
-        edits.append(Edit(emptied.start(), emptied.end(), ""))
+    first = min(edits).start
+    header = _ANNOTATIONS.search(text, max(first - 200, 0), first)
+    is_empty = len(keys) == len(manifest.annotations)
+    if header and is_empty and not _ACTION_NEXT.match(apply_edits(text, edits), first):
+        edits.append(Edit(header.start(), header.end(), ""))
     return edits
-
-
-def _through_next_line(text: str, start: int, end: int) -> str:
-    following = re.compile(r"(?:\s*#[^\n]*)*\s*[^\n]*").match(text, end)
-    return text[start : following.end() if following else end]
 
 
 def _removal(manifest: Manifest, name: str, text: str, starts: list[int]) -> Edit:

@@ -18,7 +18,8 @@ _INTRODUCTION = """\
 <!-- Generated from the rules' pages by `python -m trainstack.lint.reference`. -->
 
 `trainstack lint --explain RULE` prints any one of these. [lint.md](lint.md) says how to switch a rule
-off or change its severity. The tests run every example.
+off or change its severity. The tests run every example. In them, `bundle` is the folder that
+`trainstack bundle h100-eks-training -o bundle` writes.
 """
 
 

@@ -9,7 +9,7 @@ Wrong must give this rule, and Right no finding at all. A block's info string sa
     ```yaml file=chart/values.yaml   at this path; a section may have several blocks
 
 A folder named `chart` becomes a chart. Without `args`, or if they start with an option, the
-input is that chart, else the example's whole folder.
+input is that chart, else the example's whole folder. `--bundle bundle` is h100-eks-training.
 """
 
 from collections.abc import Iterator, Mapping

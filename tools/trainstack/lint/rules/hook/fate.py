@@ -37,7 +37,7 @@ def check(lifecycle: Lifecycle) -> Iterator[Problem]:
     for manifest, hook in lifecycle.hooks.items():
         if not hook.unknown_events and (problem := _fate(lifecycle, manifest, hook)):
             yield problem
-        if not hook.unknown_events and not manifest.masked:
+        if not hook.unknown_events:
             yield from _shadows(lifecycle, manifest, hook)
 
 

@@ -1,0 +1,103 @@
+"""A bundle as one system."""
+
+import pytest
+
+from support.commands import run, write_files
+from support.linting import as_yaml, found, lint_json, manifest, widget_crd, write_chart
+
+INDEX = """
+    apiVersion: trainstack/v1alpha1
+    kind: Bundle
+    releases:
+      - {name: operator, namespace: ops, chart: "oci://example.com/operator", version: 1.0.0, values: operator.yaml}
+      - {name: widgets, namespace: ops, path: widgets, needs: [operator]}
+"""
+OPERATOR = {
+    "values.yaml": "replicas: 1\nsample: false",
+    "templates/crd.yaml": as_yaml(widget_crd()),
+    "templates/recreated.yaml": as_yaml(manifest("ConfigMap", "theirs", "pre-upgrade")),
+    "templates/sample.yaml":"
+    " f"{{{{ if .Values.sample }}}}\n{as_yaml(manifest('ConfigMap', 'sample'))}{{{{ end }}}}",
+}
+
+
+@pytest.fixture
+def work(tmp_path):
+    write_files(tmp_path / "b", {"bundle.yaml": INDEX, "operator.yaml": "replicas: 2"})
+    write_chart(
+        tmp_path / "b/widgets",
+        {"templates/a.yaml": as_yaml(manifest("Widget", "a"), manifest("ConfigMap", "sample"))},
+    )
+    write_chart(tmp_path / "pulled/any-name", OPERATOR, name="operator", version="v1.0.0")
+    return tmp_path
+
+
+def test_absent_charts_are_unchecked_and_need_no_helm(cli, work):
+    out = cli("lint", "b", "--strict", cwd=work, env={"PATH": work}).ok().out
+    assert "b/bundle.yaml:4: release operator: the chart operator 1.0.0 is not at hand" in out
+
+
+def test_upstream_warnings_become_a_note(helm, work):
+    report = lint_json("b", "--charts", "pulled", cwd=work)
+    assert (report["findings"], report["unchecked"], report["checked"]) == ([], [], 4)
+    assert report["notes"] == ["Warnings about the upstream templates of operator are left out."]
+
+
+def test_another_version_is_named_and_not_used(work):
+    write_chart(work / "pulled/any-name", {}, name="operator", version="2.0.0")
+    reasons = [each["reason"] for each in lint_json("b", "--charts", "pulled", cwd=work)["unchecked"]]
+    assert (
+        "release operator: the chart operator 1.0.0 is not in --charts, which has another version: 2.0.0"
+        in reasons
+    )
+
+
+def test_a_vendored_bundle_names_the_origin_of_a_value(helm, work):
+    run(helm, "package", "pulled/any-name", "-d", "b", cwd=work).ok()
+    index = INDEX.replace("values:", "archive: operator-v1.0.0.tgz, values:")
+    origins = "operator: {replica.count: 'overlays/eks.yaml:12'}"
+    write_files(
+        work / "b", {"bundle.yaml": index, "operator.yaml": "replica: {count: 2}", "origins.yaml": origins}
+    )
+    ((file, message),) = found("b", cwd=work, keys=("file", "message"))
+    assert file == "b/operator.yaml"
+    assert message.endswith("Did you mean 'replicas'? Set at overlays/eks.yaml:12.")
+
+
+def test_values_can_make_two_releases_own_an_object(helm, work):
+    write_files(work / "b", {"operator.yaml": "sample: true"})
+    assert found("b", "--charts", "pulled", cwd=work) == ["release/shared-object"]
+
+
+def test_a_bundle_whose_root_wraps_a_chart(helm, tmp_path):
+    index = "apiVersion: trainstack/v1alpha1\nkind: Bundle\nreleases: [{name: all, namespace: ops, path: .}]"
+    files = {
+        "bundle.yaml": index,
+        "values.yaml": "operator: {replicas: 2, logging: 1}",
+        "crds/seed.yaml": as_yaml(widget_crd()),
+        "templates/a.yaml": as_yaml(manifest("Widget", "a")),
+    }
+    write_chart(tmp_path / "charts/operator", OPERATOR, name="operator")
+    assert found(write_chart(tmp_path, files), keys=("rule", "path")) == [
+        ("values/unknown-key", "operator.logging")
+    ]
+
+
+def test_each_bundle_of_a_fleet_is_its_own_cluster(cli, tmp_path):
+    for name in ("a", "b"):
+        cli("bundle", "h100-eks-training", "-o", tmp_path / name).ok()
+    report = lint_json(tmp_path)
+    assert report["findings"] == []
+    assert report["checked"] == 2 * lint_json(tmp_path / "a")["checked"]
+
+
+def test_the_default_bundle_with_the_real_charts(cli, helm, upstream_charts, tmp_path):
+    cli("bundle", "h100-eks-training", "-o", tmp_path / "b").ok()
+    report = lint_json(tmp_path / "b", "--charts", upstream_charts)
+    assert (report["findings"], report["unchecked"]) == ([], [])
+    # The Secret of a real install was measured at 83%.
+    assert any(
+        f"kubeflow-trainer takes about {share}%" in note
+        for note in report["notes"]
+        for share in range(81, 86)
+    )

@@ -1,0 +1,72 @@
+"""Each rule's page is its reference, so its examples must be true."""
+
+import pytest
+
+from support import ROOT
+from support.commands import write_files
+from support.linting import found, write_chart
+from trainstack.lint import reference, registry
+
+RULES = list(registry.all_rules())
+
+
+@pytest.fixture(scope="module")
+def default_bundle(cli, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pages") / "bundle"
+    cli("bundle", "h100-eks-training", "-o", folder).ok()
+    return folder
+
+
+def run_example(rule, section, folder, request):
+    blocks = reference.examples(rule, section)
+    assert blocks, f"{rule} has no {section} example"
+    write_files(folder, {block.file or f"example-{at}.yaml": block.text for at, block in enumerate(blocks)})
+    arguments = [argument for block in blocks for argument in block.arguments]
+    if "--bundle" in arguments and not (folder / "bundle").exists():
+        arguments[arguments.index("--bundle") + 1] = request.getfixturevalue("default_bundle")
+    is_chart = (folder / "chart").is_dir()
+    if is_chart:
+        request.getfixturevalue("program")("helm")
+        write_chart(folder / "chart", {})
+    if not arguments or arguments[0].startswith("-"):
+        arguments.insert(0, "chart" if is_chart else ".")
+    if "--bundle" in arguments:
+        arguments[arguments.index("--bundle") + 1] = request.getfixturevalue("default_bundle")
+    return found(*arguments, cwd=folder)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_the_wrong_example_gives_the_rule(rule, tmp_path, request):
+    assert rule in run_example(rule, "Wrong", tmp_path, request)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_the_right_example_gives_no_finding(rule, tmp_path, request):
+    assert run_example(rule, "Right", tmp_path, request) == []
+
+
+def test_every_page_belongs_to_a_rule():
+    pages = [f"{page.parent.name}/{page.stem}" for page in registry.PAGES.glob("*/*.md")]
+    assert sorted(pages) == sorted(RULES)
+
+
+def test_the_reference_is_current():
+    written = (ROOT / "docs" / "rules.md").read_text(encoding="utf-8")
+    assert written == reference.reference(), "run: python -m trainstack.lint.reference > docs/rules.md"
+
+
+def test_explain_prints_the_page(cli):
+    out = cli("lint", "--explain", "hook/deleted-on-success").ok().out
+    assert out.startswith("# hook/deleted-on-success\n\nSeverity: error.\n")
+    assert "## Wrong" in out and "## Right" in out
+
+
+@pytest.mark.parametrize("typo", ["hook/deleted-on-sucess", "deleted-on-success"])
+def test_explain_suggests_the_nearest_rule(cli, typo):
+    result = cli("lint", "--explain", typo)
+    assert result.code == 2
+    assert "Did you mean 'hook/deleted-on-success'?" in result.err
+
+
+def test_list_rules_has_a_line_for_each(cli):
+    assert [line.split()[0] for line in cli("lint", "--list-rules").ok().out.splitlines()] == RULES
