@@ -9,15 +9,17 @@ INDEX = """
     apiVersion: trainstack/v1alpha1
     kind: Bundle
     releases:
-      - {name: operator, namespace: ops, chart: "oci://example.com/operator", version: 1.0.0, values: operator.yaml}
+      - {name: operator, namespace: ops, chart: "oci://example.com/operator", version: 1.0.0,
+         values: operator.yaml}
       - {name: widgets, namespace: ops, path: widgets, needs: [operator]}
 """
 OPERATOR = {
     "values.yaml": "replicas: 1\nsample: false",
     "templates/crd.yaml": as_yaml(widget_crd()),
     "templates/recreated.yaml": as_yaml(manifest("ConfigMap", "theirs", "pre-upgrade")),
-    "templates/sample.yaml":"
-    " f"{{{{ if .Values.sample }}}}\n{as_yaml(manifest('ConfigMap', 'sample'))}{{{{ end }}}}",
+    "templates/sample.yaml": "{{ if .Values.sample }}\n"
+    + as_yaml(manifest("ConfigMap", "sample"))
+    + "{{ end }}",
 }
 
 

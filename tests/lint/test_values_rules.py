@@ -28,7 +28,8 @@ base: {port: 1}
 note: "{{ .Values.fromTpl }}"
 """,
     "templates/_helpers.tpl": """
-{{ define "image" }}{{ .image.repository }}:{{ .image.tag }}@{{ .image.digest }}{{ .root.Values.viaRoot }}{{ end }}
+{{ define "image" }}{{ .image.repository }}:{{ .image.tag }}@{{ .image.digest }}
+{{ .root.Values.viaRoot }}{{ end }}
 {{ define "loop" }}{{ include "loop" .next }}{{ end }}
 """,
     "templates/all.yaml": """
@@ -46,7 +47,8 @@ note: "{{ .Values.fromTpl }}"
     "charts/sub/Chart.yaml": "name: sub",
     "charts/sub/values.yaml": "auth: {user: a}\nglobal: {registry: a}",
     "charts/sub/values.schema.json": '{"properties": {"port": {"type": "integer"}}}',
-    "charts/sub/templates/a.yaml": '{{ .Values.auth.password }}{{ .Values.global.pullSecret }}{{ define "library" }}{{ .x }}{{ end }}',
+    "charts/sub/templates/a.yaml": "{{ .Values.auth.password }}{{ .Values.global.pullSecret }}",
+    "charts/sub/templates/_b.tpl": '{{ define "library" }}{{ .x }}{{ end }}',
 }
 CHART = Chart({name: text.encode() for name, text in FILES.items()}, "top")
 
