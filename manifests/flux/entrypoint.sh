@@ -9,6 +9,7 @@ trap 'exit 143' TERM INT # Process 1 would ignore them.
 ROOT=${TRAINSTACK_FLUX_ROOT:-} # Tests move every absolute path below this one.
 STATE=$ROOT/mnt/flux/run
 SCRIPTS=$(cd "$(dirname "$0")" && pwd)
+URI=local://$STATE/broker/local
 PORT=8050
 # A here-string may need a file, and the image's /tmp may be read-only.
 export TMPDIR=$ROOT/mnt/flux
@@ -25,6 +26,9 @@ save_job() {
   chmod 700 "$STATE" "$STATE/broker"
   cat "/proc/$$/environ" >"$STATE/environment" # As the pod started, without this script's changes.
   if (($#)); then printf '%s\0' "$@" >"$STATE/command"; fi
+}
+
+save_plan() {
   declare -p NODES PROCS GPUS CPU_IDS LEAD DOMAIN PORT DEVICE GPU_BINDING CPU_BINDING \
     QUEUE_POLICY RUN_OPTIONS START_TIMEOUT >"$STATE/plan"
 }
@@ -70,10 +74,11 @@ read_settings
 save_job "$@"
 write_flux_command "$ROOT/mnt/flux/view" "$STATE/bin/flux"
 PATH=$STATE/bin:$PATH
+save_plan
 write_certificate
 broker_config >"$STATE/config/broker.toml"
 say "$HOST: $NODES node(s), each with $PROCS process(es) and $GPUS GPU(s)"
 # A quorum of one lets lead.sh start at once, so that it can name the pods that never come.
 supervise flux broker "--config-path=$STATE/config" "-Srundir=$STATE/broker" \
-  "-Slocal-uri=local://$STATE/broker/local" -Slog-stderr-mode=local -Sbroker.quorum=1 \
+  "-Slocal-uri=$URI" -Slog-stderr-mode=local -Sbroker.quorum=1 \
   "$BASH" "$SCRIPTS/lead.sh" "$STATE"

@@ -53,12 +53,12 @@ stay_up() {
   wait
 }
 
-# Flux binds nothing (task.sh does, on request), and lets a task finish early unless it failed.
+# Flux binds nothing (task.sh does, on request), and lets a task finish early.
 # The job's exit code is that of the first task to report a failure.
 run_job() {
   local code=0
   flux run "-N$NODES" "--tasks-per-node=$PROCS" '--env=-*' \
-    -o cpu-affinity=off -o gpu-affinity=off -o exit-timeout=none -o exit-on-error \
+    -o cpu-affinity=off -o gpu-affinity=off -o exit-timeout=none \
     "${RUN_OPTIONS[@]}" "$BASH" "$SCRIPTS/task.sh" "$STATE" || code=$?
   if [[ $(flux job eventlog "$(flux job last)") =~ rank\ [0-9]+\ exited\ with\ code\ ([0-9]+) ]]; then
     say "error: ${BASH_REMATCH[0]}"

@@ -17,18 +17,21 @@ view_environment() {
       printf 'export FLUX_RC_EXTRA=%q\n' "$view/etc/flux"
     fi
   fi
-  if [[ ${RUN_OPTIONS[*]} == *pmix* ]]; then
-    printf 'export FLUX_SHELL_RC_PATH=%q\n' "$view/etc/flux/shell/lua.d"
-  fi
 }
 
-# Flux accepts `-o pmi=pmix` without the plugin, and MPI then fails with no hint of the cause.
-check_pmix() {
+# load_pmix PREFIX: a view's Flux doesn't look for plugins of other packages, so name this one.
+# Flux accepts `-o pmi=pmix` without it, and MPI then fails with no hint of the cause.
+load_pmix() {
   [[ ${RUN_OPTIONS[*]} == *pmi=*pmix* ]] || return 0
-  local plugin=flux/shell/plugins/pmix.so
-  if ! compgen -G "$1/lib*/$plugin" >/dev/null && ! compgen -G "$1/lib/*/$plugin" >/dev/null; then
-    warn "FLUX_RUN_OPTIONS asks for PMIx, but the Flux in $1 has no flux-pmix plugin"
-  fi
+  local plugin
+  for plugin in "$1"/{lib*,lib/*}/flux/shell/plugins/pmix.so; do
+    if [[ -e $plugin ]]; then
+      printf 'plugin.load([[%s]])\n' "$plugin" >"$STATE/pmix.lua"
+      RUN_OPTIONS=(-o "userrc=$STATE/pmix.lua" "${RUN_OPTIONS[@]}")
+      return
+    fi
+  done
+  warn "FLUX_RUN_OPTIONS asks for PMIx, but the Flux in $1 has no flux-pmix plugin"
 }
 
 # write_flux_command VIEW FILE: the image's own Flux comes before the view's, as it fits the image.
@@ -43,7 +46,7 @@ write_flux_command() {
   fi
   [[ -n $program ]] || refuse "found no Flux, in this image or in $view; see the flux-installer container's log"
   say "using $program"
-  check_pmix "${program%/bin/flux}"
+  load_pmix "${program%/bin/flux}"
   {
     printf '#!%s\nunset PYTHONHOME\n' "$BASH"
     [[ $program != "$view/bin/flux" ]] || view_environment "$view"

@@ -43,6 +43,22 @@ give_up() {
   exit 1
 }
 
+# task.sh removes its file as it ends, unless SIGKILL took its whole process group.
+check_tasks() {
+  local file job rank
+  for file in "$STATE"/tasks/*; do
+    if ! kill -0 "${file##*/}" 2>/dev/null && read -r job rank 2>/dev/null <"$file"; then
+      rm "$file"
+      FLUX_URI=$URI interruptibly report_failure "$job" "$rank" 137 2>/dev/null || true
+    fi
+  done
+}
+
+pause() {
+  interruptibly sleep 0.5
+  check_tasks
+}
+
 # lead.sh keeps the deadline for the workers. This one covers a broker or a scheduler that is stuck.
 watch_lead() {
   local deadline=$((SECONDS + START_TIMEOUT + STALL_TIMEOUT))
@@ -50,11 +66,11 @@ watch_lead() {
     if [[ ! -e $STATE/started ]] && ((SECONDS > deadline)); then
       give_up "the job didn't start within $((START_TIMEOUT + STALL_TIMEOUT)) s"
     fi
-    interruptibly sleep 0.5
+    pause
   done
 }
 
-lead_answers() { FLUX_URI=local://$STATE/broker/local timeout 5 flux ping --count=1 0 &>/dev/null; }
+lead_answers() { FLUX_URI=$URI timeout 5 flux ping --count=1 0 &>/dev/null; }
 
 watch_worker() {
   local deadline=$((SECONDS + START_TIMEOUT)) next_check=$((SECONDS + 2))
@@ -69,7 +85,7 @@ watch_worker() {
       fi
       next_check=$((SECONDS + 3))
     fi
-    interruptibly sleep 0.5
+    pause
   done
 }
 

@@ -5,11 +5,11 @@ set -eo pipefail
 STATE=$1
 PATH=/usr/bin:/bin # Until the pod's own is back.
 # shellcheck source=/dev/null
+. "${0%/*}/common.sh"
+# shellcheck source=/dev/null
 . "$STATE/plan"
 mapfile -d '' pod_environment <"$STATE/environment"
 mapfile -d '' job_command <"$STATE/command"
-: >"$STATE/tasks/$$"
-: >"$STATE/started"
 
 # pod_value NAME: prints a variable of the pod.
 pod_value() {
@@ -68,23 +68,13 @@ run_command() (
   exec -- "$@"
 )
 
-# report SEVERITY CODE: tells lead.sh of a failure. Severity 0 also ends the other tasks.
-# Flux's own exit-on-error watches only the first task to exit, and older releases lose its code.
-report() {
-  "$STATE/bin/flux" job raise --type=task-failed "--severity=$1" "$FLUX_JOB_ID" \
-    "rank $FLUX_TASK_RANK exited with code $2"
-}
-
-add_task_variables
 # Signals go to the whole process group. They are meant for the command, so this shell outlives them.
-terminated=false
-trap 'terminated=true' TERM
-trap : HUP INT QUIT USR1 USR2 ALRM
+trap : TERM HUP INT QUIT USR1 USR2 ALRM
+add_task_variables
+echo "$FLUX_JOB_ID $FLUX_TASK_RANK" >"$STATE/tasks/$$"
+: >"$STATE/started"
 code=0
 run_command || code=$?
-if ((code != 0)) && [[ -e $STATE/stopping ]]; then
-  report 1 "$code" && exit 0 # The others may still be saving their work.
-elif ((code != 0)) && [[ $terminated == false ]]; then
-  report 0 "$code" || true
-fi
+((code == 0)) || report_failure "$FLUX_JOB_ID" "$FLUX_TASK_RANK" "$code"
+rm "$STATE/tasks/$$"
 exit "$code"

@@ -27,7 +27,7 @@ broker)
 run)
   processes=${3#*=}
   for ((id = 0; id < processes; id++)); do
-    env -i FLUX_TASK_RANK=$id FLUX_TASK_LOCAL_ID=$id FLUX_JOB_SIZE=$((${2#-N} * processes)) \
+    env -i FLUX_JOB_ID=f1 FLUX_TASK_RANK=$id FLUX_TASK_LOCAL_ID=$id FLUX_JOB_SIZE=$((${2#-N} * processes)) \
       "$(command -v setsid)" --wait "${@: -3}" || exit
   done
   ;;

@@ -16,6 +16,7 @@ RUNTIMES = ["flux-distributed", "flux-launch"]
 ATTACH = ["bash", "/etc/flux-config/attach.sh"]
 NOBODY = 54321
 """A user without a passwd entry."""
+USER = int(os.environ.get("TRAINSTACK_TEST_FLUX_USER", "0"))
 
 
 def bash(script, *arguments):
@@ -27,7 +28,7 @@ WAIT = bash("echo running; exec sleep 600")
 
 @pytest.fixture(scope="module")
 def packages(program):
-    """The installs that go into the view: the Flux on PATH, and Fluxion if it lies elsewhere."""
+    """The installs that go into the view: the Flux on PATH, and plugins that lie elsewhere."""
     flux = program("flux")
     if "libflux-core" not in run(flux, "version").out:
         pytest.skip("the flux on PATH is not Flux Framework")
@@ -35,7 +36,10 @@ def packages(program):
         program(name)
     if os.geteuid() or run("unshare", "--net", "--mount", "true").code:
         pytest.skip("the pods need root, and permission to make namespaces")
-    prefixes = [Path(flux).resolve().parents[1], os.environ.get("TRAINSTACK_TEST_FLUXION")]
+    prefixes = [
+        Path(flux).resolve().parents[1],
+        *os.environ.get("TRAINSTACK_TEST_FLUX_PLUGINS", "").split(":"),
+    ]
     return [Path(prefix) for prefix in prefixes if prefix]
 
 
@@ -51,7 +55,7 @@ def installed(packages, bundle, program):
 def job(request, cli, bundle, packages, installed, tmp_path):
     """`job(args, env=..., **spec.trainer)` gives the pods of a 2-node TrainJob, not yet started."""
 
-    def make(args=(), env=None, user=0, ipv6=False, patches=(), **trainer):
+    def make(args=(), env=None, user=USER, ipv6=False, patches=(), **trainer):
         variables = [{"name": name, "value": str(value)} for name, value in (env or {}).items()]
         train_job = {
             "apiVersion": "trainer.kubeflow.org/v1alpha1",
@@ -84,13 +88,35 @@ def with_gpus(job, count, *args, **options):
     return made
 
 
+def has(packages, plugin):
+    return any(list(prefix.glob(f"lib*/flux/{plugin}")) for prefix in packages)
+
+
+def compile_allreduce(compiler, folder):
+    run(compiler, Path(__file__).with_name("allreduce.c"), "-o", folder / "files/allreduce").ok()
+
+
 @pytest.mark.parametrize("compiler", ["mpicc.mpich", "mpicc.openmpi"])
 def test_mpi_allreduce(job, compiler, tmp_path, program):
     if compiler == "mpicc.mpich" and not shutil.which(compiler):
         compiler = "mpicc"
-    run(program(compiler), Path(__file__).with_name("allreduce.c"), "-o", tmp_path / "files/allreduce").ok()
+    compile_allreduce(program(compiler), tmp_path)
     sim = job(["/rig/allreduce"], env={"LD_LIBRARY_PATH": "/usr/local/cuda/lib64"}, numProcPerNode=2)
     assert sim.run() == [0, 0]
+    assert sim.said("mpi") == [f"{rank} of 4: 10" for rank in range(4)]
+
+
+def test_open_mpi_5_through_pmix(job, packages, tmp_path):
+    if not has(packages, "shell/plugins/pmix.so"):
+        pytest.skip("neither Flux nor TRAINSTACK_TEST_FLUX_PLUGINS has flux-pmix")
+    compiler = os.environ.get("TRAINSTACK_TEST_OPENMPI5")
+    compile_allreduce(
+        compiler or pytest.skip("TRAINSTACK_TEST_OPENMPI5 does not name Open MPI 5's mpicc"), tmp_path
+    )
+    command = bash("echo server ${PMIX_NAMESPACE:+pmix} ${PMI_FD:+simple}; exec /rig/allreduce")
+    # One node: on Debian 12's PMIx, flux-pmix 0.4.0 fails on a second one even under a plain `flux start`.
+    sim = job(command, env={"FLUX_RUN_OPTIONS": "-o pmi=pmix"}, numNodes=1, numProcPerNode=4)
+    assert (sim.run(), sim.said("server")) == ([0], ["pmix"] * 4)
     assert sim.said("mpi") == [f"{rank} of 4: 10" for rank in range(4)]
 
 
@@ -131,6 +157,15 @@ def test_a_failed_task_ends_the_others_even_after_one_has_finished(job):
     script = "case $RANK in 0) ;; 1) sleep 3; echo why it failed >&2; exit 3 ;; *) exec sleep 600 ;; esac"
     sim = job(bash(script), numProcPerNode=2)
     assert (sim.run(), sim.said("why")) == ([3, 0], ["it failed"])
+
+
+def test_a_task_that_fails_at_once_keeps_its_output(job):
+    sim = job(bash("if ((RANK == 3)); then echo why it failed; exit 3; fi; exec sleep 600"), numProcPerNode=2)
+    assert (sim.run(), sim.said("why")) == ([3, 0], ["it failed"])
+
+
+def test_a_task_that_kills_its_process_group_ends_the_others(job):
+    assert job(bash("if ((RANK)); then kill -KILL 0; fi; exec sleep 600")).run() == [137, 0]
 
 
 def test_arguments_arrive_unchanged(job, awkward_arguments):
@@ -253,9 +288,7 @@ def test_a_device_that_workers_would_never_reach_is_refused(job):
 
 
 def test_queue_policy_takes_effect_or_is_reported(job, packages):
-    fluxion = any(
-        next(prefix.glob("lib*/flux/modules/sched-fluxion-qmanager.so"), None) for prefix in packages
-    )
+    fluxion = has(packages, "modules/sched-fluxion-qmanager.so")
     sim = with_gpus(job, 2, bash("echo task $RANK; ((RANK)) || flux dmesg"), {"FLUX_QUEUE_POLICY": "easy"})
     assert (sim.run(), sim.said("task")) == ([0, 0], ["0", "1", "2", "3"])
     assert ("FLUX_QUEUE_POLICY=easy has no effect" in sim.lead.log) != fluxion

@@ -125,8 +125,7 @@ def test_the_whole_launch(pod):
     }
     (flags,) = pod.calls("run")
     assert " ".join(flags[:-3]) == (
-        "-N2 --tasks-per-node=2 --env=-* -o cpu-affinity=off -o gpu-affinity=off"
-        " -o exit-timeout=none -o exit-on-error"
+        "-N2 --tasks-per-node=2 --env=-* -o cpu-affinity=off -o gpu-affinity=off -o exit-timeout=none"
     )
     assert (pod.state / "curve.cert").stat().st_mode & 0o777 == 0o600
 

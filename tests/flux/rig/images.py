@@ -9,7 +9,7 @@ def view_image(folder, packages):
     software.mkdir(parents=True)
     for number, prefix in enumerate(packages):
         (software / f"package-{number}").symlink_to(prefix)
-        for pattern in ("bin/flux", "etc/flux/**/*", "lib*/flux/modules/*.so", "libexec/flux/modprobe/**/*"):
+        for pattern in ("bin/flux", "etc/flux/**/*", "lib*/flux/**/*.so", "libexec/flux/modprobe/**/*"):
             for file in filter(Path.is_file, prefix.glob(pattern)):
                 link = view / file.relative_to(prefix)
                 link.parent.mkdir(parents=True, exist_ok=True)

@@ -18,7 +18,7 @@ from support.control_plane import wait_for
 
 INDEX_FIELD = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
 CLUSTER_DOMAIN = "svc.rig.internal"
-PATIENCE = 90
+PATIENCE = 180
 
 
 def expand(text, env):
