@@ -4,6 +4,8 @@ import base64
 import contextlib
 import datetime
 import ipaddress
+import json
+import re
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -72,6 +74,13 @@ def running(program, cluster, folder):
             _webhooks("Validating", "validate", port, authority, "trainjob", "clustertrainingruntime"),
         )
         yield
+
+
+def failed_jobs(folder):
+    """The TrainJobs that the log has an error for. A JobSet that is not yet in its cache is none."""
+    lines = (folder / "controller.log").read_text().split("\n")[:-1]
+    errors = [json.loads(line) for line in lines if '"Reconciler error"' in line]
+    return {each["name"] for each in errors if not re.fullmatch(r"JobSet\S+ \S+ not found", each["error"])}
 
 
 def _webhooks(kind, verb, port, authority, *resources):

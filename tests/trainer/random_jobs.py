@@ -76,7 +76,7 @@ class Maker(random.Random):
 
     def ports(self):
         numbers = self.few([80, 6006, 29500], 2)
-        return [{"containerPort": number, **self.some(0.7, name=f"p{number}")} for number in numbers]
+        return [{"containerPort": number, **self.some(0.85, name=f"p{number}")} for number in numbers]
 
     def security(self):
         return self.some(0.5, runAsUser=(0, 1000), runAsNonRoot=(True, False), seLinuxOptions={"type": ""})

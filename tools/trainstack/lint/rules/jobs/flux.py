@@ -52,9 +52,9 @@ _INSTEAD = "Use the flux-launch runtime"
 
 def trainer_controller(case: Case) -> Iterator[Fault]:
     draft = case.draft
+    processes = {**draft.runtime.settings, **draft.job.trainer}["numProcPerNode"]
     yield from _job(draft)
     for worker in case.workers:
-        processes = int(draft.job.trainer.get("numProcPerNode", draft.runtime.settings["numProcPerNode"]))
         yield from _gpus(draft, worker, processes)
         yield from _cores(draft, worker, processes)
         yield from _shared_memory(draft, worker, processes)

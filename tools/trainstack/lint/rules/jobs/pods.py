@@ -89,7 +89,7 @@ def _no_volume(case: Case, pod_set: PodSet, container: Object, volume: str) -> F
         f"'{container['name']}' mounts the volume '{volume}', which its pod lacks, so no pod starts. Add it."
     )
     path = container_path(case.draft, pod_set, container["name"], "volumeMounts")
-    if not find(dig(case.draft.runtime.data, *path, default=()), volume):
+    if path[-1] != "volumeMounts" or not find(dig(case.draft.runtime.data, *path, default=()), volume):
         for kind in _KINDS:
             if patched := _last_patched(case.draft, pod_set, container["name"], kind):
                 return Fault(INVALID_VOLUME, (*patched, "volumeMounts"), message)

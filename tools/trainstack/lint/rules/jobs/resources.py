@@ -198,7 +198,7 @@ def machine_size(case: Case) -> Iterator[Fault]:
             if isinstance(has, int) and asked > has and (noun == "GPU" or has > 1):
                 message = (
                     f"Each pod asks for {count_of(asked, noun)}, and {machine.get('name') or 'a node'} "
-                    f"has {has}, so none is ever scheduled. Ask for at most {has}, and raise numNodes for more."
+                    f"has {has}, so none is ever scheduled. Ask for at most {has}, on more nodes."
                 )
                 yield case.about_resources(EXCEEDS_MACHINE, pod_set, message)
 
