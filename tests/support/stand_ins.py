@@ -22,7 +22,7 @@ spec:
     spec:
       containers: [{name: manager, image: "example.test/{{ .Chart.Name }}:{{ .Chart.Version }}"}]
 """
-# Like Trainer's: a webhook that refuses everything until it is served, and a Secret that its controller fills.
+# Like Trainer's: a webhook that fails until it is served, and a Secret that its controller fills.
 _WEBHOOK = """
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -35,7 +35,7 @@ webhooks:
     objectSelector:
       matchExpressions: [{key: trainer.kubeflow.org/webhook-validation, operator: NotIn, values: [disabled]}]
     rules:
-      - {apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE]}
+      - {apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: ["*"], operations: [CREATE]}
 ---
 apiVersion: v1
 kind: Secret

@@ -1,5 +1,6 @@
 """From a recipe to the finished files of a bundle: plan, check, deploy, seal."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,12 +18,12 @@ from trainstack.recipe.model import Recipe
 
 
 class RefusedError(TrainstackError):
-    """The bundle would hold something that Helm loses or the cluster refuses."""
+    """Lint rules refuse the input. `findings` says why."""
 
-    def __init__(self, findings: list[Finding]) -> None:
+    def __init__(self, summary: str, findings: Sequence[Finding]) -> None:
         lines = "".join(f"\n{describe_finding(each)}" for each in findings)
-        super().__init__(f"the bundle would not install as meant, so nothing was written:{lines}")
-        self.findings = findings
+        super().__init__(f"{summary}:{lines}")
+        self.findings = tuple(findings)
 
 
 def build(recipe: Recipe, replaces: Path | None = None, *, relock: bool = False) -> Bundle:
@@ -72,7 +73,7 @@ def _checked(bundle: Bundle, recipe: Recipe) -> Bundle:
     if recipe.options.charts:
         results += check_values(recipe, recipe.options.charts)
     if errors := [each for each in results if isinstance(each, Finding) and each.severity == "error"]:
-        raise RefusedError(errors)
+        raise RefusedError("the bundle would not install as meant, so nothing was written", errors)
     remarks = [each if isinstance(each, str) else describe_finding(each) for each in results]
     return replace(bundle, remarks=(*bundle.remarks, *remarks))
 

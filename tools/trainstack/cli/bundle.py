@@ -14,12 +14,13 @@ from trainstack.cli.aicr_flags import aicr_flags, refuse_registry_output
 from trainstack.cli.recipe_flags import (
     BUNDLE_FLAGS,
     RECIPE_FLAGS,
-    Resolver,
     complete_recipe,
     flags,
     recipe_option,
+    resolver_for,
 )
 from trainstack.documents import TrainstackError
+from trainstack.recipe.resolver import Resolver
 
 
 class _Outcome(NamedTuple):
@@ -53,7 +54,7 @@ def command(
       trainstack bundle examples/recipes -o clusters
     """
     refuse_registry_output(output)
-    resolver = Resolver(given)
+    resolver = resolver_for(given)
     words = [each for each in (*recipes, *named) if Path(each).name == each and Path(each).is_dir()]
     known = list(resolver.catalog.recipes()) if words else []
     members, several, skipped = fleet((*recipes, *named), Path(output), known)

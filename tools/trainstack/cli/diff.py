@@ -10,7 +10,7 @@ from trainstack.bundle.diff import diff
 from trainstack.bundle.diff_formats import FORMATS
 from trainstack.bundle.model import Bundle
 from trainstack.bundle.reading import read_bundle
-from trainstack.cli.recipe_flags import CATALOG_FLAGS, Resolver, complete_recipe, flags
+from trainstack.cli.recipe_flags import CATALOG_FLAGS, complete_recipe, flags, resolver_for
 
 
 @click.command("diff")
@@ -28,7 +28,7 @@ def command(old: str, new: str, form: str, **given: Any) -> None:
       trainstack diff h100-eks-training b200-eks-training
       trainstack diff bundle h100-eks-training --format markdown
     """
-    resolver = Resolver(given)
+    resolver = resolver_for(given)
 
     def load(name: str) -> Bundle:
         return read_bundle(Path(name)) if Path(name).is_dir() else outline(resolver(name))

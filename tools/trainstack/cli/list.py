@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from trainstack.cli.recipe_flags import CATALOG_FLAGS, Resolver, flags
+from trainstack.cli.recipe_flags import CATALOG_FLAGS, flags, resolver_for
 from trainstack.documents import dump_json
 from trainstack.documents.tables import table
 from trainstack.recipe.criteria import offered
@@ -23,7 +23,7 @@ def command(form: str, **given: Any) -> None:
       trainstack list
       trainstack list --format json
     """
-    catalog = Resolver(given).catalog
+    catalog = resolver_for(given).catalog
     named = named_criteria(catalog)
     if form == "json":
         click.echo(dump_json([{"name": name, "criteria": each} for name, each in named.items()]), nl=False)

@@ -1,23 +1,21 @@
 """The flags that say what a recipe file says, shared by every command that resolves a recipe."""
 
 import re
-import sys
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
 
-from trainstack.documents import FieldPath, Location, TrainstackError, decode, limits
+from trainstack.documents import FieldPath, Location, TrainstackError
 from trainstack.documents.assignments import assign
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.criteria import offered
 from trainstack.recipe.layers import CRITERIA
 from trainstack.recipe.model import Recipe
-from trainstack.recipe.request import flags_part, named_criteria, read_request
-from trainstack.recipe.resolve import resolve
+from trainstack.recipe.request import named_criteria
+from trainstack.recipe.resolver import Resolver
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -118,25 +116,13 @@ def flags(*tables: Iterable[Flag]) -> Callable[[F], F]:
     return decorate
 
 
-class Resolver:
-    """Resolves recipes under one set of flags. Each catalog is loaded once."""
-
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        spec: dict[str, Any] = {}
-        for key, value in given.items():
-            if value not in (None, ()):
-                spec = assign(spec, tuple(_ALL[key][1].split(".")), _parsed(_ALL[key], value))
-        self._flags = flags_part(spec, _flag_of)
-        self._load = cache(Catalog)
-
-    @property
-    def catalog(self) -> Catalog:
-        return read_request(None, self._flags, self._load).catalog(self._load)
-
-    def __call__(self, recipe: str | None) -> Recipe:
-        stdin = decode(sys.stdin.buffer.read(limits.FILE_BYTES + 1), "<stdin>") if recipe == "-" else None
-        request = read_request(recipe, self._flags, self._load, stdin)
-        return resolve(request, request.catalog(self._load))
+def resolver_for(given: Mapping[str, Any]) -> Resolver:
+    """A resolver that lays the flags over each recipe."""
+    spec: dict[str, Any] = {}
+    for key, value in given.items():
+        if value not in (None, ()):
+            spec = assign(spec, tuple(_ALL[key][1].split(".")), _parsed(_ALL[key], value))
+    return Resolver(spec, _flag_of)
 
 
 def recipe_option(function: F) -> F:
@@ -153,7 +139,7 @@ def resolve_one(recipes: Iterable[str | None], given: Mapping[str, Any]) -> Reci
     names = [each for each in recipes if each is not None]
     if len(names) > 1:
         raise click.UsageError(f"This command takes one recipe, and was given {', '.join(names)}.")
-    recipe = Resolver(given)(names[0] if names else None)
+    recipe = resolver_for(given)(names[0] if names else None)
     for remark in recipe.remarks:
         click.echo(f"note: {remark}", err=True)
     return recipe

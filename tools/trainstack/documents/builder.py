@@ -14,6 +14,11 @@ _TAGGED_TYPES: dict[str, Any] = {"int": int, "float": int | float, "bool": bool,
 _UNSEEN = object()
 
 
+def too_deep(where: Location) -> YamlError:
+    cause = f"nesting is deeper than the limit of {limits.NESTING} levels"
+    return YamlError("limit", cause, where, "Flatten the document.")
+
+
 class Builder:
     """Builds the documents of one file. This is the hot loop of every command."""
 
@@ -158,8 +163,7 @@ class Builder:
         self._duplicates.append(self._error("duplicate-key", f"duplicate key '{key}'", event, remedy))
 
     def _too_deep(self, event: Any) -> YamlError:
-        cause = f"nesting is deeper than the limit of {limits.NESTING} levels"
-        return self._error("limit", cause, event, "Flatten the document.")
+        return too_deep(Location(self._file, self._first_line + event.start_mark.line + 1))
 
     def _too_large(self, event: Any) -> YamlError:
         cause = f"the document is larger than the limit of {limits.DOCUMENT_VALUES:,} values"

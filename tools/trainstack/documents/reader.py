@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from trainstack.documents.builder import Builder
+from trainstack.documents.builder import Builder, too_deep
 from trainstack.documents.errors import Location, YamlError
 from trainstack.documents.files import read_text
 from trainstack.documents.paths import FieldPath
@@ -107,11 +107,14 @@ def _syntax_error(error: Exception, text: str, line: int, source: Source) -> Yam
         cause = f"YAML can't hold the character U+{ord(bad[0]):04X}" if bad else str(error)
         return YamlError("encoding", cause, where, "Remove it, or escape it inside double quotes.")
     mark, cause = error.problem_mark, f"not valid YAML: {error.problem}"
-    if error.context and error.context_mark:
+    if "nesting depth" in cause:
+        return too_deep(Location(source.file, line + mark.line + 1))
+    if error.context_mark and not source.lines(line + mark.line).strip():
+        mark = error.context_mark  # The end of the file says less than where the open construct starts.
+    at = min(line + mark.line, source.line_at(len(source.text.rstrip())))
+    if error.context and error.context_mark and line + error.context_mark.line < at:
         cause += f" ({error.context} that starts on line {line + error.context_mark.line + 1})"
-        if not source.lines(line + mark.line).strip():
-            mark = error.context_mark
-    written = source.lines(line + mark.line, line + mark.line + 1)
+    written = source.lines(at, at + 1)
     if "\t" in written[: mark.column + 1]:
         remedy = "Indent with spaces, not tabs."
     elif written.startswith(("<<<<<<<", "=======", ">>>>>>>")):
@@ -120,4 +123,4 @@ def _syntax_error(error: Exception, text: str, line: int, source: Source) -> Yam
         remedy = "Replace the non-breaking spaces on this line with plain ones."
     else:
         remedy = "Check the indentation, quotes and brackets."
-    return YamlError("syntax", cause, Location(source.file, line + mark.line + 1, mark.column + 1), remedy)
+    return YamlError("syntax", cause, Location(source.file, at + 1, mark.column + 1), remedy)

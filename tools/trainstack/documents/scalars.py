@@ -77,6 +77,8 @@ def _number(text: str) -> Any:
         integer = int(digits, 8 if match[1] else 0)
         if -(2**63) <= integer < (2**63 if text[0] == "+" else 2**64):
             return _spelt(integer, text)
+    if re.fullmatch("0b[-+][01]{1,63}", digits):  # Helm's parser takes a sign after this prefix alone.
+        return _spelt(int(digits[2:], 2), text)
     if _FLOAT.fullmatch(digits) and math.isfinite(real := float(digits)):
         return _spelt(int(real) if real.is_integer() and abs(real) < 2**63 else real, text)
     return text

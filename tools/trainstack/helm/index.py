@@ -89,6 +89,13 @@ _FACTS: dict[str, tuple[str, type, type]] = {
 _REGENERATE = "Write the bundle again with `trainstack bundle`."
 
 
+def digest_of(archive: bytes) -> str:
+    """An archive's digest, as `Release.digest` holds it."""
+    import hashlib
+
+    return f"sha256:{hashlib.sha256(archive).hexdigest()}"
+
+
 def is_bundle(folder: Path) -> bool:
     """Whether `folder` has an index that claims to be ours. Other tools use the file name too."""
     try:

@@ -1,0 +1,38 @@
+# Every target sets up what it needs: a virtual environment in .venv, and test programs in a cache.
+PYTHON ?= python3
+PYTEST_ARGS ?= -n 2 --dist loadfile
+BIN := .venv/bin
+WITH_PROGRAMS := $(BIN)/python tools/with_programs.py
+
+.PHONY: bundle test check docs benchmark
+
+bundle: .venv/.installed
+	$(BIN)/trainstack bundle h100-eks-training -o bundle
+
+test: .venv/.installed-dev
+	$(WITH_PROGRAMS) pytest $(PYTEST_ARGS)
+
+check: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+docs: .venv/.installed-dev
+	$(BIN)/python tools/generate_command_docs.py
+	$(BIN)/python -m trainstack.lint.reference > docs/rules.md
+
+benchmark: .venv/.installed-dev
+	$(WITH_PROGRAMS) python tools/benchmark.py $(BENCHMARK_ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trainstack needs Python 3.11 or later: set PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/.installed

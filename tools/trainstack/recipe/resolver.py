@@ -1,0 +1,33 @@
+"""The entry point of this package."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from trainstack.documents import FieldPath, decode, limits
+from trainstack.recipe.catalog import Catalog
+from trainstack.recipe.model import Recipe
+from trainstack.recipe.request import flags_part, read_request
+from trainstack.recipe.resolve import resolve
+
+
+class Resolver:
+    """Resolves recipes with one `spec` laid over each. Every catalog is loaded once.
+
+    `name_of` tells what errors should call a field of `spec`, such as the flag that set it.
+    """
+
+    def __init__(self, spec: Mapping[str, Any], name_of: Callable[[FieldPath], str]) -> None:
+        self._flags = flags_part(spec, name_of)
+        self._load = cache(Catalog)
+
+    @property
+    def catalog(self) -> Catalog:
+        return read_request(None, self._flags, self._load).catalog(self._load)
+
+    def __call__(self, recipe: str | None) -> Recipe:
+        """`recipe` is a name, a file, "-" for stdin, or None if `spec` says everything."""
+        stdin = decode(sys.stdin.buffer.read(limits.FILE_BYTES + 1), "<stdin>") if recipe == "-" else None
+        request = read_request(recipe, self._flags, self._load, stdin)
+        return resolve(request, request.catalog(self._load))
