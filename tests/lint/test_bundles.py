@@ -93,6 +93,21 @@ def test_each_bundle_of_a_fleet_is_its_own_cluster(cli, tmp_path):
     assert report["checked"] == 2 * lint_json(tmp_path / "a")["checked"]
 
 
+@pytest.mark.parametrize("deployer", ["argocd", "fluxcd"])
+def test_gitops_bundles_are_clean(deployer, cli, tmp_path):
+    cli(
+        "bundle",
+        "h100-eks-training",
+        "--deployer",
+        deployer,
+        "--repo",
+        "https://example.com/a.git",
+        "-o",
+        tmp_path / "b",
+    ).ok()
+    cli("lint", tmp_path / "b", "--strict").ok()
+
+
 def test_the_default_bundle_with_the_real_charts(cli, helm, upstream_charts, tmp_path):
     cli("bundle", "h100-eks-training", "-o", tmp_path / "b").ok()
     report = lint_json(tmp_path / "b", "--charts", upstream_charts)

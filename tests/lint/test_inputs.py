@@ -116,6 +116,11 @@ def test_a_lone_template_gets_the_hook_rules_in_either_branch():
 def test_braces_in_a_string_do_not_make_a_template():
     text = as_yaml(manifest("ConfigMap", "a", data={"a": "{{ .Values.x }}"}, dta={}))
     assert found("-", stdin=text) == ["schema/unknown-field"]
+    assert found("-", stdin=f"{text}a: b: c\n---\n{as_yaml(GOOD)}") == ["yaml/syntax"]
+
+
+def test_a_quoted_action_in_a_hook_does():
+    assert found("-", stdin=as_yaml(job("{{ .Values.events }}"))) == []
 
 
 def test_one_template_of_a_chart_is_judged_with_its_siblings(tmp_path):

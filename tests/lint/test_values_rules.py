@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.linting import found, write_chart
+from support.linting import as_yaml, found, manifest, write_chart
 from trainstack.documents import Location, format_path, parse, read_file
 from trainstack.helm.chart import Chart
 from trainstack.helm.loading import load_chart
@@ -155,3 +155,10 @@ def test_aicrs_values_against_trainer_2_1(aicr_recipes, upstream_chart):
     assert "crds.install" in messages["crds"]
     assert {"webhook.enabled", "manager.leaderElection"} <= messages.keys()
     assert not any(path.startswith("manager.resources") for path in messages)
+
+
+def test_slips_in_what_a_chart_gives_its_subchart_are_warnings(helm, tmp_path):
+    sub = {"values.yaml": "size: 1\ninstall: true", "templates/a.yaml": as_yaml(manifest("ConfigMap", "a"))}
+    write_chart(tmp_path / "charts" / "db", sub, name="db")
+    write_chart(tmp_path, {"values.yaml": "db: {siez: 2, enabled: true, retired: 1}"})
+    assert found(tmp_path, keys=("path", "severity")) == [("db.siez", "warning"), ("db.enabled", "warning")]

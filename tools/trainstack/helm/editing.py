@@ -41,7 +41,7 @@ def line_starts(text: str) -> list[int]:
 
 def find_key(text: str, starts: list[int], where: Location, key: str) -> int | None:
     """The offset of a key at `where`, or elsewhere on its line: a template's columns are not exact."""
-    line = (where.line or 1) - 1
+    line = min((where.line or 1) - 1, len(starts) - 2)
     pattern = re.compile(rf"""(?<![\w./-])["']?{re.escape(key)}["']?[ \t]*:""")
     exact = pattern.match(text, starts[line] + (where.column or 1) - 1)
     found = exact or pattern.search(text, starts[line], starts[line + 1])

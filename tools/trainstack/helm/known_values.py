@@ -28,6 +28,13 @@ class UnknownKey(NamedTuple):
     misspelt: bool
     siblings: tuple[str, ...]
 
+    @property
+    def is_slip(self) -> bool:
+        """Whether a known key was plainly meant: a misspelling, or `enabled` for `install`."""
+        return self.misspelt or (
+            self.path[-1] in _SWITCHES and any(each in _SWITCHES for each in self.siblings)
+        )
+
 
 class WrongType(NamedTuple):
     """A known key with a value of a shape that the chart does not expect."""

@@ -76,11 +76,11 @@ class Outline:
                 stack = documents[-1:]
                 continue
             for entry in _entries(line.rstrip(), number):
-                while not _holds(stack[-1], entry):
-                    stack.pop()
-                stack[-1].children.append(entry)
+                depth = max(at for at, parent in enumerate(stack) if _holds(parent, entry))
+                stack[depth].children.append(entry)
+                # An action's own indentation says nothing about the lines after it.
                 if entry.key is not None:
-                    stack.append(entry)
+                    stack[depth + 1 :] = [entry]
         return documents
 
 

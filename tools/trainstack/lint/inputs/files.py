@@ -4,8 +4,9 @@ import re
 from typing import Any, NamedTuple
 
 from trainstack.documents import Document, Location, YamlError, did_you_mean, scan
+from trainstack.helm.hooks import HOOK_KEYS
 from trainstack.helm.manifest import Locator, as_map, below, flatten
-from trainstack.helm.mask import has_helm_actions, masked_objects
+from trainstack.helm.mask import has_helm_actions, masked_objects, masked_yaml
 from trainstack.lint.model import Manifest, Problem, Unchecked
 from trainstack.lint.rules.yaml import NOT_A_MANIFEST, fault
 
@@ -32,7 +33,7 @@ class Contents(NamedTuple):
 def read_plain(text: str, file: str, *, named: bool, editable: bool = False) -> Contents:
     """A file that was `named` must hold objects. One that was found in a folder may be anything else."""
     items = list(scan(text, file))
-    if has_helm_actions(text) and any(map(_shows_template, items)):
+    if has_helm_actions(text) and _is_template(text, file, items):
         return read_masked(text, file, editable=editable)
     documents = [item for item in items if isinstance(item, Document)]
     faults = [item for item in items if isinstance(item, YamlError)]
@@ -81,14 +82,20 @@ def add_objects(contents: Contents, data: Any, locate: Locator, file: str, **tra
             contents.manifests.append(Manifest(item, file, locate_item, **traits))
 
 
-def _shows_template(item: Document | YamlError) -> bool:
-    """Actions inside the strings of an otherwise valid manifest are its data, unless they name it."""
-    if isinstance(item, YamlError):
-        return item.kind in ("syntax", "duplicate-key")
-    metadata = as_map(as_map(item.data).get("metadata"))
-    return not isinstance(item.data, dict) or "{{" in repr(
-        [metadata.get(key) for key in ("name", "namespace", "labels")]
-    )
+def _is_template(text: str, file: str, items: list[Document | YamlError]) -> bool:
+    """Actions inside the strings of a manifest are its data, unless they name it or make it a hook."""
+    error = next((item for item in items if isinstance(item, YamlError) and item.kind == "syntax"), None)
+    if error is None:
+        return any(_has_templated_metadata(item.data) for item in items if isinstance(item, Document))
+    # A fault that masking does not remove is not the actions' doing.
+    masked = scan(masked_yaml(text, "first"), file)
+    return not any(isinstance(item, YamlError) and str(item) == str(error) for item in masked)
+
+
+def _has_templated_metadata(data: Any) -> bool:
+    metadata = as_map(as_map(data).get("metadata"))
+    hooks = [as_map(metadata.get("annotations")).get(key) for key in HOOK_KEYS]
+    return "{{" in repr([*hooks, *(metadata.get(key) for key in ("name", "namespace", "labels"))])
 
 
 def _is_tool_file(data: Any) -> bool:

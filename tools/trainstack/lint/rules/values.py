@@ -63,7 +63,7 @@ def _check_given(release: Release, chart: "Chart") -> Iterator[Problem | Uncheck
 def _check_wrapper(chart: "Chart", *, generated: bool) -> Iterator[Problem]:
     """What a chart's own values.yaml gives its subcharts.
 
-    Published charts keep keys for other versions of a subchart, so only misspellings count there.
+    Published charts keep keys for other versions of a subchart, so only plain slips count there.
     """
     from trainstack.helm.known_values import KnownValues, UnknownKey
     from trainstack.lint.inputs.values import file_layers
@@ -72,7 +72,7 @@ def _check_wrapper(chart: "Chart", *, generated: bool) -> Iterator[Problem]:
     if given:
         layer = file_layers(chart.text("values.yaml"), chart.file("values.yaml"))[0][0]
         for fault in KnownValues(chart, [given], own_defaults=False).check(given):
-            if isinstance(fault, UnknownKey) and (generated or fault.misspelt):
+            if isinstance(fault, UnknownKey) and (generated or fault.is_slip):
                 yield _unknown(chart, layer, fault, "error" if generated else "warning")
 
 

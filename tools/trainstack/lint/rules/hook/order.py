@@ -7,6 +7,7 @@ from trainstack.documents import FieldPath
 from trainstack.helm.hooks import HOOK, SUCCEEDED, WEIGHT
 from trainstack.helm.kinds import RUN_TO_COMPLETION, WORKLOADS, group_kind
 from trainstack.helm.lifecycle import Lifecycle
+from trainstack.helm.mask import is_masked
 from trainstack.helm.references import references
 from trainstack.lint.model import Manifest, Problem, Rule
 
@@ -39,6 +40,9 @@ def _check_hook(lifecycle: Lifecycle, hook: Manifest) -> Iterator[Problem]:
         if not need.candidates or need.candidates[0] in seen:
             continue
         seen.add(need.candidates[0])
+        # Across unrendered templates, one expression need not be one name under the same conditions.
+        if any(is_masked(each.name) and each.file != hook.file for each in need.candidates):
+            continue
         for event in lifecycle.hooks[hook].events:
             if not any(lifecycle.exists_for(each, hook, event) for each in need.candidates):
                 yield _unmet(lifecycle, hook, event, need)

@@ -165,7 +165,7 @@ def _only_hooks(lifecycle: Lifecycle) -> Iterator[Problem]:
 
 def _size(release: Release) -> Iterator[Problem]:
     if release.stored_bytes >= NEARLY_FULL * SECRET_BYTES:
-        over = release.stored_bytes > SECRET_BYTES
+        over = release.stored_bytes > _SURELY_OVER * SECRET_BYTES
         message = (
             f"{describe_size(release)}"
             f" {'The install fails' if over else 'Past that, installs and upgrades fail'}."
