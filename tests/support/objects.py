@@ -1,0 +1,28 @@
+"""The smallest valid Deployment and CRD."""
+
+
+def deployment(name, image):
+    pod = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "manager", "image": image}]}}
+    spec = {"selector": {"matchLabels": {"a": "b"}}, "template": pod}
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
+
+
+def crd(kind, group, annotations=None, version="v1"):
+    plural, schema = (
+        f"{kind.lower()}s",
+        {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+    )
+    metadata = {"name": f"{plural}.{group}", "annotations": annotations}
+    versions = [{"name": version, "served": True, "storage": True, "schema": schema}]
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": versions,
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": metadata,
+        "spec": spec,
+    }

@@ -1,0 +1,1 @@
+"""Read-only checks of a live cluster against a bundle."""

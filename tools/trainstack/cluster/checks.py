@@ -1,0 +1,76 @@
+"""The outcome of a check, and the report on a cluster."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
+
+from trainstack.cluster.live import Unreadable
+from trainstack.documents import dump_json
+from trainstack.documents.tables import table
+
+Status = Literal["pass", "warn", "fail", "skip"]
+Outcome = tuple[Status, str]
+"""A status, and a message that says what was found, then what to do."""
+
+
+class Result(NamedTuple):
+    """One row of a report. `check` is a stable id, and `subject` what it was applied to."""
+
+    check: str
+    subject: str
+    status: Status
+    message: str
+
+
+@dataclass(frozen=True)
+class Report:
+    """With `strict`, a warning fails too."""
+
+    server: str
+    results: tuple[Result, ...]
+    strict: bool = False
+
+    @property
+    def ok(self) -> bool:
+        failing = ("fail", "warn") if self.strict else ("fail",)
+        return not any(result.status in failing for result in self.results)
+
+    def as_json(self) -> str:
+        return dump_json(
+            {"server": self.server, "ok": self.ok, "checks": [each._asdict() for each in self.results]}
+        )
+
+    def as_text(self) -> str:
+        rows = [(each.status, each.check, each.subject, each.message) for each in self.results]
+        counts = Counter(result.status for result in self.results)
+        totals = ", ".join(f"{counts[status]} {status}" for status in get_args(Status) if counts[status])
+        printable = [[_one_line(cell) for cell in row] for row in rows]
+        return f"{table(('STATUS', 'CHECK', 'SUBJECT', 'MESSAGE'), printable)}\n{self.server}: {totals}\n"
+
+
+def attempt(check: str, subject: str, judge: Callable[[], Outcome | None]) -> Iterator[Result]:
+    """The result of one check, if it applies. What can't be read fails it, as nothing was shown to hold."""
+    try:
+        if outcome := judge():
+            yield Result(check, subject, *outcome)
+    except Unreadable as error:
+        yield Result(check, subject, "fail", str(error))
+
+
+def guarded(check: str, subject: str, results: Iterable[Result]) -> Iterator[Result]:
+    """Lazily made results, ended by a failure if something can't be read."""
+    try:
+        yield from results
+    except Unreadable as error:
+        yield Result(check, subject, "fail", str(error))
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def _one_line(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text)

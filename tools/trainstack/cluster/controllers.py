@@ -1,0 +1,47 @@
+"""Recognising Trainer's and JobSet's controllers, however they were installed."""
+
+import re
+from typing import NamedTuple
+
+from trainstack.cluster.live import Live, Object, label, name_of
+from trainstack.documents import dig
+
+CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+TRAINER_CRDS = tuple(
+    f"{plural}.trainer.kubeflow.org"
+    for plural in ("trainjobs", "trainingruntimes", "clustertrainingruntimes")
+)
+JOBSET_CRD = "jobsets.jobset.x-k8s.io"
+
+
+class Controller(NamedTuple):
+    """`pattern` finds it in a Deployment's name or image, and `app` is its chart's name label."""
+
+    title: str
+    pattern: str
+    app: str
+
+    def deployments(self, live: Live, namespace: str = "") -> list[Object]:
+        return [each for each in live.list("apps/v1", "Deployment", namespace) if self._is_in(each)]
+
+    def version(self, deployment: Object) -> str:
+        """The tag of its image."""
+        return _images(deployment)[0].partition("@")[0].rpartition("/")[2].partition(":")[2]
+
+    def _is_in(self, deployment: Object) -> bool:
+        texts = (name_of(deployment), *_images(deployment))
+        labelled = label(deployment, "app.kubernetes.io/name") == self.app
+        return labelled or any(re.search(self.pattern, text) for text in texts)
+
+
+TRAINER_CONTROLLER = Controller("Trainer", r"\btrainer-controller-manager\b", "kubeflow-trainer")
+JOBSET_CONTROLLER = Controller("JobSet", r"\bjobset-controller\b|/jobset[:@]", "jobset")
+
+
+def find_crd(live: Live, name: str) -> Object | None:
+    """Its metadata alone, as a CRD's schema can take a megabyte."""
+    return next((each for each in live.list(*CRD, only_metadata=True) if name_of(each) == name), None)
+
+
+def _images(deployment: Object) -> list[str]:
+    return [each.get("image", "") for each in dig(deployment, "spec", "template", "spec", "containers")]

@@ -1,0 +1,73 @@
+"""How a live object differs from the bundle's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from trainstack.cluster.live import Object
+from trainstack.documents import FieldPath, dig, format_path
+from trainstack.kube.quantity import try_parse
+from trainstack.kube.schemas import SchemaSet
+from trainstack.kube.violations import shown
+from trainstack.trainer.constants import RUNTIME_KINDS
+
+# Nothing but their schema's defaults changes these, so a field that was added is drift too.
+_EXACT_KINDS = (*RUNTIME_KINDS, "ConfigMap")
+_NOT_COMPARED = ("apiVersion", "kind", "metadata", "status", "stringData")
+_LONGEST_SHOWN = 60
+
+
+def differences(wanted: Object, found: Object, schemas: SchemaSet) -> list[str]:
+    """A phrase for each field that differs. Labels and annotations may be added freely."""
+    kind = wanted["kind"]
+    if kind in RUNTIME_KINDS:
+        wanted, found = schemas.check(wanted).data, schemas.check({**found, "kind": kind}).data
+    changes = list(_changes(_content(wanted), _content(found), (), exact=kind in _EXACT_KINDS))
+    for path in (("metadata", "labels"), ("metadata", "annotations")):
+        changes += _changes(dig(wanted, *path) or {}, dig(found, *path) or {}, path, exact=False)
+    return [_phrase(*change, secret=kind == "Secret") for change in changes]
+
+
+def _content(item: Object) -> Object:
+    return {key: value for key, value in item.items() if key not in _NOT_COMPARED}
+
+
+def _changes(
+    wanted: Any, found: Any, path: FieldPath, *, exact: bool
+) -> Iterator[tuple[FieldPath, Any, Any]]:
+    if isinstance(wanted, dict) and isinstance(found, dict):
+        for key in wanted | found if exact else wanted:
+            yield from _changes(wanted.get(key), found.get(key), (*path, key), exact=exact)
+    elif isinstance(wanted, list) and isinstance(found, list):
+        for at in range(max(len(wanted), len(found))):
+            if at >= len(wanted):
+                yield (*path, at), None, found[at]
+            else:
+                yield from _changes(wanted[at], dig(found, at), (*path, at), exact=exact)
+    elif not _is_same(wanted, found, path, exact=exact):
+        yield path, wanted, found
+
+
+def _is_same(wanted: Any, found: Any, path: FieldPath, *, exact: bool) -> bool:
+    # Go types drop empty values and rewrite quantities. In a runtime, `torch: {}` means something.
+    if found is None and not wanted:
+        return wanted is None or not exact or path[0] != "spec"
+    if wanted is None:
+        return not exact
+    is_amount = any(
+        str(step).endswith(("limits", "requests", "hard", "Quota", "Limit")) for step in path[-2:]
+    )
+    return bool(
+        wanted == found
+        or (is_amount and try_parse(wanted) is not None and try_parse(wanted) == try_parse(found))
+    )
+
+
+def _phrase(path: FieldPath, wanted: Any, found: Any, *, secret: bool) -> str:
+    where = format_path(path)
+    if wanted is None or found is None:
+        return f"{where} was {'added' if wanted is None else 'removed'}"
+    if secret or any(
+        isinstance(each, dict | list) or len(str(each)) > _LONGEST_SHOWN for each in (wanted, found)
+    ):
+        return f"{where} was changed"
+    return f"{where} is {shown(found)}, not {shown(wanted)}"

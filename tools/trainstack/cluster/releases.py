@@ -1,0 +1,74 @@
+"""Whether each release is installed as the bundle has it, by Helm, Argo CD or Flux CD."""
+
+from trainstack.cluster.checks import Outcome, some
+from trainstack.cluster.live import Live, Object, condition
+from trainstack.cluster.records import last_record
+from trainstack.cluster.wanted import Wanted
+from trainstack.documents import dig, format_path, leaves
+from trainstack.helm.index import Release
+
+_APPLICATION = ("argoproj.io/v1alpha1", "Application")
+_HELM_RELEASE = ("helm.toolkit.fluxcd.io/v2", "HelmRelease")
+
+
+def release_state(live: Live, wanted: Wanted, release: Release) -> Outcome:
+    if wanted.index.deployer == "argocd":
+        return _application(live, wanted, release)
+    if wanted.index.deployer == "fluxcd" and (trouble := _helm_release(live, wanted, release)):
+        return trouble
+    return _helm_record(live, wanted, release)
+
+
+def _helm_record(live: Live, wanted: Wanted, release: Release) -> Outcome:
+    if not (record := last_record(live, release)):
+        return "fail", f"It is not installed in {release.namespace}."
+    if record.status != "deployed":
+        return "fail", f"Revision {record.revision} is {record.status}: {record.description[:300]}"
+    version = record.version_of(release.chart_name) if release.chart else None
+    if release.chart and not _is_version(version, release):
+        return "fail", f"It has the chart {version or record.chart.get('name')}, not {release.version}."
+    found = f"Revision {record.revision} is deployed{f', with the chart {version}' if version else ''}"
+    ours, theirs = dict(leaves(wanted.values.get(release, {}))), dict(leaves(record.values))
+    if changed := [format_path(path) for path in ours | theirs if ours.get(path) != theirs.get(path)]:
+        return "warn", f"{found}, but its values differ from the bundle's at {some(changed)}."
+    return "pass", f"{found}."
+
+
+def _application(live: Live, wanted: Wanted, release: Release) -> Outcome:
+    if not live.serves(*_APPLICATION):
+        return "skip", "Argo CD makes no Helm release, and doesn't run on this cluster."
+    namespace = wanted.index.options.get("namespace", "argocd")
+    if not (application := live.get(*_APPLICATION, release.name, namespace)):
+        return "fail", f"There is no Application of this name in {namespace}."
+    source = dig(application, "spec", "source")
+    if dig(source, "chart") and not _is_version(source.get("targetRevision"), release):
+        return "fail", f"Its Application has the chart {source.get('targetRevision')}, not {release.version}."
+    sync, health = (
+        dig(application, "status", key, "status", default="Unknown") for key in ("sync", "health")
+    )
+    found = f"Its Application is {sync} and {health}."
+    if (sync, health) == ("Synced", "Healthy"):
+        return "pass", found
+    return "fail", f"{found} {_argo_cause(application)[:300]}".strip()
+
+
+def _argo_cause(application: Object) -> str:
+    status = application.get("status")
+    return str(dig(status, "conditions", 0, "message") or dig(status, "operationState", "message") or "")
+
+
+def _helm_release(live: Live, wanted: Wanted, release: Release) -> Outcome | None:
+    """None if Flux CD has nothing to add to Helm's own record."""
+    if not live.serves(*_HELM_RELEASE):
+        return None
+    namespace = wanted.index.options.get("namespace", "flux-system")
+    if not (found := live.get(*_HELM_RELEASE, release.name, namespace)):
+        return "fail", f"There is no HelmRelease of this name in {namespace}."
+    ready = condition(found, "Ready")
+    if ready.get("status") != "True":
+        return "fail", f"Its HelmRelease is not ready. {ready.get('message', '')[:300]}".strip()
+    return ("warn", "Its HelmRelease is suspended.") if dig(found, "spec", "suspend") else None
+
+
+def _is_version(version: object, release: Release) -> bool:
+    return str(version).lstrip("v").partition("+")[0] == (release.version or "").lstrip("v").partition("+")[0]
