@@ -105,7 +105,11 @@ def _remove(parent, key, node, random):
 
 
 def _replace(parent, key, node, random):
-    parent[key] = copy.deepcopy(random.choice(VALUES))
+    # By a slip, the server lets a list pass for a string that has a format. We refuse it.
+    formatted = node and node.type == "string" and node.format
+    parent[key] = copy.deepcopy(
+        random.choice([each for each in VALUES if not (formatted and type(each) is list)])
+    )
     return parent[key]
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from trainstack.documents import FieldPath, spelling
 from trainstack.kube.openapi import formats
 from trainstack.kube.openapi.constraints import CannotCheck, is_number
-from trainstack.kube.openapi.node import Node, Schema
+from trainstack.kube.openapi.node import Node, Schema, Types
 from trainstack.kube.violations import Problem, Violation, field_name
 
 _EXTENSIONS = ("Strings", "Lists", "Math", "Optional", "Bindings", "Encoders")
@@ -22,6 +22,7 @@ _RESERVED = frozenset(
     "true false null in as break const continue else for function if import let loop package "  # noqa: SIM905
     "namespace return var void while".split()
 )
+_ANYTHING = Types().node({})
 _ABSENT_KEY = re.compile(r'Key not found in map : "?([^"]*)')
 
 
@@ -126,19 +127,19 @@ def _first_line(error: object) -> str:
 
 def _typed(node: Node | None, value: Any, *, is_resource: bool = False) -> Any:
     """A value as the server hands it to CEL: with the schema's types and escaped field names."""
-    if node is None:
-        return value
+    node = node or _ANYTHING
     if isinstance(value, dict):
         return _typed_map(node, value, is_resource or node.is_resource)
     if isinstance(value, list):
-        return [_typed(node.items, item) for item in value]
+        return [_typed(None if node is _ANYTHING else node.items, item) for item in value]
     if is_number(value):
-        return float(value) if node.type == "number" or isinstance(value, float) else int(value)
+        is_double = node.type == "number" or isinstance(value, float) or abs(value) >= 2**63
+        return float(value) if is_double else int(value)
     return _typed_text(node.format, value) if isinstance(value, str) else value
 
 
 def _typed_map(node: Node, value: dict[str, Any], is_resource: bool) -> dict[str, Any]:
-    if node.values:
+    if node.values or node is _ANYTHING:
         return {key: _typed(node.values, child) for key, child in value.items()}
     typed = {}
     for key, child in value.items():
