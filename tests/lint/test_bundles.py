@@ -118,3 +118,18 @@ def test_the_default_bundle_with_the_real_charts(cli, helm, upstream_charts, tmp
         for note in report["notes"]
         for share in range(81, 86)
     )
+
+
+def test_the_single_chart_with_the_real_trainer(cli, helm, upstream_charts, tmp_path):
+    cli(
+        "bundle",
+        "h100-eks-training",
+        "--deployer",
+        "chart",
+        "--charts",
+        upstream_charts,
+        "-o",
+        tmp_path / "b",
+    ).ok()
+    report = lint_json(tmp_path / "b")
+    assert (report["findings"], report["unchecked"]) == ([], [])

@@ -21,6 +21,8 @@ TOO_LARGE = Rule("release/too-large", "error")
 
 RULES = (CRD_IN_RELEASE, WEBHOOK_IN_RELEASE, DUPLICATE, ONLY_HOOKS, KEEP, TOO_LARGE)
 
+# The estimate of a size has been seen to run about 1% high.
+_SURELY_OVER = 1.02
 _WEBHOOK_KINDS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
 
 
