@@ -14,7 +14,7 @@ from trainstack.bundle.plan import plan
 from trainstack.documents import TrainstackError, dump
 from trainstack.helm.index import INDEX_FILE
 from trainstack.lint.model import Finding
-from trainstack.recipe.model import Recipe
+from trainstack.recipe.model import TRAINER, Recipe
 
 
 class RefusedError(TrainstackError):
@@ -71,7 +71,9 @@ def _planned(recipe: Recipe) -> tuple[Recipe, Bundle]:
 def _checked(bundle: Bundle, recipe: Recipe) -> Bundle:
     results: list[Finding | str] = [*check_objects(bundle)]
     if recipe.options.charts:
-        results += check_values(recipe, recipe.options.charts)
+        single = recipe.options.deployer == "chart"
+        installed = tuple(each for each in recipe.components if not single or each.name == TRAINER)
+        results += check_values(replace(recipe, components=installed), recipe.options.charts)
     if errors := [each for each in results if isinstance(each, Finding) and each.severity == "error"]:
         raise RefusedError("the bundle would not install as meant, so nothing was written", errors)
     remarks = [each if isinstance(each, str) else describe_finding(each) for each in results]

@@ -1,6 +1,5 @@
 """The lock: each vendored release's `archive` and `digest` in bundle.yaml, and the archives that match it."""
 
-import hashlib
 import posixpath
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from trainstack.bundle.model import Bundle
 from trainstack.documents import TrainstackError
 from trainstack.documents.files import read_bytes
-from trainstack.helm.index import INDEX_FILE, Release, read_index
+from trainstack.helm.index import INDEX_FILE, Release, digest_of, read_index
 
 
 class Locked(NamedTuple):
@@ -18,10 +17,6 @@ class Locked(NamedTuple):
 
     release: Release
     archive: bytes | None
-
-
-def digest_of(archive: bytes) -> str:
-    return f"sha256:{hashlib.sha256(archive).hexdigest()}"
 
 
 def read_lock(folder: Path) -> list[Locked]:

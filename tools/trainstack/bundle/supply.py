@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from trainstack.bundle.lock import Locked, digest_of
+from trainstack.bundle.lock import Locked
 from trainstack.documents import Location, TrainstackError
 from trainstack.documents.files import read_bytes
 from trainstack.helm.chart import Chart
-from trainstack.helm.index import Release
+from trainstack.helm.index import Release, digest_of
 from trainstack.helm.loading import ChartEntry, find_chart, list_charts, load_chart, unpack
 from trainstack.helm.pulling import address, cached, pack, pull, remember, require_subcharts
 

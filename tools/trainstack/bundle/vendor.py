@@ -14,6 +14,7 @@ from trainstack.bundle.supply import Supply
 from trainstack.bundle.writer import refuse_precious, write_bundle
 from trainstack.documents import Location, TrainstackError
 from trainstack.helm.index import INDEX_FILE, Release, read_index
+from trainstack.helm.loading import refuse_tampered
 
 
 def vendor(folder: Path, supply: Supply, progress: Callable[[str], None]) -> tuple[Release, ...]:
@@ -23,8 +24,8 @@ def vendor(folder: Path, supply: Supply, progress: Callable[[str], None]) -> tup
     if supply.fresh and index.deployer == "chart":
         remedy = "Pull it with helm, and run `trainstack bundle` again with --charts DIR --force."
         raise TrainstackError("a single chart is built around Trainer's", Location("--update"), remedy)
-    if not supply.fresh:
-        _refuse_tampered(folder, lock)
+    for release in () if supply.fresh else index.releases:
+        refuse_tampered(folder, release)
     _edited_files(folder, lock)  # Refuses before the first pull. The pulls take time, so it is asked again.
     upstream = [each for each in index.releases if each.chart]
     archives = {}
@@ -53,13 +54,6 @@ def _refuse_unreplaceable(folder: Path, supply: Supply) -> None:
             "vendoring replaces this folder, and you are in it", where, "Run it from outside."
         )
     refuse_precious(target, where, [supply.charts] if supply.charts else [])
-
-
-def _refuse_tampered(folder: Path, lock: list[Locked]) -> None:
-    for release, archive in lock:
-        if not archive and (file := folder / (release.archive or "")).exists():
-            cause = f"the chart no longer matches its lock, {release.digest}"
-            raise TrainstackError(cause, Location(str(file)), "To restore it, delete it and vendor again.")
 
 
 def _edited_files(folder: Path, lock: list[Locked]) -> list[str]:

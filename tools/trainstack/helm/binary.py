@@ -1,7 +1,8 @@
 """Running the helm binary."""
 
+import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,13 +29,22 @@ def require_helm(purpose: str, where: Location | None = None) -> str:
     return helm
 
 
-def run_helm(helm: str, arguments: Sequence[str | Path], timeout: float = TIMEOUT_SECONDS) -> Outcome:
-    """Run helm to its end. A non-zero exit is the caller's to judge."""
+def run_helm(
+    helm: str,
+    arguments: Sequence[str | Path],
+    timeout: float = TIMEOUT_SECONDS,
+    env: Mapping[str, str] | None = None,
+) -> Outcome:
+    """Run helm to its end. A non-zero exit is the caller's to judge. `env` adds to the environment."""
     import subprocess
 
     try:
         done = subprocess.run(
-            [helm, *arguments], stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout
+            [helm, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=timeout,
+            env={**os.environ, **(env or {})},
         )
     except subprocess.TimeoutExpired:
         raise TrainstackError(f"helm {arguments[0]} did not finish in {timeout:.0f} seconds") from None

@@ -5,14 +5,16 @@ import hashlib
 import io
 import ipaddress
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from trainstack.documents import Location, TrainstackError, replace_file
+from trainstack.documents import Location, TrainstackError, parse, replace_file, spelling
 from trainstack.documents.files import read_bytes
 from trainstack.helm.binary import helm_error, require_helm, run_helm
 from trainstack.helm.chart import CHART_FILE, Chart
 from trainstack.helm.index import Release
+from trainstack.helm.manifest import maps_in
 
 PULL_SECONDS = 300
 
@@ -23,35 +25,51 @@ def address(release: Release) -> str:
 
 
 def pull(release: Release, *, plain_http: bool = False, timeout: float = PULL_SECONDS) -> bytes:
-    """The archive that the repository serves now. Helm brings the user's proxies and registry logins."""
+    """The archive that the repository serves now. Helm brings the user's proxies and logins."""
     import tempfile
 
     helm = require_helm("pull a chart (or pass --charts DIR)")
-    source = [f"--repo={release.repo}"] if release.repo else []
     errors = []
-    for transport in _transports(address(release), plain_http):
-        with tempfile.TemporaryDirectory(prefix="trainstack-") as scratch:
-            # Helm's own cache would answer for the repository, and may be read-only.
-            places = [f"--destination={scratch}", f"--repository-cache={scratch}/cache"]
-            flags = [*source, *transport, *places, f"--version={release.version}"]
-            outcome = run_helm(helm, ["pull", *flags, "--", release.chart or ""], timeout)
+    with tempfile.TemporaryDirectory(prefix="trainstack-") as scratch:
+        for source, env in _sources(helm, release, scratch, plain_http):
+            flags = [f"--destination={scratch}", f"--version={release.version}"]
+            outcome = run_helm(helm, ["pull", *flags, *source], timeout, env)
             files = [each for each in Path(scratch).iterdir() if each.is_file()]
             if not outcome.code and files:
                 return read_bytes(files[0])
-        errors.append(helm_error(outcome))
+            errors.append(helm_error(outcome))
     remedy = "Check the address and the network, or pass --charts DIR."
     if "HTTP response to HTTPS client" in errors[0]:
         remedy = "For a registry without TLS, vendor with --plain-http."
     raise TrainstackError(f"can't pull {address(release)} {release.version}: {errors[0]}", remedy=remedy)
 
 
-def _transports(url: str, plain_http: bool) -> list[list[str]]:
-    """The flags to try in turn. A registry on loopback may speak either protocol."""
-    if not url.startswith("oci://"):
-        return [[]]
-    if plain_http:
-        return [["--plain-http"]]
-    return [["--plain-http"], []] if _is_loopback(url) else [[]]
+def _sources(
+    helm: str, release: Release, scratch: str, plain_http: bool
+) -> Iterator[tuple[list[str], dict[str, str]]]:
+    """Helm's arguments and environment for each way to reach the chart, to be tried in turn."""
+    # Helm's own cache may be stale, damaged or read-only.
+    apart = {
+        "HELM_CACHE_HOME": f"{scratch}/cache",
+        "HELM_REPOSITORY_CACHE": f"{scratch}/cache/repository",
+        "HELM_REPOSITORY_CONFIG": f"{scratch}/cache/none.yaml",
+    }
+    chart = release.chart or ""
+    if release.repo:
+        yield [f"--repo={release.repo}", "--", chart], apart
+        # Only the name from `helm repo add` brings a private repository's login along.
+        listed = parse(run_helm(helm, ["repo", "list", "--output=yaml"]).stdout, "helm repo list")
+        for known in (each for document in listed for each in maps_in(document.data)):
+            if spelling(known.get("url")).rstrip("/") == release.repo:
+                name = spelling(known.get("name"))
+                run_helm(helm, ["repo", "update", "--", name])
+                yield ["--", f"{name}/{chart}"], {}
+        return
+    # A registry on loopback may speak either protocol.
+    if plain_http or _is_loopback(chart):
+        yield ["--plain-http", "--", chart], apart
+    if not plain_http:
+        yield ["--", chart], apart
 
 
 def _is_loopback(url: str) -> bool:

@@ -27,6 +27,7 @@ _KEEP_CRD = {
     "kind": CRD,
     "metadata": {"name": "any", "annotations": {"helm.sh/resource-policy": "keep"}},
 }
+_LOGIN = f"The SSH key goes into the Secret `{NAME}`, which `flux create secret git` makes.\n\n"
 _INSTRUCTIONS = """
 ## Install
 
@@ -34,8 +35,8 @@ It needs Flux CD 2.7 or later. Commit this folder to {repository}, as {path}. Th
 
     kubectl apply --server-side {files}
 
-A release that fails is tried again, and never rolled back. Kubeflow Trainer's CRDs are marked to be kept,
-so removing that release or going back a version leaves every TrainJob in place.
+{login}A release that fails is tried again, and never rolled back. Kubeflow Trainer's CRDs are marked to
+be kept, so removing that release or going back a version leaves every TrainJob in place.
 """
 
 
@@ -49,6 +50,7 @@ def deploy(bundle: Bundle) -> Bundle:
     instructions = _INSTRUCTIONS.format(
         repository=f"{code(index.options['repo'])} on {code(revision(index))}" if git else repository,
         path=code(in_repository(index)),
+        login=_LOGIN if git and "secretRef" in git["spec"] else "",
         files="--filename fluxcd/_git.yaml --filename sync.yaml" if git else "--filename sync.yaml",
     )
     files = {

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from trainstack.bundle.lock import Locked, archive_name, digest_of, entry_for
+from trainstack.bundle.lock import Locked, archive_name, entry_for
 from trainstack.bundle.manifests import as_static_template
 from trainstack.bundle.model import Bundle
 from trainstack.bundle.single_chart.contents import left_out
@@ -13,7 +13,7 @@ from trainstack.bundle.supply import Supply, open_archive
 from trainstack.documents import TrainstackError, data_root, dump, dump_json, parse
 from trainstack.documents.assignments import assign
 from trainstack.helm.chart import CHART_FILE, Chart
-from trainstack.helm.index import Release
+from trainstack.helm.index import Release, digest_of
 from trainstack.helm.kinds import cluster_scoped
 from trainstack.helm.manifest import Manifest, manifests_of
 from trainstack.helm.mask import static_text
