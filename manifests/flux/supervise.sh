@@ -33,7 +33,13 @@ terminate() {
   for file in "$STATE"/tasks/*; do
     if kill -TERM -- "-${file##*/}" 2>/dev/null; then grace=$STOP_TIMEOUT; fi
   done
-  await_broker "$grace" || stop_broker
+  if ! await_broker "$grace"; then
+    # Flux doesn't miss a pod whose tasks have ended, and would leave the other pods' tasks running.
+    if ((INDEX > 0)) && [[ -e $STATE/command ]]; then
+      FLUX_URI=$URI timeout 5 flux cancel --all "--message=$HOST was stopped" 2>/dev/null || true
+    fi
+    stop_broker
+  fi
   exit 143
 }
 

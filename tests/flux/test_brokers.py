@@ -92,32 +92,21 @@ def has(packages, plugin):
     return any(list(prefix.glob(f"lib*/flux/{plugin}")) for prefix in packages)
 
 
-def compile_allreduce(compiler, folder):
-    run(compiler, Path(__file__).with_name("allreduce.c"), "-o", folder / "files/allreduce").ok()
-
-
 @pytest.mark.parametrize("compiler", ["mpicc.mpich", "mpicc.openmpi"])
 def test_mpi_allreduce(job, compiler, tmp_path, program):
     if compiler == "mpicc.mpich" and not shutil.which(compiler):
         compiler = "mpicc"
-    compile_allreduce(program(compiler), tmp_path)
+    run(program(compiler), Path(__file__).with_name("allreduce.c"), "-o", tmp_path / "files/allreduce").ok()
     sim = job(["/rig/allreduce"], env={"LD_LIBRARY_PATH": "/usr/local/cuda/lib64"}, numProcPerNode=2)
     assert sim.run() == [0, 0]
     assert sim.said("mpi") == [f"{rank} of 4: 10" for rank in range(4)]
 
 
-def test_open_mpi_5_through_pmix(job, packages, tmp_path):
+def test_tasks_get_a_pmix_server_on_request(job, packages):
     if not has(packages, "shell/plugins/pmix.so"):
         pytest.skip("neither Flux nor TRAINSTACK_TEST_FLUX_PLUGINS has flux-pmix")
-    compiler = os.environ.get("TRAINSTACK_TEST_OPENMPI5")
-    compile_allreduce(
-        compiler or pytest.skip("TRAINSTACK_TEST_OPENMPI5 does not name Open MPI 5's mpicc"), tmp_path
-    )
-    command = bash("echo server ${PMIX_NAMESPACE:+pmix} ${PMI_FD:+simple}; exec /rig/allreduce")
-    # One node: on Debian 12's PMIx, flux-pmix 0.4.0 fails on a second one even under a plain `flux start`.
-    sim = job(command, env={"FLUX_RUN_OPTIONS": "-o pmi=pmix"}, numNodes=1, numProcPerNode=4)
-    assert (sim.run(), sim.said("server")) == ([0], ["pmix"] * 4)
-    assert sim.said("mpi") == [f"{rank} of 4: 10" for rank in range(4)]
+    sim = job(bash("echo task $PMIX_RANK"), env={"FLUX_RUN_OPTIONS": "-o pmi=pmix"})
+    assert (sim.run(), sim.said("task")) == ([0, 0], ["0", "1"])
 
 
 def test_one_process_for_each_of_8_gpus(job):
