@@ -202,3 +202,10 @@ def test_long_namespaces_get_distinct_release_names_that_helm_accepts(cli, helm4
     assert [
         each["metadata"]["namespace"] for each in rendered(helm4, tmp_path / "b") if each["kind"] == "Secret"
     ] == namespaces
+
+
+def test_an_unknown_trainer_is_checked_by_the_closest_rules(cli, tmp_path):
+    text = overlay("team", {"name": "kubeflow-trainer", "version": "2.10.0"}, criteria={})
+    data = write_files(tmp_path / "d", {"overlays/team.yaml": text})
+    assert "by the rules of 2.4" in cli("bundle", H100, "--data", data, "-o", tmp_path / "b").ok().err
+    cli("lint", "--strict", tmp_path / "b").ok()

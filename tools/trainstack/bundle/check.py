@@ -8,11 +8,13 @@ from trainstack.bundle.manifests import is_jinja, source_line
 from trainstack.bundle.model import Bundle
 from trainstack.helm.chart import Chart
 from trainstack.lint.in_memory import PlannedRelease, lint_planned, lint_values
-from trainstack.lint.model import DEFAULT_TRAINER_VERSION, Finding, Target
+from trainstack.lint.model import Finding, Target
+from trainstack.lint.settings import closest_trainer_version
 from trainstack.recipe.model import Recipe
 
 
-def check_objects(bundle: Bundle) -> list[Finding]:
+def check_objects(bundle: Bundle) -> Iterator[Finding | str]:
+    """Findings on the bundle's own objects, and remarks on how they were checked."""
     releases = [
         PlannedRelease(
             each.name,
@@ -23,9 +25,12 @@ def check_objects(bundle: Bundle) -> list[Finding]:
         for each in bundle.index.releases
     ]
     examples = {f"examples/{name}": text.decode() for name, text in bundle.below("examples").items()}
-    version = ".".join((bundle.index.trainer_version or DEFAULT_TRAINER_VERSION).split(".")[:2])
-    report = lint_planned(releases, Target(version, machine=bundle.index.machine), examples)
-    return list(dict.fromkeys(_at_source(bundle, finding) for finding in report.findings))
+    pinned = bundle.index.trainer_version
+    version = closest_trainer_version(pinned)
+    if pinned and not f"{pinned.removeprefix('v')}.".startswith(f"{version}."):
+        yield f"trainstack doesn't know Trainer {pinned}, so it checks this bundle by the rules of {version}."
+    report = lint_planned(releases, Target(version, machine=bundle.index.machine or None), examples)
+    yield from dict.fromkeys(_at_source(bundle, finding) for finding in report.findings)
 
 
 def _at_source(bundle: Bundle, finding: Finding) -> Finding:

@@ -21,7 +21,7 @@ from trainstack.documents import (
     spelling,
 )
 from trainstack.lint import registry
-from trainstack.lint.model import TRAINER_VERSIONS, Finding, Rule
+from trainstack.lint.model import DEFAULT_TRAINER_VERSION, TRAINER_VERSIONS, Finding, Rule
 
 SETTINGS_FILES = (".trainstack-lint.yaml", ".trainstack-lint.yml")
 
@@ -89,6 +89,15 @@ def trainer_version(text: str, where: Location) -> str:
             f"unknown Trainer version '{text}'", where, f"Choose {', '.join(TRAINER_VERSIONS)}."
         )
     return match[1]
+
+
+def closest_trainer_version(chart_version: str | None) -> str:
+    """The known version by whose rules a bundle is checked. A team may pin a chart that is newer or older."""
+    if not (match := re.match(r"v?(\d+)\.(\d+)", chart_version or "")):
+        return DEFAULT_TRAINER_VERSION
+    numbers = (int(match[1]), int(match[2]))
+    older = [each for each in TRAINER_VERSIONS if tuple(map(int, each.split("."))) <= numbers]
+    return older[-1] if older else TRAINER_VERSIONS[0]
 
 
 def find_settings(start: Path) -> Path | None:

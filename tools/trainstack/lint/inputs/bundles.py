@@ -26,21 +26,19 @@ from trainstack.lint.engine import Batch
 from trainstack.lint.inputs.charts import add_chart
 from trainstack.lint.inputs.values import file_layers
 from trainstack.lint.model import Release, Target, Unchecked, ValuesLayer
-from trainstack.lint.settings import trainer_version
+from trainstack.lint.settings import closest_trainer_version, trainer_version
 
 
 def bundle_target(folder: Path, version: str | None = None, *, with_objects: bool = True) -> Target:
     """The cluster that a bundle makes. `version` overrides the bundle's Trainer version."""
     index = read_index(folder)
     objects = bundle_objects(folder, index).values() if with_objects else ()
-    target = Target(
-        context=tuple(each for release in objects for each in release), machine=index.machine or None
-    )
-    version = version or index.trainer_version
-    return (
-        replace(target, trainer_version=trainer_version(version, Location(str(folder / INDEX_FILE))))
+    return Target(
+        trainer_version(version, Location("--trainer-version"))
         if version
-        else target
+        else closest_trainer_version(index.trainer_version),
+        context=tuple(each for release in objects for each in release),
+        machine=index.machine or None,
     )
 
 
