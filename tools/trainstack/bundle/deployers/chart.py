@@ -4,14 +4,17 @@ from dataclasses import replace
 
 from trainstack.bundle.deployers.readme import readme
 from trainstack.bundle.model import Bundle
+from trainstack.documents import format_path, leaves
+from trainstack.recipe.model import TRAINER
 
+_NULLS = "Helm 4 ignores the null in {} unless you also pass the chart's values.yaml with --values."
 _INSTRUCTIONS = """
 ## Install
 
 This folder is a Helm chart of Kubeflow Trainer, JobSet, the runtimes and the Flux ConfigMaps, for a cluster
 that has its GPU drivers. This installs or upgrades it:
 
-    helm upgrade --install {name} . --namespace {namespace} --create-namespace
+    helm upgrade --install {name} . --namespace {namespace} --create-namespace{values}
 
 On Helm 4, add `--server-side=false`. Without it, an upgrade conflicts with the certificates that the
 controllers write, and stops half done.
@@ -30,5 +33,13 @@ controllers write, and stops half done.
 
 def deploy(bundle: Bundle) -> Bundle:
     release = bundle.index.releases[0]
-    instructions = _INSTRUCTIONS.format(name=release.name, namespace=release.namespace)
+    nulls = [
+        format_path(path)
+        for path, value in leaves(bundle.values(release))
+        if value is None and path[0] == TRAINER
+    ]
+    values = " --values values.yaml" if nulls else ""
+    instructions = _INSTRUCTIONS.format(name=release.name, namespace=release.namespace, values=values)
+    if nulls and (notice := _NULLS.format(", ".join(nulls))) not in bundle.index.notices:
+        bundle = replace(bundle, index=replace(bundle.index, notices=(*bundle.index.notices, notice)))
     return replace(bundle, files={**bundle.files, "README.md": readme(bundle, instructions)})
