@@ -121,6 +121,8 @@ def read_index(folder: Path) -> BundleIndex:
         for key, (name, kind, item) in _FACTS.items()
         if data.get(key) is not None
     }
+    if "options" in facts:
+        facts["options"] = {key: spelling(value) for key, value in facts["options"].items()}
     entries = _checked(document, "releases", list, dict)
     return BundleIndex(tuple(_release(document, at, folder) for at in range(len(entries))), **facts)
 

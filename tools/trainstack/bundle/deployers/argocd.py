@@ -168,4 +168,4 @@ def _health_patch() -> dict[str, Any]:
 
 
 def _namespace(index: BundleIndex) -> str:
-    return str(index.options.get("namespace", "argocd"))
+    return index.options.get("namespace", "argocd")

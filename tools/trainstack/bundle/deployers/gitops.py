@@ -12,7 +12,7 @@ LABELS = {"trainstack.io/bundle": "true"}
 
 
 def revision(index: BundleIndex) -> str:
-    return str(index.options.get("revision", "main"))
+    return index.options.get("revision", "main")
 
 
 def in_repository(index: BundleIndex, path: str = ".") -> str:

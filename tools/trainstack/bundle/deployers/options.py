@@ -32,6 +32,8 @@ def with_options(bundle: Bundle, recipe: Recipe) -> Bundle:
             remarks.append(
                 f"{flag} has no effect: it is for --deployer {' or '.join(deployers)}, not {name}."
             )
+    if name in _GITOPS and "repoPath" not in given:
+        remarks.append("Without --repo-path, the bundle's files must lie at the repository's root.")
     index = replace(bundle.index, options=options, generated=_generated(recipe) if name == "argocd" else {})
     return replace(bundle, index=index, remarks=(*bundle.remarks, *remarks))
 

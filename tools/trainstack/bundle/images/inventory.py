@@ -63,7 +63,7 @@ def inventory(folder: Path, charts: Path | None = None) -> Inventory:
             installed.append(manifest)
             for site in image_sites(manifest.data):
                 found.setdefault(site.image, []).append((release.name, manifest, site))
-    mirror = Mirror(str(index.options["registry"])) if "registry" in index.options else None
+    mirror = Mirror(index.options["registry"]) if "registry" in index.options else None
     return Inventory([_image(each, found[each], mirror) for each in sorted(found)], unchecked)
 
 
