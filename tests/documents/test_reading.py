@@ -75,6 +75,8 @@ def test_encodings_and_line_ends(encoding):
         (b"a: &a [*a]\n", 1, "has no anchor"),
         (b"a: .inf\n", 1, "Quote it"),
         (b"a:\n\tb: 1\n", 2, "not tabs"),
+        (b"```yaml\na: 1\n```\n", 1, "Markdown fence"),
+        (b"a:\xc2\xa01\nb: 2\n", 2, "non-breaking space"),
         (b"a: 'open\nb: 1\n", 1, "quotes"),
     ],
 )

@@ -119,8 +119,10 @@ def _syntax_error(error: Exception, text: str, line: int, source: Source) -> Yam
         remedy = "Indent with spaces, not tabs."
     elif written.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         remedy = "Resolve the merge conflict."
-    elif "\xa0" in written:
-        remedy = "Replace the non-breaking spaces on this line with plain ones."
+    elif written.startswith("```"):
+        remedy = "Remove the Markdown fence."
+    elif "\xa0" in source.lines(max(at - 1, 0), at + 1):
+        remedy = "Replace the non-breaking space on this line, or the one above, with a plain one."
     else:
         remedy = "Check the indentation, quotes and brackets."
     return YamlError("syntax", cause, Location(source.file, at + 1, mark.column + 1), remedy)
