@@ -110,6 +110,11 @@ def test_findings_go_to_stderr_and_leave_the_status_alone(cli):
     assert "[job/name-too-long]" in result.err
 
 
+def test_a_deadline_that_is_lost_is_named(cli):
+    job = train_job(spec={"activeDeadlineSeconds": 60})
+    assert "activeDeadlineSeconds" in cli("render", "-", stdin=dump_all([runtime(), job])).ok().err
+
+
 def test_what_the_flux_objects_correct_is_a_note(cli):
     job = train_job(numProcPerNode=8, resourcesPerNode=gpus(8), command=["solver"])
     [line] = cli("render", "-", stdin=dump_all([runtime("flux"), job])).ok().err.splitlines()

@@ -85,6 +85,10 @@ WRONG = {
         (runtime(), train_job(name="a" * 48, numNodes=11)),
         ("job/name-too-long", "metadata.name", "47 characters"),
     ),
+    "a name that neither Flux's volume nor its pods fit": (
+        (runtime("flux", replicated()), train_job(name="a" * 60, numNodes=2, command=["solver"])),
+        ("job/flux-name-too-long", "metadata.name", "47 characters"),
+    ),
     "a name that the launcher doesn't fit": (
         (mpi_runtime(), train_job(name="a" * 45, numNodes=2)),
         ("job/name-too-long", "metadata.name", "44 characters"),
@@ -236,10 +240,11 @@ def test_a_runtimes_fault_is_reported_once_and_in_the_runtime():
 
 
 def test_a_job_without_its_runtime_is_unchecked_but_shows_what_it_can():
-    job = train_job(name="a" * 60, resourcesPerNode={"requests": {"nvidia.com/gpu": 1}})
+    job = train_job(name="a" * 60, numNodes=0, resourcesPerNode={"requests": {"nvidia.com/gpu": 1}})
     report = lint_json("-", stdin=dump_all([job]))
     assert [(each["rule"], each["severity"]) for each in report["findings"]] == [
         ("job/name-too-long", "warning"),
+        ("job/invalid-count", "error"),
         ("job/resource-limit", "warning"),
     ]
     assert ["no ClusterTrainingRuntime 'rt'" in each["reason"] for each in report["unchecked"]] == [True]

@@ -161,6 +161,10 @@ class _Renderer:
                 self.failures.append(manifest)
                 draft.problems.append(error.problem)
             self.drafts.append(draft)
+            if "activeDeadlineSeconds" in draft.job.spec:
+                self.notes[
+                    "Only Trainer enforces activeDeadlineSeconds, so these objects have no deadline."
+                ] = None
             yield from (job.BY_ID[each.rule].at(manifest, each.path, each.message) for each in draft.problems)
 
     def _claim_name(self, manifest: Manifest, draft: Draft) -> None:

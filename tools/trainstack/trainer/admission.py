@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 
 from trainstack.documents import FieldPath, did_you_mean, dig
 from trainstack.kube.names import dns_subdomain
+from trainstack.trainer import admission_2_4
 from trainstack.trainer.constants import (
     ANCESTOR_LABEL,
     CLUSTER_RUNTIME,
@@ -44,6 +45,8 @@ def runtime_refusals(runtime: Runtime, version: Version) -> Iterator[Problem]:
     """Why a runtime can't be created."""
     if runtime.labels.get(_VALIDATION_LABEL) == "disabled" and version >= Version.V2_3:
         return
+    if version >= Version.V2_4:
+        yield from admission_2_4.runtime_refusals(runtime)
     for index, job in enumerate(dig(runtime.data, *JOBS_PATH, default=())):
         path = (*JOBS_PATH, index)
         ancestor = dig(job, "template", "metadata", "labels", ANCESTOR_LABEL)
@@ -97,8 +100,7 @@ def job_refusals(draft: Draft) -> Iterator[Problem]:
         message = f"The JobSet's annotation {VOLCANO_QUEUE} is empty. Name a queue, or remove it."
         yield Problem("admission/volcano-queue", ("spec", f"annotations[{VOLCANO_QUEUE}]"), message, REF_PATH)
     if draft.version >= Version.V2_4:
-        yield from _replicas(draft)
-        yield from _name_length(draft)
+        yield from admission_2_4.job_refusals(draft)
 
 
 def priority_classes(draft: Draft) -> Iterator[str]:
@@ -209,29 +211,3 @@ def _reserved_env(draft: Draft, names: Collection[str]) -> Iterator[Problem]:
 def _reserved_refusal(path: FieldPath, index: int, names: list[str]) -> Problem:
     message = f"Trainer sets {', '.join(names)} itself, and refuses a job that does. Remove it from env."
     return Problem("admission/reserved-env", path, message, (*TRAINER_PATH, "env", index))
-
-
-def _replicas(draft: Draft) -> Iterator[Problem]:
-    """From 2.4 the trainer job may have replicas, under JAX or without a policy."""
-    policy, trainer = draft.runtime.policy, draft.trainer
-    for pod_set in draft.pod_sets:
-        single = pod_set.name in (LAUNCHER, NODE) if policy == "mpi" else pod_set is trainer
-        if pod_set.replicas > 1 and single and policy in ("torch", "mpi", "xgboost", "flux"):
-            message = f"Under the {policy} policy the runtime's job '{pod_set.name}' must have 1 replica."
-            yield Problem("admission/replicas", REF_PATH, message)
-    if trainer and trainer.replicas > 1:
-        nodes = draft.job.trainer.get("numNodes", dig(draft.runtime.spec, "mlPolicy", "numNodes", default=0))
-        if nodes % trainer.replicas:
-            message = f"{nodes} nodes don't divide among {trainer.replicas} replicas. Set a multiple."
-            yield Problem("admission/replicas", _NODES, message)
-
-
-def _name_length(draft: Draft) -> Iterator[Problem]:
-    nodes = draft.job.trainer.get("numNodes")
-    rooms = []
-    for pod_set in draft.pod_sets:
-        sized = pod_set.name == NODE or (pod_set.ancestor == TRAINER and pod_set.name != LAUNCHER)
-        rooms.append(draft.name_room(pod_set, nodes // pod_set.replicas if sized and nodes else None))
-    if rooms and len(draft.job.name) > min(rooms):
-        message = f"Its pods' names would exceed 63 characters. Shorten the name to {min(rooms)} or fewer."
-        yield Problem("admission/name-too-long", ("metadata", "name"), message)

@@ -15,6 +15,7 @@ _REFUSALS = {
     for name in (
         "ancestor-container",
         "env-injection",
+        "feature-gate",
         "initializer",
         "mpi-nodes",
         "name-too-long",

@@ -116,6 +116,7 @@ def _flux_namespaces(run: Run) -> set[str]:
 def _without_runtime(submission: Submission, version: Version) -> Iterator[Problem]:
     """What a job shows by itself. Where the runtime could put it right, it is only a warning."""
     manifest, job = submission.manifest, submission.job
+    yield from (_at(manifest, fault) for fault in settings.node_count(job.trainer))
     last = max(job.trainer.get("numNodes", 1), 1) - 1
     if len(job.name) > (room := MAX_NAME - len(f"-{NODE}-0-{last}-xxxxx")):
         message = (

@@ -16,6 +16,7 @@ from trainstack.lint.rules.jobs.case import (
     count_of,
 )
 from trainstack.lint.rules.jobs.resources import shared_memory_mount
+from trainstack.lint.rules.jobs.settings import FLUX_NAME_ROOM, name_room
 from trainstack.trainer.constants import MAX_NAME, NODE, REF_PATH, TRAINER_PATH
 from trainstack.trainer.draft import Draft
 from trainstack.trainer.resources import counted_resources, cpu_count, gpu_count
@@ -44,7 +45,6 @@ RULES = (
 """`trainstack render` corrects all of these."""
 
 _SETTINGS = ("FLUX_VIEW_IMAGE", "FLUX_NETWORK_DEVICE", "FLUX_QUEUE_POLICY")
-_NAME_ROOM = MAX_NAME - len("-flux-entrypoint")
 _SPLIT = re.compile(r"\s|^$")
 _JOINED = "Trainer joins the command into one unquoted string, so this word"
 _INSTEAD = "Use the flux-launch runtime"
@@ -68,10 +68,10 @@ def _job(draft: Draft) -> Iterator[Fault]:
             "JobSet, no event and no status. Set numNodes, even if the runtime has it."
         )
         yield Fault(NUM_NODES, NODES, message)
-    if len(draft.job.name) > _NAME_ROOM:
+    if min(len(draft.job.name), name_room(draft)[0]) > FLUX_NAME_ROOM:
         message = (
             f"Trainer names a volume JOB-flux-entrypoint, which would exceed {MAX_NAME} characters, "
-            f"so no pod starts. The longest name that fits has {_NAME_ROOM} characters."
+            f"so no pod starts. The longest name that fits has {FLUX_NAME_ROOM} characters."
         )
         yield Fault(NAME_TOO_LONG, ("metadata", "name"), message)
     for index, variable in enumerate(draft.job.env):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trainstack.lint.model import Rule
 from trainstack.lint.rules.jobs.case import NODES, PROCESSES, RESOURCES, Case, Fault
-from trainstack.trainer.constants import ANCESTOR_LABEL, INITIALIZERS, MAX_NAME, PLAIN, TRAINER_PATH
+from trainstack.trainer.constants import ANCESTOR_LABEL, INITIALIZERS, MAX_NAME, PLAIN, TRAINER_PATH, Object
 from trainstack.trainer.draft import Draft
 from trainstack.trainer.versions import Version
 
@@ -13,6 +13,9 @@ INVALID_COUNT = Rule("job/invalid-count", "error")
 NO_TRAINER_SPEC = Rule("job/no-trainer-spec", "warning")
 INEFFECTIVE_SETTING = Rule("job/ineffective-setting", "warning")
 RULES = (NAME_TOO_LONG, INVALID_COUNT, NO_TRAINER_SPEC, INEFFECTIVE_SETTING)
+
+FLUX_NAME_ROOM = MAX_NAME - len("-flux-entrypoint")
+"""The longest name of a job under Trainer's own Flux policy, which names a volume after it."""
 
 _PROCESSES_WITHOUT_SETTING = {
     "jax": "JAX runs one process in each pod",
@@ -29,6 +32,8 @@ def name_room(draft: Draft) -> tuple[int, str]:
 
 def name_length(case: Case) -> Iterator[Fault]:
     room, pods = name_room(case.draft)
+    if case.draft.runtime.policy == "flux" and room > FLUX_NAME_ROOM:
+        return  # See job/flux-name-too-long.
     if (length := len(case.draft.job.name)) > room:
         message = (
             f"The name has {length} characters, so the names of {pods} would exceed {MAX_NAME} and JobSet "
@@ -37,10 +42,14 @@ def name_length(case: Case) -> Iterator[Fault]:
         yield Fault(NAME_TOO_LONG, ("metadata", "name"), message)
 
 
-def counts(case: Case) -> Iterator[Fault]:
-    trainer, runtime = case.draft.job.trainer, case.draft.runtime
+def node_count(trainer: Object) -> Iterator[Fault]:
     if (nodes := trainer.get("numNodes", 1)) < 1:
         yield Fault(INVALID_COUNT, NODES, f"No job runs on {nodes} nodes. Set 1 or more, or suspend: true.")
+
+
+def counts(case: Case) -> Iterator[Fault]:
+    trainer, runtime = case.draft.job.trainer, case.draft.runtime
+    yield from node_count(trainer)
     processes = trainer.get("numProcPerNode", runtime.settings.get("numProcPerNode"))
     if isinstance(processes, int) and processes < 1 and runtime.policy not in _PROCESSES_WITHOUT_SETTING:
         message = f"No job runs with {processes} processes on a node. Set 1 or more, or leave it out."
