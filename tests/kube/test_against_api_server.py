@@ -5,13 +5,13 @@ TRAINSTACK_TEST_MUTATIONS sets how many each test tries.
 
 import json
 import os
+import runpy
 from pathlib import Path
 from random import Random
 
 import pytest
 
 from support import ROOT
-from support.dry_run import DryRun
 from support.mutations import mutate
 from trainstack.documents import read_file
 from trainstack.kube import custom
@@ -21,16 +21,6 @@ from trainstack.kube.schemas import SchemaSet
 COUNT = int(os.environ.get("TRAINSTACK_TEST_MUTATIONS", 400))
 SEEDS = Path(__file__).parent / "seeds"
 CASES = ROOT / "tests" / "cases"
-TAGS = {"2.1": "v2.1.0", "2.2": "v2.2.1", "2.3": "v2.3.0", "2.4": "v2.4.0"}
-
-
-@pytest.fixture
-def server(cluster):
-    if not cluster.server:
-        pytest.skip("the dry runs need a control plane that the tests started")
-    connection = DryRun(cluster)
-    yield connection
-    connection.close()
 
 
 def objects(*files):
@@ -77,10 +67,8 @@ def assert_same_verdicts(schemas, create, mutants):
 
 
 @pytest.mark.parametrize("version", trainer.VERSIONS)
-def test_runtimes_and_jobs(cluster, server, upstream_crds, tmp_path, version):
-    files = sorted((upstream_crds / f"trainer-{TAGS[version]}").glob("*train*s.yaml"))
-    if version == "2.4" and not files:
-        pytest.skip("TRAINSTACK_TEST_CRDS has no trainer-v2.4.0")
+def test_runtimes_and_jobs(cluster, server, trainer_crds, tmp_path, version):
+    files = sorted(trainer_crds(version).glob("*train*s.yaml"))
     prefix = f"v{version.replace('.', '-')}"
     install(cluster, tmp_path, [regrouped(crd, prefix) for crd in objects(*files)])
     schemas, kinds = SchemaSet(version, webhooks=False), trainer.kinds(version)[trainer.TRAINER_API]
@@ -134,3 +122,18 @@ def test_kubernetes_own_kinds(cluster, server):
     print(f"{COUNT} mutations, {refused} refused, {len(missed)} missed, {len(false_errors)} false errors")
     assert not false_errors, "\n".join(map(str, false_errors))
     assert len(missed) < refused * 0.03, "\n".join(sorted(missed))
+
+
+def test_the_stored_types_are_what_the_generator_makes_of_a_real_server(empty_cluster):
+    generator = runpy.run_path(str(ROOT / "tools" / "generate_kube_types.py"))
+
+    def fetch(path):
+        return empty_cluster.kubectl("get", "--raw", path).ok().json
+
+    if not fetch("/version")["gitVersion"].startswith(f"v{kubernetes.version()}."):
+        pytest.skip(f"the types are those of Kubernetes {kubernetes.version()}, and this server is another")
+    kinds, schemas = generator["read_server"](fetch)
+    assert kinds == {name: kubernetes.kinds()[name] for name in kinds}
+    made = generator["reachable_types"](kinds, schemas)
+    assert "core.v1.PodSpec" in made
+    assert made == {name: kubernetes.definition(name) for name in made}

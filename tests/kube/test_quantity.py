@@ -2,7 +2,6 @@ from random import Random
 
 import pytest
 
-from support.dry_run import DryRun
 from trainstack.kube.quantity import Quantity, QuantityError, canonical, parse, try_parse
 
 
@@ -47,10 +46,8 @@ def test_the_error_suggests_a_spelling(given, meant):
         parse(given)
 
 
-def test_reading_and_writing_agree_with_a_real_server(cluster):
-    if not cluster.server:
-        pytest.skip("the dry runs need a control plane that the tests started")
-    server, random = DryRun(cluster), Random(0)
+def test_reading_and_writing_agree_with_a_real_server(server):
+    random = Random(0)
     parts = (
         ("", "", "+"),
         ("", "0", "1", "01", "8", "15", "1000", "1024", "1536", "123456789012"),
@@ -69,4 +66,3 @@ def test_reading_and_writing_agree_with_a_real_server(cluster):
         if answer.accepted:
             stored = answer.body["template"]["spec"]["volumes"][0]["emptyDir"]["sizeLimit"]
             assert canonical(canonical(text)) == stored, text  # It is written twice: to storage, then to us.
-    server.close()

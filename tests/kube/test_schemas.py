@@ -3,10 +3,14 @@
 import copy
 import subprocess
 import sys
+from pathlib import Path
+from random import Random
 
 import pytest
 
-from trainstack.documents import TrainstackError, format_path, parse
+from support.mutations import mutate
+from trainstack.documents import TrainstackError, format_path, parse, read_file
+from trainstack.kube.builtin.kubernetes import TYPES
 from trainstack.kube.schemas import SchemaSet, schema_set
 
 JOB = "apiVersion: trainer.kubeflow.org/v1alpha1\nkind: TrainJob\nmetadata: {name: a}\n"
@@ -209,3 +213,19 @@ def test_a_train_job_loads_neither_the_cel_engine_nor_the_checks_of_other_kinds(
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
         == "[]\n"
     )
+
+
+@pytest.mark.parametrize("file", ["native.yaml", "custom.yaml"])
+def test_no_pile_of_mutations_raises_even_in_a_crd(file):
+    seeds, random = (
+        [document.data for document in read_file(Path(__file__).parent / "seeds" / file)],
+        Random(0),
+    )
+    any_node = TYPES.named("apiextensions.v1.CustomResourceDefinition")
+    refused = set()
+    for _ in range(150):
+        definition, data = seeds[0], random.choice(seeds)
+        for _ in range(4):
+            definition, data = mutate(definition, any_node, random)[0], mutate(data, any_node, random)[0]
+            refused.add(bool(SchemaSet(crds=[definition]).check(data).violations))
+    assert refused == {True, False}

@@ -15,7 +15,6 @@ KEYWORDS = (
 )
 STRUCTURE = ("properties", "items", "additionalProperties", "required", "x-kubernetes-list-type")
 WITHOUT_EFFECT = ("description", "x-kubernetes-map-type")
-TAGS = {"2.1": "v2.1.0", "2.2": "v2.2.1", "2.3": "v2.3.0", "2.4": "v2.4.0"}
 # Where we have one condition more (1) or fewer (-1) than upstream has rules.
 RULE_DIFFERENCES = {
     ("2.4", "spec.trainer.numNodes"): 1,
@@ -62,10 +61,8 @@ def compare(file, version):
 
 @pytest.mark.parametrize("plural", ["trainjobs", "trainingruntimes", "clustertrainingruntimes"])
 @pytest.mark.parametrize("version", trainer.VERSIONS)
-def test_trainer_kinds_equal_the_upstream_crds(upstream_crds, version, plural):
-    file = upstream_crds / f"trainer-{TAGS[version]}" / f"trainer.kubeflow.org_{plural}.yaml"
-    if version == "2.4" and not file.exists():
-        pytest.skip("TRAINSTACK_TEST_CRDS has no trainer-v2.4.0")
+def test_trainer_kinds_equal_the_upstream_crds(trainer_crds, version, plural):
+    file = trainer_crds(version) / f"trainer.kubeflow.org_{plural}.yaml"
     assert compare(file, version) == []
 
 

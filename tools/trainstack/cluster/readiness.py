@@ -66,7 +66,7 @@ def _readiness(kind: str, workload: Object) -> Outcome:
         updated = status.get("updatedReplicas", wanted)
     count = f"{ready} of {wanted} pods are ready"
     if not wanted:
-        return ("warn", "No node matches it.") if kind == "DaemonSet" else ("fail", "It is scaled to 0.")
+        return ("pass", "No node matches it.") if kind == "DaemonSet" else ("fail", "It is scaled to 0.")
     if ready < wanted:
         causes = (condition(workload, each).get("message") for each in ("ReplicaFailure", "Available"))
         return "fail", f"{count}. {next(filter(None, causes), '')[:300]}".strip()

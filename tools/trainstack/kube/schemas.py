@@ -66,12 +66,6 @@ class SchemaSet:
             check_object(entry, data), kubernetes.TYPES.named(entry["type"]), api_version, kind
         )
 
-    def is_namespaced(self, api_version: str, kind: str) -> bool | None:
-        """Whether objects of a kind live in a namespace, or None if the kind is unknown."""
-        if known := self._custom.get(api_version, {}).get(kind):
-            return known.namespaced
-        return kubernetes.kinds().get(api_version, {}).get(kind, {}).get("namespaced")
-
     def _unknown(self, data: dict[str, Any], api_version: str, kind: str) -> Verdict:
         if violation := hints.unknown_kind(api_version, kind, {**kubernetes.kinds(), **self._custom}):
             return Verdict(data, (violation,))
