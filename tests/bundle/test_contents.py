@@ -7,6 +7,7 @@ import pytest
 from support import ROOT
 from support.catalogs import config_map, overlay, team_manifest
 from support.commands import TRAINSTACK, read_files, run, write_files
+from support.stand_ins import stand_in_chart
 from trainstack.documents import dump, dump_json, read_file
 
 H100 = "h100-eks-training"
@@ -209,3 +210,16 @@ def test_an_unknown_trainer_is_checked_by_the_closest_rules(cli, tmp_path):
     data = write_files(tmp_path / "d", {"overlays/team.yaml": text})
     assert "by the rules of 2.4" in cli("bundle", H100, "--data", data, "-o", tmp_path / "b").ok().err
     cli("lint", "--strict", tmp_path / "b").ok()
+
+
+def test_with_charts_a_users_unknown_key_is_refused_and_one_of_ours_is_a_warning(cli, tmp_path):
+    stand_in_chart(tmp_path / "charts", "kubeflow-trainer", "2.3.0")
+    stand_in_chart(tmp_path / "charts", "gpu-operator", "v26.7.0")
+    command = ("bundle", H100, "--charts", tmp_path / "charts", "-o", tmp_path / "b")
+    notes = cli(*command).ok().err
+    assert "warning [values/unknown-key]" in notes
+    assert "has no aws-efa-k8s-device-plugin" in notes
+    refused = cli(*command, "--set", "trainer:jobset.instal=false")
+    assert refused.code == 1
+    assert "--set" in refused.err
+    assert "jobset.install" in refused.err

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trainstack.bundle.manifests import is_jinja, source_line
 from trainstack.bundle.model import Bundle
+from trainstack.documents import data_root
 from trainstack.helm.chart import Chart
 from trainstack.lint.in_memory import PlannedRelease, lint_planned, lint_values
 from trainstack.lint.model import Finding, Target
@@ -50,6 +51,13 @@ def check_values(recipe: Recipe, charts: Path) -> Iterator[Finding | str]:
     entries = list_charts(charts)
     for component in (each for each in recipe.components if each.source):
         if path := find_chart(entries, component.chart, component.version):
-            yield from lint_values(load_chart(path), component.values, component.locate).findings
+            report = lint_values(load_chart(path), component.values, component.locate)
+            yield from map(_milder_if_ours, report.findings)
         else:
             yield f"{charts} has no {component.chart} {component.version}, so its values were not checked."
+
+
+def _milder_if_ours(finding: Finding) -> Finding:
+    """A key of the built-in catalog that a fork of the chart lacks is not the user's to fix."""
+    ours = any(Path(finding.file).is_relative_to(data_root() / each) for each in ("overlays", "recipes"))
+    return replace(finding, severity="warning") if ours else finding

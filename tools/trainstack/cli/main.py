@@ -83,4 +83,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    cli(prog_name="trainstack")
+    try:
+        cli(prog_name="trainstack")
+    finally:
+        # The last collection would only free memory that the exit frees anyway.
+        gc.freeze()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from trainstack.documents import limits
@@ -47,6 +48,7 @@ class Block(NamedTuple):
 Node = Text | Action | Block
 
 
+@lru_cache(maxsize=64)
 def parse_template(source: str) -> list[Node]:
     """The template's tree. Faults are passed over: reporting them is Helm's job."""
     top: list[Node] = []

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any, Literal
 
 from trainstack.documents import Document, YamlError, scan
@@ -59,12 +61,22 @@ def masked_objects(source: str, file: str, **traits: Any) -> tuple[list[Manifest
 
     Each condition is read once as true and once as false, so an object may come in two forms.
     """
+    objects, faults = _read_masked(source, file, tuple(traits.items()))
+    # Each release needs objects of its own, as they are told apart by identity.
+    return [replace(each) for each in objects], list(faults)
+
+
+@lru_cache(maxsize=64)
+def _read_masked(
+    source: str, file: str, traits: tuple[tuple[str, Any], ...]
+) -> tuple[list[Manifest], list[YamlError]]:
+    """The bundles of a fleet share most of their templates."""
     objects: dict[object, Manifest] = {}
     faults: dict[object, YamlError] = {}
     for text in dict.fromkeys(masked_yaml(source, branches) for branches in ("first", "last")):
         for item in scan(text, file):
             if isinstance(item, Document):
-                for each in manifests_of(item, file, masked=True, **traits):
+                for each in manifests_of(item, file, masked=True, **dict(traits)):
                     objects.setdefault((each.locate(("kind",)), each.name, repr(each.annotations)), each)
             elif item.kind != "duplicate-key":
                 faults.setdefault(item.location, item)
