@@ -248,7 +248,7 @@ def test_a_non_root_user_with_a_read_only_image_and_a_second_init(job):
         "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": [pod]}}},
     }
     sim = job(
-        bash("touch /dev/shm/$RANK && ! touch /tmp/file && echo task $(id -u)"), user=NOBODY, patches=[patch]
+        bash("touch /dev/shm/$RANK && [[ ! -w /tmp ]] && echo task $(id -u)"), user=NOBODY, patches=[patch]
     )
     for each in sim.pods:
         each.initialize()

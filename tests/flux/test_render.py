@@ -237,7 +237,7 @@ def test_a_setting_without_effect_is_reported(variant, changes, report):
     [
         ({"name": "x" * 49}, "at most 48"),
         ({"trainer": {"numNodes": 0}}, "numNodes"),
-        ({"pod": {"hostNetwork": True}}, "remove `hostNetwork`"),
+        ({"pod": {"hostNetwork": True}}, "Remove `hostNetwork`"),
         ({"jobset": {"network": {"enableDNSHostnames": False}}}, "enableDNSHostnames"),
         ({"trainer": {"env": variables(FLUX_QUEUE_POLICY="easey")}}, "Did you mean 'easy'?"),
         ({"trainer": {"env": variables(FLUX_START_TIMEOUT="10m")}}, "whole number of seconds"),

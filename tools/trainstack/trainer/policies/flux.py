@@ -2,8 +2,16 @@
 
 from functools import cache
 
-from trainstack.documents import FieldPath, data_root, dig
-from trainstack.trainer.constants import ANCESTOR_LABEL, MAX_NAME, NODE, TRAINER, TRAINER_PATH, Object
+from trainstack.documents import data_root, dig
+from trainstack.trainer.constants import (
+    ANCESTOR_LABEL,
+    MAX_NAME,
+    NODE,
+    REF_PATH,
+    TRAINER,
+    TRAINER_PATH,
+    Object,
+)
 from trainstack.trainer.draft import Draft, Launch, PodSet
 from trainstack.trainer.model import Runtime
 from trainstack.trainer.pods import command_line, env, find, set_env, set_mounts, set_volumes, upsert
@@ -12,7 +20,6 @@ from trainstack.trainer.policies.flux_settings import Settings
 from trainstack.trainer.problems import RenderError
 from trainstack.trainer.resources import cpu_count, gpu_count
 
-_RUNTIME: FieldPath = ("spec", "runtimeRef")
 _SCRIPTS = {"name": "flux-entrypoint", "mountPath": "/etc/flux-config", "readOnly": True}
 _INSTALL = {"name": "flux-install", "mountPath": "/mnt/flux"}
 _SOFTWARE = {"name": "spack-install", "mountPath": "/opt/software"}
@@ -27,7 +34,7 @@ def apply(draft: Draft) -> Launch:
     pod_set, container = draft.trainer, draft.trainer_container
     if pod_set is None or container is None:
         wanted = f'a replicated job labelled {ANCESTOR_LABEL}: {TRAINER}, with a container "{NODE}"'
-        raise RenderError(_RUNTIME, f"Flux has no pods to run in; give the runtime {wanted}")
+        raise RenderError(REF_PATH, f"Flux has no pods to run in. Give the runtime {wanted}.")
     _check_hostnames(draft, pod_set)
     settings = Settings(draft, container)
     gpus = _gpus(container)
@@ -54,25 +61,23 @@ def apply(draft: Draft) -> Launch:
 def _check_hostnames(draft: Draft, pod_set: PodSet) -> None:
     """Brokers find their rank and their lead by the names that JobSet gives to indexed pods."""
     if pod_set.count < 1:
-        raise RenderError((*TRAINER_PATH, "numNodes"), "Flux needs a node; set numNodes to 1 or more")
+        raise RenderError((*TRAINER_PATH, "numNodes"), "Flux needs a node. Set numNodes to 1 or more.")
+    job = pod_set.template["template"]["spec"]
     obstacles = {
         "hostNetwork": pod_set.pod.get("hostNetwork"),
         "setHostnameAsFQDN": pod_set.pod.get("setHostnameAsFQDN"),
         "hostnameOverride": pod_set.pod.get("hostnameOverride"),
         "network.enableDNSHostnames: false": draft.spec.get("network", {}).get("enableDNSHostnames") is False,
-        "completionMode: NonIndexed": pod_set.template["template"]["spec"].get("completionMode")
-        == "NonIndexed",
+        "completionMode: NonIndexed": job.get("completionMode") == "NonIndexed",
         f"replicas: {pod_set.replicas}": pod_set.replicas != 1,
     }
     for setting, present in obstacles.items():
         if present:
             cause = "Flux brokers find each other by the hostnames of one indexed Job"
-            raise RenderError(_RUNTIME, f"{cause}; remove `{setting}` from the runtime")
-    suffix = f"-{pod_set.name}-0-{pod_set.count - 1}-xxxxx"
-    if len(draft.job.name + suffix) > MAX_NAME:
-        cause = f"the pod name {draft.job.name}{suffix} is longer than {MAX_NAME} characters"
-        remedy = f"give the TrainJob a name of at most {MAX_NAME - len(suffix)}"
-        raise RenderError(("metadata", "name"), f"{cause}; {remedy}")
+            raise RenderError(REF_PATH, f"{cause}. Remove `{setting}` from the runtime.")
+    if len(draft.job.name) > (room := draft.name_room(pod_set)):
+        cause = f"The pods' names would exceed {MAX_NAME} characters"
+        raise RenderError(("metadata", "name"), f"{cause}. Give the TrainJob a name of at most {room}.")
 
 
 def _gpus(container: Object) -> int | None:
@@ -88,7 +93,7 @@ def _processes(draft: Draft, gpus: int | None) -> int | None:
         return None if gpus is None else max(gpus, 1)
     if chosen < 1:
         raise RenderError(
-            (*TRAINER_PATH, "numProcPerNode"), "Flux needs a process; set numProcPerNode to 1 or more"
+            (*TRAINER_PATH, "numProcPerNode"), "Flux needs a process. Set numProcPerNode to 1 or more."
         )
     return chosen
 
@@ -156,9 +161,11 @@ def _add_shared_memory(draft: Draft, pod_set: PodSet, container: Object) -> None
 def _mount(draft: Draft, pod_set: PodSet, container: Object, mount: Object, **source: object) -> None:
     name, path = mount["name"], mount["mountPath"]
     if find(pod_set.pod.get("volumes", ()), name):
-        draft.report(_RUNTIME, f'the volume "{name}" has no effect: Flux needs that name; rename it')
+        draft.report(REF_PATH, f'The volume "{name}" has no effect: Flux needs that name. Rename it.')
     if find(container.get("volumeMounts", ()), path, key="mountPath"):
-        draft.report(_RUNTIME, f"the mount at {path} has no effect: Flux needs that path; mount it elsewhere")
+        draft.report(
+            REF_PATH, f"The mount at {path} has no effect: Flux needs that path. Mount it elsewhere."
+        )
     set_volumes(pod_set.pod, {"name": name, **source})
     set_mounts(container, mount)
 
@@ -171,8 +178,8 @@ def _fail_with_first_pod(draft: Draft, pod_set: PodSet) -> None:
     }
     for field, asked in retries.items():
         if asked:
-            cause = f"the runtime's {field} has no effect: a pod can't rejoin a Flux instance"
-            draft.report(_RUNTIME, f"{cause}; use the JobSet's failurePolicy.maxRestarts")
+            cause = f"The runtime's {field} has no effect: a pod can't rejoin a Flux instance"
+            draft.report(REF_PATH, f"{cause}. Use the JobSet's failurePolicy.maxRestarts.")
     pod_set.job_fields["backoffLimit"] = 0
     pod_set.pod["restartPolicy"] = "Never"
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from trainstack.documents import FieldPath, did_you_mean
-from trainstack.trainer.constants import TRAINER_PATH, Object
+from trainstack.trainer.constants import REF_PATH, TRAINER_PATH, Object
 from trainstack.trainer.draft import Draft
 from trainstack.trainer.pods import find
 from trainstack.trainer.problems import RenderError
@@ -40,7 +40,7 @@ class Settings:
         for index, variable in enumerate(self.draft.job.trainer.get("env", ())):
             if variable.get("name") == name:
                 return (*TRAINER_PATH, "env", index)
-        return ("spec", "runtimeRef")
+        return REF_PATH
 
     def check(self, processes: int, gpus: int | None) -> None:
         """Refuse what every pod would refuse, and report what the pods would override."""
@@ -58,14 +58,14 @@ class Settings:
             and (not gpus or gpus % processes)
         ):
             cause = f"{gpus} GPUs don't divide among {processes} processes"
-            self._refuse("FLUX_GPU_BINDING", cause, "change numProcPerNode or the GPU limit")
+            self._refuse("FLUX_GPU_BINDING", cause, "Change numProcPerNode or the GPU limit.")
         for name in _TASK_VARIABLES:
             self.report_override(name, "Flux sets it for each process")
 
     def report_override(self, name: str, reason: str) -> None:
         """Say that the variable has no effect, if it is set."""
         if self.variable(name):
-            self.draft.report(self.path(name), f"{name} has no effect: {reason}; remove it")
+            self.draft.report(self.path(name), f"{name} has no effect: {reason}. Remove it.")
 
     def view_image(self, pod: Object, runtime_container: Object) -> str:
         """The image that Flux is copied from: the job's, else the runtime's, else one for the pod's CPU."""
@@ -76,12 +76,12 @@ class Settings:
         variable = self.variable(VIEW_IMAGE) or {}
         if "valueFrom" in variable or "$(" in variable.get("value", ""):
             cause = f"{VIEW_IMAGE} has no effect: an image is chosen before the pod's variables exist"
-            self.draft.report(self.path(VIEW_IMAGE), f"{cause}, so {image} is used; give it a plain `value`")
+            self.draft.report(self.path(VIEW_IMAGE), f"{cause}, so {image} is used. Give it a plain `value`.")
         return image
 
     def _refuse(self, name: str, cause: str, remedy: str | None = None) -> None:
-        message = f'{name} is "{self.value(name)}", but {cause}'
-        raise RenderError(self.path(name), f"{message}; {remedy}" if remedy else message)
+        message = f'{name} is "{self.value(name)}", but {cause}.'
+        raise RenderError(self.path(name), f"{message} {remedy}" if remedy else message)
 
 
 def _literal(variable: Object | None) -> str:
