@@ -35,11 +35,11 @@ def z85(key: bytes) -> str:
     return "".join(Z85[word // 85**power % 85] for word in words for power in (4, 3, 2, 1, 0))
 
 
-def certificate(secret: bytes) -> str:
+def certificate(secret: bytes, public: bytes = b"") -> str:
     """Return the file that a broker reads. Flux insists on the name and the indentation."""
     return (
         'metadata\n    name = "trainstack"\ncurve\n'
-        f'    public-key = "{z85(public_key(secret))}"\n'
+        f'    public-key = "{z85(public or public_key(secret))}"\n'
         f'    secret-key = "{z85(secret)}"\n'
     )
 

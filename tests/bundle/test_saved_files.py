@@ -1,14 +1,19 @@
 """Catalog and recipe files as people save them, and as they break them."""
 
+import contextlib
 import copy
+import json
 import os
 import random
 
+import jsonschema
 import pytest
 
 from support.catalogs import config_map
 from support.commands import read_files, write_files
-from trainstack.documents import API_VERSION, dump
+from trainstack.documents import API_VERSION, Location, TrainstackError, dump
+from trainstack.recipe import schema
+from trainstack.recipe.entry import Entry
 
 REF = {
     "name": "extra",
@@ -100,15 +105,42 @@ def slots(value):
             yield from slots(child)
 
 
+def mutated(rng, original):
+    changed = copy.deepcopy(original)
+    holder, key = rng.choice(list(slots(changed)))
+    if rng.random() < 0.2 and holder is not changed:
+        del holder[key]
+    elif rng.random() < 0.1 and holder is not changed and isinstance(holder, dict):
+        holder[f"{key} x"] = holder.pop(key)
+    else:
+        holder[key] = rng.choice(JUNK)
+    return changed
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        ("d/registry.yaml", "registry"),
+        ("d/overlays/base.yaml", "overlay"),
+        ("d/overlays/eks.yaml", "overlay"),
+        ("recipe.yaml", "recipe"),
+    ],
+)
+def test_our_schema_check_agrees_with_a_json_schema_library(name, shape):
+    definitions = json.loads(schema.SCHEMA_FILE.read_text())["$defs"]
+    library = jsonschema.Draft202012Validator({"$defs": definitions, "$ref": f"#/$defs/{shape}"})
+    rng = random.Random(8)
+    for _ in range(500):
+        data = mutated(rng, FILES[name])
+        refusal = contextlib.nullcontext() if library.is_valid(data) else pytest.raises(TrainstackError)
+        with refusal:
+            schema.check(Entry(data, lambda _: Location(name), name), shape)
+
+
 def test_no_mutated_catalog_gives_a_traceback(cli, tmp_path):
     rng, codes = random.Random(7), set()
     for _ in range(int(os.environ.get("TRAINSTACK_TEST_MUTATIONS", "400"))):
-        files = copy.deepcopy(FILES)
-        holder, key = rng.choice(list(slots(files)))
-        if rng.random() < 0.2 and holder is not files:
-            del holder[key]
-        else:
-            holder[key] = rng.choice(JUNK)
+        files = mutated(rng, FILES)
         save(tmp_path, files)
         if rng.random() < 0.2:
             file = tmp_path / rng.choice(list(files))

@@ -38,7 +38,10 @@ class Cluster:
     def install_crds(self, *paths):
         for path in paths:
             self.kubectl("apply", "--server-side", "--force-conflicts", "-f", path).ok()
-        wait_for(lambda: all(map(_established, self.get("crd")["items"])), "the CRDs to be established")
+        wait_for(
+            lambda: all(map(_established, (self.get("crd") or {"items": []})["items"])),
+            "the CRDs to be established",
+        )
 
     def get(self, *args):
         """The object or list, or None if it doesn't exist."""

@@ -1,7 +1,12 @@
-"""Checks catalog and recipe files against catalog.schema.json, in words that name the fix."""
+"""Checks catalog and recipe files against catalog.schema.json, in words that name the fix.
+
+It walks the few keywords that this schema uses. Loading a JSON Schema library took an eighth of a
+whole `bundle` run, so a test holds this to one instead.
+"""
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +17,6 @@ from trainstack.documents import (
     Location,
     TrainstackError,
     did_you_mean,
-    dig,
     format_path,
     spelling,
 )
@@ -20,14 +24,23 @@ from trainstack.recipe.entry import Entry
 
 SCHEMA_FILE = Path(__file__).with_name("catalog.schema.json")
 
-_TYPE_WORDS = {
-    "object": "a map",
-    "array": "a list",
-    "string": "text",
-    "number": "a number",
-    "integer": "a whole number",
-    "boolean": "true or false",
-    "null": "null",
+Rule = dict[str, Any]
+
+_TYPES: dict[str, tuple[Any, str]] = {
+    "object": (dict, "a map"),
+    "array": (list, "a list"),
+    "string": (str, "text"),
+    "number": (int | float, "a number"),
+    "integer": (int, "a whole number"),
+    "boolean": (bool, "true or false"),
+    "null": (type(None), "null"),
+}
+_CONDITIONS: dict[str, Callable[[Any, Any], object]] = {
+    "const": lambda value, wanted: value == wanted,
+    "enum": lambda value, options: value in options,
+    "minimum": lambda value, least: value >= least,
+    "pattern": lambda value, pattern: not isinstance(value, str) or re.fullmatch(pattern, value),
+    "required": lambda value, keys: all(key in value for key in keys),
 }
 # Maps of Helm values, where null means something.
 _VALUES_KEYS = ("overrides", "values")
@@ -53,14 +66,12 @@ def only_document(documents: list[Document], file: str) -> Document:
 def check(entry: Entry, shape: str, *, lenient: bool = False) -> tuple[FieldPath, ...]:
     """Raise the first mismatch with `$defs/SHAPE`. If `lenient`, unknown keys are returned instead."""
     unknown: list[FieldPath] = []
-    for path, keyword, rule, value in sorted(_mismatches(entry, shape), key=lambda each: each[1]):
-        if keyword != "additionalProperties":
+    found = _mismatches(entry.data, _definitions()[shape], ())
+    # A misspelt key comes first, as it explains a missing one.
+    for path, keyword, rule, value in sorted(found, key=lambda each: each[1] != "additionalProperties"):
+        if not (lenient and keyword == "additionalProperties"):
             raise _explain(entry, path, keyword, rule, value)
-        for key in (key for key in value if key not in rule["properties"]):
-            if not lenient:
-                remedy = did_you_mean(key, rule["properties"], listing="Valid keys")
-                raise entry.error(f"unknown key '{format_path((*path, key))}'", *path, key, remedy=remedy)
-            unknown.append((*path, key))
+        unknown.append(path)
     return tuple(unknown)
 
 
@@ -78,46 +89,50 @@ def _definitions() -> dict[str, Any]:
     return definitions
 
 
-@cache
-def _validator(shape: str) -> Any:
-    import jsonschema_rs
-
-    return jsonschema_rs.Draft202012Validator({"$defs": _definitions(), "$ref": f"#/$defs/{shape}"})
-
-
-def _mismatches(entry: Entry, shape: str) -> Iterator[tuple[FieldPath, str, dict[str, Any], Any]]:
-    # The validator takes exact built-in types only, and numbers here keep their spelling in a subclass.
-    plain = json.loads(json.dumps(entry.data))
-    for error in _validator(shape).iter_errors(plain):
-        *rule_path, keyword = error.schema_path
-        path = _typed_path(plain, error.instance_path)
-        value = dig(entry.data, *path)
-        rule = dig({"$defs": _definitions()}, *rule_path)
-        if keyword == "pattern" and isinstance(value, dict):
-            value = next(key for key in value if not _validator("labelKey").is_valid(key))
-        yield path, keyword, rule, value
-
-
-def _typed_path(value: Any, steps: list[str | int]) -> FieldPath:
-    path: FieldPath = ()
-    for step in steps:
-        path += (int(step) if isinstance(dig(value, *path), list) else str(step),)
-    return path
+def _mismatches(value: Any, rule: Rule, path: FieldPath) -> Iterator[tuple[FieldPath, str, Rule, Any]]:
+    """The path, the keyword, the rule and the value of each violation."""
+    if "$ref" in rule:
+        rule = _definitions()[rule["$ref"].rpartition("/")[2]]
+    if "type" in rule and not any(_has_type(value, name) for name in _type_names(rule)):
+        yield path, "type", rule, value
+        return
+    for keyword, holds in _CONDITIONS.items():
+        if keyword in rule and not holds(value, rule[keyword]):
+            yield path, keyword, rule, value
+    if isinstance(value, list):
+        for at, item in enumerate(value):
+            yield from _mismatches(item, rule.get("items", {}), (*path, at))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _mismatches(key, rule.get("propertyNames", {}), (*path, key))
+            below = rule.get("properties", {}).get(key, rule.get("additionalProperties"))
+            if below is False:
+                yield (*path, key), "additionalProperties", rule, key
+            elif below:
+                yield from _mismatches(item, below, (*path, key))
 
 
-def _explain(
-    entry: Entry, path: FieldPath, keyword: str, rule: dict[str, Any], value: Any
-) -> TrainstackError:
+def _type_names(rule: Rule) -> list[str]:
+    return rule["type"] if isinstance(rule["type"], list) else [rule["type"]]
+
+
+def _has_type(value: Any, name: str) -> bool:
+    return isinstance(value, _TYPES[name][0]) and isinstance(value, bool) == (name == "boolean")
+
+
+def _explain(entry: Entry, path: FieldPath, keyword: str, rule: Rule, value: Any) -> TrainstackError:
     field = f"'{format_path(path)}'" if path else "the file"
     shown = (
         "a map" if isinstance(value, dict) else "a list" if isinstance(value, list) else repr(spelling(value))
     )
     remedy = None
-    if keyword == "required":
+    if keyword == "additionalProperties":
+        cause, remedy = f"unknown key {field}", did_you_mean(value, rule["properties"], listing="Valid keys")
+    elif keyword == "required":
         cause = f"{field} lacks '{next(key for key in rule['required'] if key not in value)}'"
     elif keyword == "type":
-        wanted = rule["type"] if isinstance(rule["type"], list) else [rule["type"]]
-        cause = f"{field} must be {' or '.join(_TYPE_WORDS[each] for each in wanted)}, not {shown}"
+        wanted = _type_names(rule)
+        cause = f"{field} must be {' or '.join(_TYPES[each][1] for each in wanted)}, not {shown}"
         if "string" in wanted and isinstance(value, int | float):
             remedy = "Put it in quotes."
     elif keyword in ("enum", "const"):

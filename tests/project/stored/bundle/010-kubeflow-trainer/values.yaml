@@ -1,0 +1,6 @@
+manager:
+  replicas: 2
+  nodeSelector:
+    pool: system
+jobset:
+  install: false

@@ -1,0 +1,1 @@
+manager: {replicas: 1}
