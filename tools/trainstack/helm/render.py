@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,8 +18,7 @@ _UNPARSABLE = "templates/trainstack-unparsable.yaml"
 _ERROR_PLACE = re.compile(r"([^\s(\"]+/templates/[^\s:\"]+)(?::(\d+))?")
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """The arguments of `helm template`."""
 
     release: str = "release-name"

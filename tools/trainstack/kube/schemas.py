@@ -7,7 +7,6 @@ verdict.data, verdict.violations, verdict.unchecked
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -84,9 +83,9 @@ class SchemaSet:
                 hint = hints.for_field(kubernetes.TYPES.named("meta.v1.ObjectMeta"), path[1:])
             elif root.types.built_in and api_version in (trainer.TRAINER_API, trainer.JOBSET_API):
                 hint = hints.for_trainer_field(api_version, kind, path, self.trainer_version)
-            return replace(violation, message=f"{violation.message} {hint or hints.for_field(root, path)}")
+            return violation._replace(message=f"{violation.message} {hint or hints.for_field(root, path)}")
 
-        return replace(verdict, violations=tuple(map(hinted, _one_per_field(verdict.violations))))
+        return verdict._replace(violations=tuple(map(hinted, _one_per_field(verdict.violations))))
 
 
 @cache

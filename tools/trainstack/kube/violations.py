@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainstack.documents import FieldPath, format_path, spelling
 from trainstack.kube import quantity
@@ -26,8 +25,7 @@ class Problem(StrEnum):
     VALIDATION_RULE = "validation-rule"
 
 
-@dataclass(frozen=True, slots=True)
-class Violation:
+class Violation(NamedTuple):
     """One reason for the API server to refuse an object. `path` may name an absent field."""
 
     kind: Problem
@@ -37,8 +35,7 @@ class Violation:
     """Whether putting the value in quotes, as it is written, repairs it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Verdict:
+class Verdict(NamedTuple):
     """The outcome of a check. The cluster refuses the object if there are violations."""
 
     data: dict[str, Any]

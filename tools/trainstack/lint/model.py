@@ -194,8 +194,7 @@ class Release:
         )
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(NamedTuple):
     """What is known of the cluster that the objects go to."""
 
     trainer_version: str = DEFAULT_TRAINER_VERSION

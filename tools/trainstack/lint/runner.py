@@ -127,7 +127,7 @@ class _Pass:
             target = bundle_target(bundle, version, with_objects=with_objects)
         else:
             target = Target(trainer_version(version, Location("--trainer-version"))) if version else Target()
-        return replace(target, complete=self._settings.complete, crds=self._crds)
+        return target._replace(complete=self._settings.complete, crds=self._crds)
 
     @cached_property
     def _crds(self) -> tuple[Manifest, ...]:

@@ -45,9 +45,7 @@ class Catalog:
         """A file that a layer names. The topmost folder that has it wins."""
         for folder in reversed(self.folders):
             for name in (reference.text, f"recipes/{reference.text}"):
-                if found := folder.find(
-                    name, reference.location if ".." in name or name[:1] == "/" else None
-                ):
+                if found := folder.find(name, reference.location if _leads_up(name) else None):
                     return found
         top = reference.text.partition("/")[0] if "/" in reference.text else ""
         known = [name for folder in self.folders for name in folder.names(top, recurse=bool(top))]
@@ -129,6 +127,11 @@ def _laid_over(below: Entry, above: Entry) -> Entry:
         return (below if dig(above.data, *path) is None else above).locate(path)
 
     return Entry(merge(below.data, above.data), locate, above.label)
+
+
+def _leads_up(name: str) -> bool:
+    """Whether a reference is suspect by its text alone. Only then is its line worth working out."""
+    return ".." in name or name.startswith("/")
 
 
 def _is_payload(name: str) -> bool:

@@ -78,9 +78,10 @@ class Folder:
                 yield from self.names(name)
 
     def _inside(self, reference: str, where: Location | None) -> Path | None:
-        self._confine(reference, where)
-        path = self.root / reference
-        return path if os.path.isfile(path) else None
+        path = os.path.join(self.root, reference)
+        if where or os.path.lexists(path):
+            self._confine(reference, where)
+        return Path(path) if os.path.isfile(path) else None
 
     def _confine(self, reference: str, where: Location | None) -> None:
         if (

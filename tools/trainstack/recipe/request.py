@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,8 +33,7 @@ class Fixed(NamedTuple):
     """Whether it holds the final values, as against AICR's references to values files."""
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """The parts come lowest precedence first."""
 
     parts: tuple[Part, ...]
@@ -126,8 +124,8 @@ def _named(name: str, request: Request, catalog: Catalog) -> Request:
         remedy = did_you_mean(name, known, listing="Named recipes") or "Give criteria, such as --service."
         raise TrainstackError(f"'{name}' is neither a named recipe nor a file", remedy=remedy)
     spec = catalog.overlays[name].spec
-    return replace(
-        request, parts=(Part(spec._replace(data={"criteria": known[name]}), Path()), *request.parts)
+    return request._replace(
+        parts=(Part(spec._replace(data={"criteria": known[name]}), Path()), *request.parts)
     )
 
 

@@ -126,7 +126,7 @@ class _Renderer:
 
     def check(self, whole: Run) -> Iterator[Problem | Unchecked]:
         others = tuple(each for each in whole.objects if not _is_trainers(each))
-        target = replace(whole.target, context=(*whole.target.context, *others))
+        target = whole.target._replace(context=(*whole.target.context, *others))
         run = Run(tuple(filter(_is_trainers, whole.objects)), target)
         if others:
             self.notes[f"Objects that are not Trainer's are left out, such as {others[0].title}."] = None

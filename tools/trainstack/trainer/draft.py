@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from trainstack.documents import FieldPath
 from trainstack.trainer.constants import ANCESTOR_LABEL, MAX_NAME, NODE, TRAINER, Object
@@ -62,8 +63,7 @@ class PodSet:
         return find(pod.get("containers", ()), name) or {}
 
 
-@dataclass(frozen=True, slots=True)
-class Launch:
+class Launch(NamedTuple):
     """What a policy starts, for the summary and the lint rules."""
 
     processes: int
@@ -74,8 +74,7 @@ class Launch:
     """How many pods train, if that is not the trainer job's count."""
 
 
-@dataclass(frozen=True, slots=True)
-class Attachment:
+class Attachment(NamedTuple):
     """A ConfigMap or Secret. Its data is made only when the object is asked for."""
 
     kind: str

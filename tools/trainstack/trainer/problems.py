@@ -1,12 +1,11 @@
 """What admission and rendering have to say about an object."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from trainstack.documents import FieldPath
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(NamedTuple):
     """One fault: the lint rule that describes it, the field at fault, and cause and remedy."""
 
     rule: str

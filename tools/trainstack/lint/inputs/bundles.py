@@ -59,7 +59,7 @@ def add_bundle(batch: Batch, folder: Path, pulled: Sequence[ChartEntry] | None, 
             batch.results += problems
             origin = as_map(origins.get(entry.name))
             release = replace(release, values=tuple(_with_origins(layer, origin) for layer in layers))
-            request = replace(request, values=(text,))
+            request = request._replace(values=(text,))
         if chart := release_chart(folder, entry, pulled or ()):
             add_chart(batch, replace(release, chart=chart), request, use_helm=_uses_helm(entry, chart))
         else:

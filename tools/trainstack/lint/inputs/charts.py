@@ -80,7 +80,7 @@ class _Reader:
         assert chart
         rendering = render(chart, request)
         if rendering.error and _is_reported_by_values_rules(release, rendering.error):
-            rendering = render(chart, replace(request, flags=(*request.flags, "--skip-schema-validation")))
+            rendering = render(chart, request._replace(flags=(*request.flags, "--skip-schema-validation")))
         by_template: dict[str, list[str]] = {}
         for source, text in rendering.outputs:
             by_template.setdefault(source, []).append(text)

@@ -1,6 +1,6 @@
 """The Flux settings in a job's env, checked here before a pod does (manifests/flux/settings.sh)."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from trainstack.documents import FieldPath, did_you_mean
 from trainstack.trainer.constants import REF_PATH, TRAINER_PATH, Object
@@ -20,8 +20,7 @@ _LEAST_SECONDS = {"FLUX_START_TIMEOUT": 1, "FLUX_STALL_TIMEOUT": 1, "FLUX_STOP_T
 _TASK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR")
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+class Settings(NamedTuple):
     """The env of the trainer container, with the job's laid over the runtime's."""
 
     draft: Draft

@@ -1,7 +1,6 @@
 """What a `job/` check is given, and what it gives back."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from trainstack.documents import FieldPath, dig
@@ -32,8 +31,7 @@ class Worker(NamedTuple):
     gpus: int
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(NamedTuple):
     """A draft that its policy has completed. For `mlPolicy.flux`, the pods are those before Flux is added."""
 
     draft: Draft
