@@ -16,7 +16,7 @@ spec:
     - name: nic-cluster-policy
       overrides:
         driver:
-          env:  # avoids a race with the node's own modules: Mellanox/doca-driver-build, issue 52
+          env:  # avoids a race with the node's own modules
             - {name: OFED_BLACKLIST_MODULES_FILE, value: /host/etc/modprobe.d/blacklist-ofed-modules.conf}
         devicePlugin:
           selectors: {linkTypes: [infiniband]}  # not the NIC of accelerated networking

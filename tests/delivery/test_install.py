@@ -3,25 +3,11 @@
 import pytest
 
 from delivery.rig import RUNTIMES, document, oci_registry, releases, uids
+from support import RUNTIME_IMAGE
 from support.commands import run
 from support.controllers import stand_in_controllers
 from support.stand_ins import catalog_pointing_at, chart_repository
 from trainstack.documents import dig
-
-IMAGE = (
-    "spec",
-    "template",
-    "spec",
-    "replicatedJobs",
-    0,
-    "template",
-    "spec",
-    "template",
-    "spec",
-    "containers",
-    0,
-    "image",
-)
 
 
 def client_side(helm):
@@ -97,7 +83,7 @@ def test_the_single_chart_installs_upgrades_and_rolls_back(request, helm, make, 
         seeds = [
             each for each in cluster.get("secrets", "-A")["items"] if each["metadata"]["name"] == "flux-seed"
         ]
-        image = dig(cluster.get(RUNTIMES, "torch-distributed"), *IMAGE)
+        image = dig(cluster.get(RUNTIMES, "torch-distributed"), *RUNTIME_IMAGE)
         return uids(cluster, RUNTIMES), [each["data"]["seed"] for each in seeds], image
 
     cluster.kubectl("create", "namespace", "theirs").ok()

@@ -2,6 +2,7 @@
 
 import subprocess
 
+from support import RUNTIME_IMAGE
 from support.commands import run, write_files
 from support.control_plane import wait_for
 from trainstack.documents import dig, read_file
@@ -18,20 +19,6 @@ RUNTIMES = {
     "flux-launch-fullnode",
 }
 NAMESPACES = ("--workload-namespace", "team-a", "--workload-namespace", "team-b")
-IMAGE = (
-    "spec",
-    "template",
-    "spec",
-    "replicatedJobs",
-    0,
-    "template",
-    "spec",
-    "template",
-    "spec",
-    "containers",
-    0,
-    "image",
-)
 
 
 def seeds(cluster):
@@ -64,16 +51,16 @@ def test_install_upgrade_rollback_and_uninstall(site):
     site.script("install.sh").ok()
     assert (site.uids(), seeds(cluster)) == (uids, first_seeds)
 
-    image = dig(site.runtimes()["torch-distributed"], *IMAGE)
+    image = dig(site.runtimes()["torch-distributed"], *RUNTIME_IMAGE)
     change = "training-runtimes:runtimes.torch-distributed.image=example.test/torch:2"
     upgrade = site.install(*NAMESPACES[:2], "--set", change, "--drop-runtime", "jax-distributed")
-    assert dig(site.runtimes()["torch-distributed"], *IMAGE) == "example.test/torch:2"
+    assert dig(site.runtimes()["torch-distributed"], *RUNTIME_IMAGE) == "example.test/torch:2"
     assert site.uids() == {name: uid for name, uid in uids.items() if name != "jax-distributed"}
     assert "the release flux-entrypoint-team-b is not in this bundle" in upgrade.err
 
     site.helm("rollback", "training-runtimes", "-n", "kubeflow-system")
     assert set(site.uids()) == RUNTIMES
-    assert dig(site.runtimes()["torch-distributed"], *IMAGE) == image
+    assert dig(site.runtimes()["torch-distributed"], *RUNTIME_IMAGE) == image
 
     own_runtime(site)
     site.script("uninstall.sh").ok()

@@ -1,11 +1,13 @@
 """Flags and recipe files, on the built-in catalog."""
 
 import json
+import os
 
 import jsonschema
 import pytest
 
 from support import ROOT
+from support.catalogs import overlay
 from support.commands import read_files, write_files
 from trainstack.documents import read_file
 from trainstack.recipe.constraints import satisfies
@@ -178,3 +180,33 @@ def test_an_editor_can_use_the_schema():
     for file in files:
         validator.validate(read_file(file)[0].data)
     assert not validator.is_valid({"kind": "Recipe", "spec": {"critera": {}}})
+
+
+@pytest.mark.parametrize(
+    "criteria",
+    [{"service": "oke"}, {"service": "aks", "accelerator": "b200", "machine": "new"}],
+    ids=["value", "combination"],
+)
+def test_a_team_can_serve_what_the_catalog_rules_out(cli, tmp_path, criteria):
+    files = {
+        "overlays/a.yaml": overlay("a", criteria=criteria),
+        "overlays/b.yaml": overlay("b", criteria={"service": "kind"}),
+    }
+    data = write_files(tmp_path / "d", files)
+    cli(
+        "bundle", "--data", data, "--service", criteria["service"], "--gpu", "b200", "-o", tmp_path / "b"
+    ).ok()
+    assert cli("recipe", "--data", data, "--service", "kind", "--gpu", "b200").code == 2
+
+
+def test_an_argument_that_is_not_utf_8(cli):
+    result = cli("recipe", H100, "--set", "trainer:a=caf\udce9")
+    assert (result.code, "not valid UTF-8" in result.err) == (2, True)
+
+
+def test_output_to_a_pipe_does_not_replace_it(cli, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        cli("recipe", H100, "-o", tmp_path / "pipe").ok()
+        assert reader.read() == cli("recipe", H100).out
+    assert (tmp_path / "pipe").is_fifo()

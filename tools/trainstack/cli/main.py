@@ -51,6 +51,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except TrainstackError as error:
             message = str(error)
+        except UnicodeEncodeError as error:
+            message = f"{error.object[:80]!a} is not valid UTF-8. Check the arguments' encoding."
         except BrokenPipeError:
             raise
         except OSError as error:

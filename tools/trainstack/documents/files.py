@@ -71,6 +71,11 @@ def read_text(path: Path, name: str | None = None) -> str:
 
 def replace_file(path: Path, content: bytes | Iterable[bytes], mode: int | None = None) -> None:
     """Leave the old file or the new one, whole, whatever happens. The mode is kept unless one is given."""
+    pieces = [content] if isinstance(content, bytes) else content
+    if path.is_char_device() or path.is_fifo():  # Such as /dev/stdout, which must not be replaced.
+        with path.open("wb") as device:
+            device.writelines(pieces)
+        return
     target = path.resolve()
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.tmp")
     try:
@@ -80,7 +85,7 @@ def replace_file(path: Path, content: bytes | Iterable[bytes], mode: int | None 
         with open(os.open(draft, flags, 0o666 if mode is None else mode), "wb") as stream:
             if mode is not None:
                 os.fchmod(stream.fileno(), mode)
-            stream.writelines([content] if isinstance(content, bytes) else content)
+            stream.writelines(pieces)
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(target)

@@ -53,6 +53,8 @@ def check_requirements(
         if criteria.get(key) in allowed or ("any" in allowed if key in criteria else present_only):
             continue
         if "any" not in allowed:
+            if _served_above(catalog, layer, criteria, key):
+                continue
             subject = describe(layer.criteria) or f"'{layer.name}'"
             cause = f"{subject} is not offered with {key} '{criteria.get(key, 'omitted')}'"
             raise TrainstackError(cause, remedy=f"It is offered with {key}: {', '.join(allowed)}.")
@@ -64,6 +66,21 @@ def check_requirements(
         problem = "several machines have" if _machines(catalog, criteria) else "no machine is offered for"
         subject = describe({each: criteria[each] for each in ("service", "accelerator") if each in criteria})
         raise TrainstackError(f"{problem} {subject}", remedy=_machine_list(catalog, criteria))
+
+
+def _served_above(catalog: Catalog, layer: Layer, criteria: Mapping[str, str], key: str) -> bool:
+    """Whether a folder above the layer's adds what it rules out: a new value, or this very combination."""
+    naming = [
+        each
+        for each in catalog.overlays.values()
+        if key in criteria and each.criteria.get(key) == criteria[key]
+    ]
+    is_new = all(each.level > layer.level for each in naming)
+    return any(
+        is_new or (layer.criteria and layer.criteria.items() <= each.criteria.items())
+        for each in naming
+        if each.level > layer.level and each.matches(criteria)
+    )
 
 
 def _known(catalog: Catalog, asked: Mapping[str, Mention]) -> dict[str, str]:
