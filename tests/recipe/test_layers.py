@@ -157,3 +157,8 @@ def test_a_replaced_catalog_gets_none_of_our_criteria(catalog, cli):
         "unknown service 'eks'. Offered: moon." in cli("recipe", "--catalog", folder, "--service", "eks").err
     )
     assert cli("list", "--catalog", folder, "--format", "json").json == []
+
+
+def test_an_overlay_that_can_never_apply_gets_a_note(catalog, cli):
+    notes = cli("recipe", "--catalog", catalog(idle=overlay("idle", app(a=1)))).ok().err
+    assert "'idle' in overlays/idle.yaml never applies" in notes

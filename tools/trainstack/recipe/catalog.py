@@ -29,6 +29,13 @@ class Catalog:
         self.notices: list[str] = []
         for folder in self.folders:
             self._load(folder)
+        parents = {ROOT, *(layer.spec.text("base") for layer in self.overlays.values())}
+        self.notices += [
+            f"The overlay '{name}' in {layer.file.label} never applies: it has no criteria "
+            "and is nobody's base. To apply it always, write `criteria: {}`."
+            for name, layer in self.overlays.items()
+            if "criteria" not in layer.spec.data and name not in parents
+        ]
 
     @property
     def aicr(self) -> bool:

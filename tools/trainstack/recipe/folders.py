@@ -12,10 +12,6 @@ from trainstack.documents.scalars import resolve, resolve_core
 _AICR_MARKS = ("aicr.nvidia.com/", "aicr.run/")
 
 
-def is_aicr_version(api_version: object) -> bool:
-    return isinstance(api_version, str) and api_version.startswith(_AICR_MARKS)
-
-
 @dataclass(frozen=True, eq=False)
 class File:
     """A text file, read once. `label` names it without this machine's paths."""

@@ -44,12 +44,6 @@ class Runtime:
         """Its `metadata.name`."""
         return str(dig(self.data, "metadata", "name", default=""))
 
-    @property
-    def written_processes(self) -> int | None:
-        """Its policy's `numProcPerNode`, unless that is only the schema's default."""
-        processes: int | None = dig(self.written, "spec", "mlPolicy", self.policy, "numProcPerNode")
-        return None if processes is None else self.settings["numProcPerNode"]
-
     @cached_property
     def labels(self) -> Object:
         """Its own labels."""
