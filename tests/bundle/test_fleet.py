@@ -75,3 +75,18 @@ def test_a_progress_bar_shows_only_on_a_terminal(cli, recipes, tmp_path):
     )
     assert b"2/2" in os.read(screen, 65536)
     os.close(screen), os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    ("spec", "cause"),
+    [
+        ({"data": '"a\\0"'}, "bad.yaml:4: 'a\\x00' is not a path"),
+        ({"values": '["gpu-operator:a\\0"]'}, "bad.yaml:4: 'a\\x00' is not a path"),
+        ({"data": "x" * 300}, "File name too long"),
+    ],
+)
+def test_a_path_that_the_system_refuses_stops_only_its_recipe(cli, recipes, tmp_path, spec, cause):
+    result = cli("bundle", write_files(recipes, {"bad.yaml": recipe("eks", **spec)}), "-o", tmp_path / "all")
+    assert result.code == 2
+    assert cause in result.err
+    assert sorted(os.listdir(tmp_path / "all")) == ["east", "west.v2"]

@@ -4,6 +4,7 @@ import pytest
 
 from support.catalogs import overlay, registry
 from support.commands import run, write_files
+from trainstack.documents import dump_json, parse
 
 AICR = "aicr.nvidia.com/v1alpha1"
 KUBEFLOW = "h100-eks-ubuntu-training-kubeflow"
@@ -150,3 +151,35 @@ def test_their_real_result_file_gives_the_same_bundle(cli, program, aicr_recipes
     run(program("aicr"), "recipe", *criteria.split(), "-o", tmp_path / "recipe.yaml").ok()
     assert cli("diff", tmp_path / "recipe.yaml", KUBEFLOW, "--catalog", aicr_recipes).out == ""
     cli("bundle", "-r", tmp_path / "recipe.yaml", "--catalog", aicr_recipes, "-o", tmp_path / "b").ok()
+
+
+def test_their_root_is_known_by_its_path(components, theirs):
+    write_files(theirs, {"overlays/base.yaml": overlay("root", {"name": "app", "version": "7.0.0"})})
+    assert components("--catalog", theirs, "--service", "eks")["app"]["version"] == "7.0.0"
+
+
+def test_their_registry_may_be_json(components, theirs):
+    text = (theirs / "registry.yaml").read_text()
+    (theirs / "registry.yaml").write_text(dump_json(parse(text, "registry.yaml")[0].data))
+    assert components("--catalog", theirs, "--service", "eks")["app"]["values"]["word"] == "yes"
+
+
+def test_an_extension_replaces_the_file_at_its_path(components, theirs, tmp_path):
+    mine = overlay("my-eks", {"name": "app"}, criteria={"service": "eks"})
+    files = {"registry.yaml": registry(api_version=AICR), "overlays/eks.yaml": mine}
+    app = components("--catalog", theirs, "--data", write_files(tmp_path / "ext", files), "--service", "eks")
+    assert "manifestFiles" not in app["app"]
+
+
+def test_an_extension_that_replaces_our_overlay_says_so_even_if_that_fails(cli, tmp_path):
+    files = {"registry.yaml": registry("app", api_version=AICR), "overlays/base.yaml": overlay("base")}
+    result = cli("recipe", "h100-eks-training", "--data", write_files(tmp_path / "ext", files))
+    assert result.code == 2
+    assert "data:overlays/base.yaml replaces overlays/base.yaml whole" in result.err
+
+
+def test_a_misspelt_field_is_not_taken_for_a_feature_of_theirs(cli, theirs):
+    eks = overlay("eks", {"name": "app", "overides": {"a": 1}}, criteria={"service": "eks"})
+    result = cli("recipe", "--catalog", write_files(theirs, {"overlays/eks.yaml": eks}), "--service", "eks")
+    assert result.code == 2
+    assert "Did you mean 'overrides'?" in result.err

@@ -83,6 +83,8 @@ def _make(member: Member, resolver: Resolver, *, force: bool, check: bool) -> _O
         written = write_bundle(bundle.files, member.folder, force=force, inputs=recipe.inputs)
     except TrainstackError as error:
         return _Outcome(1 if isinstance(error, RefusedError) else 2, error=str(error))
+    except OSError as error:
+        return _Outcome(2, error=str(TrainstackError.of(error)))
     count = len(bundle.index.releases)
     state = f"{count} release{'' if count == 1 else 's'}; its README.md says how to install it"
     return _Outcome(

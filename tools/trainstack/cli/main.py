@@ -56,7 +56,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            message = str(TrainstackError.of(error))
         click.echo(f"error: {message}", err=True)
         raise click.exceptions.Exit(2)
 

@@ -95,6 +95,7 @@ def _json(text: str, at: int, where: Location) -> tuple[Any, int]:
         return None, len(text) - len(rest)
     try:
         value, end = json.JSONDecoder().raw_decode(rest)
+        json.dumps(value, allow_nan=False)  # Python's decoder takes NaN and 1e999, which JSON lacks.
         # Reading it again as YAML applies the limits and Helm's rules for numbers.
         value = parse(dump_flow([value]), where.file)[0].data[0]
     except (ValueError, RecursionError) as error:

@@ -24,6 +24,13 @@ class TrainstackError(Exception):
         self.location = location
         self.remedy = remedy
 
+    @staticmethod
+    def of(error: OSError) -> "TrainstackError":
+        """What the operating system refused, as an error of ours."""
+        if error.filename and error.strerror:
+            return TrainstackError(error.strerror, Location(str(error.filename)))
+        return TrainstackError(str(error))
+
     @property
     def message(self) -> str:
         """The cause and the remedy, without the location."""
@@ -55,12 +62,12 @@ class YamlError(TrainstackError):
         self.path = path
 
 
-def nearest(word: str, options: Iterable[str]) -> str | None:
+def nearest(word: str, options: Iterable[str], likeness: float = 0.6) -> str | None:
     """The option that `word` is most likely a misspelling of, if any is close."""
     from difflib import get_close_matches
 
     by_folded = {option.lower(): option for option in sorted(options)}
-    matches = get_close_matches(word.lower()[:256], by_folded, n=1, cutoff=0.6)
+    matches = get_close_matches(word.lower()[:256], by_folded, n=1, cutoff=likeness)
     return by_folded[matches[0]] if matches else None
 
 

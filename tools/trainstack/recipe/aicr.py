@@ -6,6 +6,8 @@ from trainstack.documents import FieldPath
 from trainstack.documents.scalars import resolve_core
 
 RESOLVER = resolve_core
+# The root layer is known by its path, whatever its `metadata.name`.
+ROOT_FILE = "overlays/base.yaml"
 ALIASES = {
     "os": {"al2": "amazonlinux", "al2023": "amazonlinux"},
     "service": {"self-managed": "any", "self": "any", "vanilla": "any"},

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from trainstack.documents import FieldPath, Location, TrainstackError, data_root, did_you_mean, dig, nearest
-from trainstack.recipe import schema
+from trainstack.recipe import aicr, schema
 from trainstack.recipe.entry import Entry, Mention
 from trainstack.recipe.folders import File, Folder
 from trainstack.recipe.layers import ROOT, Layer
@@ -26,16 +26,10 @@ class Catalog:
         self.unused_in_registry: dict[str, list[FieldPath]] = {}
         self.overlays: dict[str, Layer] = {}
         self.mixins: dict[str, Layer] = {}
-        self.notices: list[str] = []
+        self.replacements: list[str] = []
         for folder in self.folders:
             self._load(folder)
-        parents = {ROOT, *(layer.spec.text("base") for layer in self.overlays.values())}
-        self.notices += [
-            f"The overlay '{name}' in {layer.file.label} never applies: it has no criteria "
-            "and is nobody's base. To apply it always, write `criteria: {}`."
-            for name, layer in self.overlays.items()
-            if "criteria" not in layer.spec.data and name not in parents
-        ]
+        self.notices = [*self.replacements, *self._idle_overlays(), *self._idle_values()]
 
     @property
     def aicr(self) -> bool:
@@ -47,6 +41,15 @@ class Catalog:
         return {
             key: name for name, entry in self.registry.items() for key in entry.get("valueOverrideKeys", ())
         }
+
+    @property
+    def refs(self) -> list[Entry]:
+        """The `componentRefs` of every overlay and mixin."""
+        layers = (*self.overlays.values(), *self.mixins.values())
+        return [ref for layer in layers for ref in layer.spec.children("componentRefs")]
+
+    def knows(self, component: str) -> bool:
+        return component in self.registry or any(ref.text("name") == component for ref in self.refs)
 
     def file(self, reference: Mention) -> File:
         """A file that a layer names. The topmost folder that has it wins."""
@@ -82,6 +85,26 @@ class Catalog:
         }
         return dict(sorted(found.items()))
 
+    def _idle_overlays(self) -> list[str]:
+        parents = {ROOT, *(layer.spec.text("base") for layer in self.overlays.values())}
+        return [
+            f"The overlay '{name}' in {layer.file.label} never applies: it has no criteria "
+            "and is nobody's base. To apply it always, write `criteria: {}`."
+            for name, layer in self.overlays.items()
+            if "criteria" not in layer.spec.data and name not in parents
+        ]
+
+    def _idle_values(self) -> Iterator[str]:
+        """Values files of a `--data` folder that lie under a misspelt component's name."""
+        for folder in self.folders[1:]:
+            for name in (*folder.names("components"), *folder.names("recipes/components")):
+                component = Path(name).parent.name
+                if Path(name).stem != "values" or self.knows(component):
+                    continue
+                named = {ref.text("valuesFile") for ref in self.refs} & {name, name.removeprefix("recipes/")}
+                if not named and (hint := did_you_mean(component, self.registry)):
+                    yield f"data:{name} is not used: the catalog has no component '{component}'. {hint}"
+
     def _load(self, folder: Folder) -> None:
         where = Location(str(folder.root))
         if not folder.root.is_dir():
@@ -92,6 +115,8 @@ class Catalog:
         for file in registries:
             self._load_registry(file)
         layers = list(_layers(folder))
+        if folder.aicr and folder.level:
+            self._drop_shadowed(layers)
         for layer in layers:
             self._add(layer, folder)
         if not layers and not registries and not any(map(_is_payload, folder.names())):
@@ -99,6 +124,14 @@ class Catalog:
                 "A catalog holds overlays/*.yaml, and may hold registry.yaml, components/ and manifests/."
             )
             raise TrainstackError("this folder is not a catalog", where, remedy)
+
+    def _drop_shadowed(self, layers: Sequence[Layer]) -> None:
+        """Among AICR's folders a file replaces the one at its path, whatever their layers are called."""
+        paths = {layer.file.label.removeprefix("data:") for layer in layers}
+        for table in (self.overlays, self.mixins):
+            for name, layer in list(table.items()):
+                if self.folders[layer.level].aicr and layer.file.label.removeprefix("data:") in paths:
+                    del table[name]
 
     def _load_registry(self, file: File) -> None:
         registry = schema.entry_of(schema.only_document(file.documents, str(file.path)), file.label)
@@ -119,8 +152,8 @@ class Catalog:
             if other.level == layer.level:
                 cause = f"the name '{layer.name}' is taken by {other.file.at('metadata', 'name')}"
                 raise layer.file.error(cause, "metadata", "name", remedy="Rename one of them.")
-            if not folder.aicr:
-                self.notices.append(
+            if not (folder.aicr and self.folders[other.level].aicr):
+                self.replacements.append(
                     f"{layer.file.label} replaces {other.file.label} whole, as both are called "
                     f"'{layer.name}'. To add to it instead, take another name and set `base: {layer.name}`."
                 )
@@ -155,10 +188,15 @@ def _layers(folder: Folder) -> Iterator[Layer]:
         if not name.lower().endswith(_YAML) or (name not in expected and (folder.root / name).is_symlink()):
             continue
         file = folder.find(name)
+        if not file and name in expected:
+            where = Location(str(folder.root / name))
+            raise TrainstackError("this is not a file, nor a link to one", where, "Restore it, or remove it.")
         if not file or (name not in expected and not _claims_to_be_layer(file)):
             continue
         for document in file.documents:
             entry = schema.entry_of(document, file.label)
+            if file.aicr and name == aicr.ROOT_FILE and document is file.documents[0]:
+                entry = entry._replace(data={**entry.data, "metadata": {"name": ROOT}})
             kind: Any = entry.text("kind") or "RecipeMetadata"
             if kind in _LAYER_SHAPES:
                 yield Layer(entry, folder.level, schema.check(entry, _LAYER_SHAPES[kind], lenient=file.aicr))
@@ -168,7 +206,9 @@ def _layers(folder: Folder) -> Iterator[Layer]:
 
 
 def _claims_to_be_layer(file: File) -> bool:
+    """A template that writes layers is none, but a layer may hold `{{` in its values."""
     try:
-        return any(kind in file.text for kind in _LAYER_SHAPES) and "{{" not in file.text
+        names_a_kind = any(kind in file.text for kind in _LAYER_SHAPES)
+        return names_a_kind and ("{{" not in file.text or bool(file.documents))
     except TrainstackError:
         return False

@@ -9,7 +9,7 @@ from trainstack.documents.assignments import assign
 from trainstack.recipe.conflicts import Claim, refuse_conflicts
 from trainstack.recipe.entry import Entry, Mention
 from trainstack.recipe.folders import File
-from trainstack.recipe.model import Component, ManifestFile
+from trainstack.recipe.model import FILE_LISTS, Component, ManifestFile
 from trainstack.recipe.stack import Applied
 from trainstack.recipe.values import Setting, merge, values_of
 
@@ -22,7 +22,6 @@ _TEXT_FIELDS = {
     "version": "defaultVersion",
     "namespace": "defaultNamespace",
 }
-_FILE_LISTS = ("manifestFiles", "preManifestFiles", "exampleFiles")
 _ORDER_LISTS = ("dependencyRefs", "after")
 
 
@@ -36,12 +35,12 @@ class Draft:
     values: dict[str, Any] = field(default_factory=dict)
     claims: list[Claim] = field(default_factory=list)
     field_claims: list[Claim] = field(default_factory=list)
-    files: dict[str, dict[str, ManifestFile]] = field(default_factory=lambda: {k: {} for k in _FILE_LISTS})
+    files: dict[str, dict[str, ManifestFile]] = field(default_factory=lambda: {k: {} for k in FILE_LISTS})
     order: dict[str, dict[str, Mention]] = field(default_factory=lambda: {k: {} for k in _ORDER_LISTS})
 
     def add_lists(self, ref: Entry, find: Finder) -> None:
         """Manifests and dependencies add up."""
-        for key in _FILE_LISTS:
+        for key in FILE_LISTS:
             for mention in ref.mentions(key):
                 self.files[key][mention.text] = ManifestFile(mention.text, find(mention))
         for key in _ORDER_LISTS:

@@ -1,6 +1,7 @@
 """The folders that make up a catalog, and the files in them. No reference or symlink leaves its folder."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 from trainstack.documents import Document, Location, TrainstackError, parse, read_text
 from trainstack.documents.scalars import resolve, resolve_core
 
-_AICR_MARKS = ("aicr.nvidia.com/", "aicr.run/")
+_AICR_VERSION = re.compile(r"^[^#\n]*apiVersion\W+aicr\.(nvidia\.com|run)/", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +47,7 @@ class Folder:
         """Whether it is AICR's: it has that project's registry.yaml at its top."""
         if not (path := self._inside("registry.yaml", None)):
             return False
-        lines = read_text(path).splitlines()
-        return any(line.startswith("apiVersion") and mark in line for line in lines for mark in _AICR_MARKS)
+        return bool(_AICR_VERSION.search(read_text(path)))
 
     def find(self, reference: str, where: Location | None = None) -> File | None:
         """The file at a path relative to the root, if there is one."""
@@ -61,7 +61,7 @@ class Folder:
         """The files under a subfolder, in order, without hidden ones."""
         if not (self.root / below).is_dir():
             return
-        self._confine(below, None)
+        self.confine(below, None)
         for item in sorted(os.scandir(self.root / below), key=lambda each: each.name):
             name = os.path.join(below, item.name)
             if item.name.startswith("."):
@@ -69,17 +69,18 @@ class Folder:
             if not item.is_dir():
                 yield name
             elif item.is_symlink() and recurse:
-                self._confine(name, None)
+                self.confine(name, None)
             elif recurse:
                 yield from self.names(name)
 
     def _inside(self, reference: str, where: Location | None) -> Path | None:
         path = os.path.join(self.root, reference)
         if where or os.path.lexists(path):
-            self._confine(reference, where)
+            self.confine(reference, where)
         return Path(path) if os.path.isfile(path) else None
 
-    def _confine(self, reference: str, where: Location | None) -> None:
+    def confine(self, reference: str, where: Location | None) -> None:
+        """Refuse a path, relative to the root, that leads out of the folder."""
         if (
             "\0" in reference
             or os.path.isabs(reference)

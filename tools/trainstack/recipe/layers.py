@@ -18,7 +18,7 @@ def read_criteria(entry: Entry) -> dict[str, str]:
 
 
 def describe(criteria: Mapping[str, str]) -> str:
-    return " ".join(f"{key}={criteria[key]}" for key in CRITERIA if key in criteria)
+    return " ".join(f"{key}={criteria[key]}" for key in (*CRITERIA, "nodes") if key in criteria)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from trainstack.recipe.values import UNSET, Setting
 TRAINER = "kubeflow-trainer"
 RUNTIMES = "training-runtimes"
 FLUX_ENTRYPOINT = "flux-entrypoint"
+FILE_LISTS = ("manifestFiles", "preManifestFiles", "exampleFiles")
 
 
 class ManifestFile(NamedTuple):

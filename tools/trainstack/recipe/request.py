@@ -10,7 +10,7 @@ from trainstack.recipe import aicr, schema
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.entry import Entry, Mention
 from trainstack.recipe.layers import read_criteria
-from trainstack.recipe.model import OPTION_KEYS, Options
+from trainstack.recipe.model import FILE_LISTS, OPTION_KEYS, Options
 
 Catalogs = Callable[[Path | None, tuple[Path, ...]], Catalog]
 
@@ -38,7 +38,8 @@ class Request(NamedTuple):
 
     parts: tuple[Part, ...]
     fixed: Fixed | None = None
-    remarks: tuple[str, ...] = ()
+    unused: tuple[FieldPath, ...] = ()
+    """The fields of an AICR file that trainstack has no feature for."""
 
     def last(self, key: str) -> Part | None:
         return next((part for part in reversed(self.parts) if key in part.spec.data), None)
@@ -118,7 +119,11 @@ def named_criteria(catalog: Catalog) -> dict[str, dict[str, str]]:
 
 def _named(name: str, request: Request, catalog: Catalog) -> Request:
     if file := catalog.recipes().get(name.lower()) or catalog.recipes().get(name):
-        return _from_text(file.text, str(file.path), file.path.parent, request)
+        request = _from_text(file.text, str(file.path), file.path.parent, request)
+        home = next(each for each in catalog.folders if each.root / "recipes" == file.path.parent)
+        for path in _paths(request.parts[0].spec):
+            home.confine(os.path.join("recipes", path.text), path.location)
+        return request
     known = named_criteria(catalog)
     if name not in known:
         remedy = did_you_mean(name, known, listing="Named recipes") or "Give criteria, such as --service."
@@ -132,7 +137,8 @@ def _named(name: str, request: Request, catalog: Catalog) -> Request:
 def _from_text(text: str, file: str, folder: Path, request: Request) -> Request:
     entry = schema.entry_of(schema.only_document(parse(text, file), file), os.path.basename(file))
     kind = next((each for each in _KINDS if each.lower() == entry.text("kind").lower()), None)
-    fixed, remarks = None, []
+    fixed = None
+    unused: tuple[FieldPath, ...] = ()
     if kind == "Recipe":
         schema.check(entry, "recipe")
         spec = entry.child("spec")
@@ -144,7 +150,7 @@ def _from_text(text: str, file: str, folder: Path, request: Request) -> Request:
         spec = Entry({"criteria": entry.get("spec")}, lambda path: entry.at("spec", *path[1:]), entry.label)
     elif kind == "RecipeResult":
         entry = schema.entry_of(parse(text, file, aicr.RESOLVER)[0], entry.label)
-        remarks = aicr.unused_remarks(schema.check(entry, "aicrResult", lenient=True))
+        unused = schema.check(entry, "aicrResult", lenient=True)
         spec, fixed = entry._replace(data={}), Fixed(entry, complete=False)
     else:
         cause = (
@@ -156,4 +162,18 @@ def _from_text(text: str, file: str, folder: Path, request: Request) -> Request:
         if entry.text("kind") == "RecipeMetadata":
             remedy = "It is an overlay: put it into DIR/overlays/ and pass --data DIR."
         raise entry.error(cause, "kind", remedy=remedy)
-    return Request((Part(spec, folder), *request.parts), fixed, tuple(remarks))
+    for path in _paths(spec):
+        if "\0" in path.text:
+            raise path.error(f"{path.text!r} is not a path", "Remove the NUL character.")
+    return Request((Part(spec, folder), *request.parts), fixed, unused)
+
+
+def _paths(spec: Entry) -> Iterator[Mention]:
+    """Every file and folder that a recipe's `spec` names."""
+    for key in ("catalog", "charts", "data"):
+        named = spec.get(key, ())
+        yield from [Mention(named, spec, (key,))] if isinstance(named, str) else spec.mentions(key)
+    yield from (each._replace(text=each.text.partition(":")[2]) for each in spec.mentions("values"))
+    for ref in spec.children("componentRefs"):
+        yield Mention(ref.text("valuesFile"), ref, ("valuesFile",))
+        yield from (each for key in FILE_LISTS for each in ref.mentions(key))

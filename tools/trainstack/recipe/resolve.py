@@ -50,7 +50,9 @@ def resolve(request: Request, catalog: Catalog) -> Recipe:
     remarks = overrides.apply_scheduling(enabled, catalog, request)
     for draft in enabled.values():
         _check_declared(draft, catalog)
-    unused = [path for each in applied for path in each.layer.unused]
+        if not request.fixed:
+            _check_after(draft, drafts, catalog)
+    unused = [*request.unused, *(path for each in applied for path in each.layer.unused)]
     unused += [path for name in enabled for path in catalog.unused_in_registry.get(name, ())]
     ranks: list[Applied | None] = [*applied] if applied else [None] * len(specs)
     return Recipe(
@@ -65,7 +67,7 @@ def resolve(request: Request, catalog: Catalog) -> Recipe:
         ),
         options=request.options,
         notices=tuple(dict.fromkeys(text for spec in specs for text in spec.get("notices", ()))),
-        remarks=(*catalog.notices, *request.remarks, *aicr.unused_remarks(unused), *remarks),
+        remarks=(*catalog.notices, *aicr.unused_remarks(unused), *remarks),
         catalog=catalog,
         inputs=(*(folder.root for folder in catalog.folders), *request.files),
     )
@@ -189,6 +191,13 @@ def _check_declared(draft: Draft, catalog: Catalog) -> None:
     foreign = any(name not in own or each.file.label.startswith("data:") for name, each in manifests.items())
     if defaults and not catalog.aicr and not draft.text("source") and not foreign:
         overrides.refuse_undeclared(draft, reduce(merge, (values_of(file).data for file in defaults), {}))
+
+
+def _check_after(draft: Draft, drafts: Mapping[str, Draft], catalog: Catalog) -> None:
+    """`after` may name a component that this recipe lacks, but not one that doesn't exist."""
+    for name, mention in draft.order["after"].items():
+        if name not in drafts and not catalog.knows(name):
+            raise mention.error(f"unknown component '{name}'", did_you_mean(name, catalog.registry))
 
 
 def _constraints(specs: Iterable[tuple[Entry, Applied | None]]) -> tuple[Mapping[str, str], ...]:

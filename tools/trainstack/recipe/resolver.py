@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
-from trainstack.documents import FieldPath, decode, limits
+from trainstack.documents import FieldPath, TrainstackError, decode, limits
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.model import Recipe
 from trainstack.recipe.request import flags_part, read_request
@@ -30,4 +30,11 @@ class Resolver:
         """`recipe` is a name, a file, "-" for stdin, or None if `spec` says everything."""
         stdin = decode(sys.stdin.buffer.read(limits.FILE_BYTES + 1), "<stdin>") if recipe == "-" else None
         request = read_request(recipe, self._flags, self._load, stdin)
-        return resolve(request, request.catalog(self._load))
+        catalog = request.catalog(self._load)
+        try:
+            return resolve(request, catalog)
+        except TrainstackError as error:
+            # What a replaced overlay held is gone, which often explains the error.
+            if catalog.replacements:
+                error.remedy = "\nnote: ".join([error.remedy or "", *catalog.replacements])
+            raise

@@ -18,6 +18,7 @@ from trainstack.documents import (
     TrainstackError,
     did_you_mean,
     format_path,
+    nearest,
     spelling,
 )
 from trainstack.recipe.entry import Entry
@@ -64,15 +65,23 @@ def only_document(documents: list[Document], file: str) -> Document:
 
 
 def check(entry: Entry, shape: str, *, lenient: bool = False) -> tuple[FieldPath, ...]:
-    """Raise the first mismatch with `$defs/SHAPE`. If `lenient`, unknown keys are returned instead."""
+    """Raise the first mismatch with `$defs/SHAPE`.
+
+    If `lenient`, unknown keys are returned instead, unless they are plainly misspellings.
+    """
     unknown: list[FieldPath] = []
     found = _mismatches(entry.data, _definitions()[shape], ())
     # A misspelt key comes first, as it explains a missing one.
     for path, keyword, rule, value in sorted(found, key=lambda each: each[1] != "additionalProperties"):
-        if not (lenient and keyword == "additionalProperties"):
+        if not (lenient and keyword == "additionalProperties") or _is_typo(value, tuple(rule["properties"])):
             raise _explain(entry, path, keyword, rule, value)
         unknown.append(path)
     return tuple(unknown)
+
+
+@cache
+def _is_typo(key: str, valid: tuple[str, ...]) -> bool:
+    return nearest(key, valid, likeness=0.86) is not None
 
 
 def _without_nulls(value: Any) -> Any:
