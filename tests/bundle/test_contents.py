@@ -223,3 +223,10 @@ def test_with_charts_a_users_unknown_key_is_refused_and_one_of_ours_is_a_warning
     assert refused.code == 1
     assert "--set" in refused.err
     assert "jobset.install" in refused.err
+
+
+@pytest.mark.parametrize(("name", "written"), [("_team.yaml", "team.yaml"), ("_team.tpl", "_team.tpl")])
+def test_only_a_helper_keeps_the_underscore_that_hides_a_file_from_helm(cli, tmp_path, name, written):
+    data = team_manifest(tmp_path / "data", name, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: team}")
+    cli("bundle", "h100-eks-training", "--data", data, "-o", tmp_path / "out").ok()
+    assert [each.name for each in tmp_path.glob("out/*/templates/*team*")] == [written]

@@ -11,7 +11,9 @@ from trainstack.helm.chart import Chart
 from trainstack.lint.in_memory import PlannedRelease, lint_planned, lint_values
 from trainstack.lint.model import Finding, Target
 from trainstack.lint.settings import closest_trainer_version
-from trainstack.recipe.model import Recipe
+from trainstack.recipe.model import Component, Recipe
+
+_PLACED_BY_REGISTRY = ("--registry", "--system-node-", "--accelerated-node-", "--workload-", "--nodes")
 
 
 def check_objects(bundle: Bundle) -> Iterator[Finding | str]:
@@ -52,12 +54,22 @@ def check_values(recipe: Recipe, charts: Path) -> Iterator[Finding | str]:
     for component in (each for each in recipe.components if each.source):
         if path := find_chart(entries, component.chart, component.version):
             report = lint_values(load_chart(path), component.values, component.locate)
-            yield from map(_milder_if_ours, report.findings)
+            for each in report.findings:
+                yield replace(each, severity="warning") if _not_the_users(recipe, component, each) else each
         else:
             yield f"{charts} has no {component.chart} {component.version}, so its values were not checked."
 
 
-def _milder_if_ours(finding: Finding) -> Finding:
-    """A key of the built-in catalog that a fork of the chart lacks is not the user's to fix."""
-    ours = any(Path(finding.file).is_relative_to(data_root() / each) for each in ("overlays", "recipes"))
-    return replace(finding, severity="warning") if ours else finding
+def _not_the_users(recipe: Recipe, component: Component, finding: Finding) -> bool:
+    """Whether a catalog that the user doesn't keep chose the key. A fork of the chart may lack it."""
+    catalogs = [data_root() / "overlays", data_root() / "recipes"]
+    if recipe.catalog.aicr and recipe.options.deployer == "chart":  # Here --charts is the chart's source.
+        catalogs.append(recipe.catalog.folders[0].root)
+    # These flags give a value, and the registry gives its path.
+    placed = {
+        (where.file, where.line or 1)
+        for setting in component.settings
+        if setting.layer.startswith(_PLACED_BY_REGISTRY)
+        for where in (setting.entry.at(),)
+    }
+    return (finding.file, finding.line) in placed or any(map(Path(finding.file).is_relative_to, catalogs))

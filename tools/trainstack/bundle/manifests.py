@@ -163,7 +163,9 @@ def as_static_template(data: Mapping[str, Any]) -> str:
 
 
 def _free_name(wanted: str, taken: Mapping[str, object]) -> str:
-    path = PurePosixPath(re.sub(r"[^-a-z0-9_.]", "-", wanted.lower()).lstrip(".") or "manifest")
+    """Helm installs nothing from a file whose name starts with `_` or a dot. Only `_*.tpl` means that."""
+    hiding = "." if wanted.endswith(".tpl") else "._"
+    path = PurePosixPath(re.sub(r"[^-a-z0-9_.]", "-", wanted.lower()).lstrip(hiding) or "manifest")
     stem = path.stem[:120]
     names = (f"{stem}{f'-{count}' if count > 1 else ''}{path.suffix}" for count in range(1, len(taken) + 2))
     return next(name for name in names if name not in taken)
