@@ -179,9 +179,7 @@ def test_a_cel_rule_that_reads_an_absent_field_fails_as_on_the_server():
     assert "needs the field 'size'" in message
 
 
-@pytest.mark.parametrize(
-    "rule", ["quantity(self.size).isInteger()", "self.size +", "self.size", "self.size > 1"]
-)
+@pytest.mark.parametrize("rule", ["isSemver(self.size)", "self.size +", "self.size", "self.size > 1"])
 def test_a_rule_that_cannot_be_evaluated_is_unchecked(rule):
     verdict = ruled({"rule": rule}).check(named("example.com/v1", "Sweep", spec={"size": "1Gi"}))
     assert verdict.violations == ()

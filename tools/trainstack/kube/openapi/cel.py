@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from trainstack.documents import FieldPath, spelling
-from trainstack.kube.openapi import formats
+from trainstack.kube.openapi import cel_library, formats
 from trainstack.kube.openapi.constraints import CannotCheck, is_number
 from trainstack.kube.openapi.node import Node, Schema, Types
 from trainstack.kube.violations import Problem, Violation, field_name
@@ -33,8 +33,8 @@ class _Call(NamedTuple):
     text: str
 
 
-class _AbsentField(CannotCheck):
-    """The rule read a field that the object doesn't have, which the server counts as a failure."""
+class _Failure(CannotCheck):
+    """The object gives the rule no result, which the server counts as a failure."""
 
 
 def matches(text: str, pattern: str) -> bool:
@@ -55,9 +55,8 @@ def check_rule(rule: Schema, node: Node, value: Any, path: FieldPath) -> Violati
     subject = _typed(node, value, is_resource=node.is_resource or not path)
     try:
         outcome = _evaluate(source, subject)
-    except _AbsentField as error:
-        message = f"The CRD's rule `{text}` needs the field '{error}'. Set it."
-        return Violation(Problem.VALIDATION_RULE, path, message)
+    except _Failure as error:
+        return Violation(Problem.VALIDATION_RULE, path, f"The CRD's rule `{text}` {error}")
     except CannotCheck as error:
         raise CannotCheck(f"the rule `{text}` can't be evaluated: {error}") from None
     if not isinstance(outcome, bool):
@@ -94,7 +93,9 @@ def _evaluate(source: str, subject: Any) -> Any:
     if result.type() != import_module("cel_expr_python.cel").Type.ERROR:
         return result.plain_value()
     if absent := _ABSENT_KEY.search(str(result.value())):
-        raise _AbsentField(absent[1])
+        raise _Failure(f"needs the field '{absent[1]}'. Set it.")
+    if refusal := _first_line(result.value()).partition(cel_library.REFUSED)[2]:
+        raise _Failure(f"fails: {refusal}.")
     raise CannotCheck(_first_line(result.value()))
 
 
@@ -118,7 +119,17 @@ def _environment() -> Any:
         getattr(import_module(f"cel_expr_python.ext.ext_{name.lower()}"), f"Ext{name}")()
         for name in _EXTENSIONS
     ]
+    extensions.append(engine.CelExtension("kubernetes", _declarations(engine)))
     return engine.NewEnv(variables={"self": engine.Type.DYN}, extensions=extensions)
+
+
+def _declarations(engine: Any) -> list[Any]:
+    overloads: dict[str, list[Any]] = {}
+    for index, (name, parameters, call, is_member) in enumerate(cel_library.FUNCTIONS):
+        types = [getattr(engine.Type, each) for each in parameters.split()]
+        overload = engine.Overload(f"kubernetes_{index}", parameters=types, is_member=is_member, impl=call)
+        overloads.setdefault(name, []).append(overload)
+    return [engine.FunctionDecl(name, each) for name, each in overloads.items()]
 
 
 def _first_line(error: object) -> str:

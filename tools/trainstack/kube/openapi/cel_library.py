@@ -1,0 +1,180 @@
+"""The functions that Kubernetes adds to CEL: quantities, URLs, addresses, lists and sets.
+
+The engine takes no opaque values, so a quantity, a URL, an address or a range is a map with one key.
+"""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from urllib.parse import SplitResult, parse_qs, urlsplit
+
+from trainstack.kube import quantity
+from trainstack.kube.openapi import formats
+
+REFUSED = "refused: "
+"""Starts the error of a call that fails on the server too, where that breaks the rule."""
+
+_Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+_Range = ipaddress.IPv4Interface | ipaddress.IPv6Interface
+_Tagged = dict[str, str]
+
+
+class Function(NamedTuple):
+    """One overload. `parameters` are names of the engine's types; a member's first is its receiver."""
+
+    name: str
+    parameters: str
+    call: Callable[..., Any]
+    is_member: bool = False
+
+
+def _refuse(cause: str) -> ValueError:
+    return ValueError(f"{REFUSED}{cause}")
+
+
+def _succeeds(read: Callable[[str], object]) -> Callable[[str], bool]:
+    def test(text: str) -> bool:
+        try:
+            read(text)
+        except ValueError:
+            return False
+        return True
+
+    return test
+
+
+def _quantity(text: str) -> _Tagged:
+    amount = quantity.try_parse(text)
+    if amount is None or text != text.strip():
+        raise _refuse(f"{text!r} is not a quantity")
+    return {"nanos": str(amount.nanos)}
+
+
+def _nanos(amount: _Tagged | int) -> int:
+    return amount * 10**9 if isinstance(amount, int) else int(amount["nanos"])
+
+
+def _compare(one: _Tagged, other: _Tagged | int) -> int:
+    return (_nanos(one) > _nanos(other)) - (_nanos(one) < _nanos(other))
+
+
+def _is_integer(amount: _Tagged) -> bool:
+    return _nanos(amount) % 10**9 == 0 and abs(_nanos(amount)) < 2**63 * 10**9
+
+
+def _as_integer(amount: _Tagged) -> int:
+    if not _is_integer(amount):
+        raise _refuse("the quantity is not an integer")
+    return _nanos(amount) // 10**9
+
+
+def _url(text: str) -> _Tagged:
+    if formats.complaint("uri", text):
+        raise _refuse(f"{text!r} is not a URL")
+    return {"url": text}
+
+
+def _parts(url: _Tagged) -> SplitResult:
+    return urlsplit(url["url"])
+
+
+def _host(url: _Tagged) -> str:
+    return _parts(url).netloc.rpartition("@")[2]
+
+
+def _port(url: _Tagged) -> str:
+    return "".join(re.findall(r":([0-9]+)$", _host(url)))
+
+
+def _address(value: str | _Tagged) -> _Address:
+    if not isinstance(value, str):
+        return ipaddress.ip_address(value["ip"])
+    try:
+        address = ipaddress.ip_address(value)
+    except ValueError:
+        raise _refuse(f"{value!r} is not an IP address") from None
+    if address.version == 6 and (address.ipv4_mapped or address.scope_id):
+        raise _refuse(f"{value!r} has a zone, or is an IPv4 address written as IPv6")
+    return address
+
+
+def _range(value: str | _Tagged) -> _Range:
+    if not isinstance(value, str):
+        return ipaddress.ip_interface(value["cidr"])
+    if not formats.is_cidr(value) or re.search("/0[0-9]", value):
+        raise _refuse(f"{value!r} is not an address range")
+    _address(value.partition("/")[0])
+    return ipaddress.ip_interface(value)
+
+
+def _contains_range(outer: _Tagged, inner: str | _Tagged) -> bool:
+    one, other = _range(outer).network, _range(inner).network
+    return one.prefixlen <= other.prefixlen and other.network_address in one
+
+
+def _extreme(choose: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
+    def of(items: list[Any]) -> Any:
+        if not items:
+            raise _refuse(f"an empty list has no {choose.__name__}")
+        return choose(items)
+
+    return of
+
+
+def _positions(items: list[Any], wanted: Any) -> list[int]:
+    return [index for index, item in enumerate(items) if item == wanted] or [-1]
+
+
+def _contains(items: list[Any], wanted: list[Any]) -> bool:
+    return all(each in items for each in wanted)
+
+
+def _member(name: str, parameters: str, call: Callable[..., Any]) -> Function:
+    return Function(name, parameters, call, is_member=True)
+
+
+FUNCTIONS = (
+    Function("quantity", "STRING", _quantity),
+    Function("isQuantity", "STRING", _succeeds(_quantity)),
+    Function("sign", "MAP", lambda amount: _compare(amount, 0)),
+    _member("compareTo", "MAP MAP", _compare),
+    _member("isGreaterThan", "MAP MAP", lambda one, other: _compare(one, other) > 0),
+    _member("isLessThan", "MAP MAP", lambda one, other: _compare(one, other) < 0),
+    _member("add", "MAP DYN", lambda one, other: {"nanos": str(_nanos(one) + _nanos(other))}),
+    _member("sub", "MAP DYN", lambda one, other: {"nanos": str(_nanos(one) - _nanos(other))}),
+    _member("isInteger", "MAP", _is_integer),
+    _member("asInteger", "MAP", _as_integer),
+    _member("asApproximateFloat", "MAP", lambda amount: _nanos(amount) / 10**9),
+    Function("url", "STRING", _url),
+    Function("isURL", "STRING", _succeeds(_url)),
+    _member("getScheme", "MAP", lambda url: _parts(url).scheme),
+    _member("getHost", "MAP", _host),
+    _member("getHostname", "MAP", lambda url: re.sub(r":[0-9]*$", "", _host(url)).strip("[]")),
+    _member("getPort", "MAP", _port),
+    _member("getQuery", "MAP", lambda url: parse_qs(_parts(url).query, keep_blank_values=True)),
+    Function("ip", "STRING", lambda text: {"ip": str(_address(text))}),
+    Function("isIP", "STRING", _succeeds(_address)),
+    Function("ip.isCanonical", "STRING", lambda text: str(_address(text)) == text),
+    _member("family", "MAP", lambda address: _address(address).version),
+    _member("isLoopback", "MAP", lambda address: _address(address).is_loopback),
+    _member("isUnspecified", "MAP", lambda address: _address(address).is_unspecified),
+    Function("cidr", "STRING", lambda text: {"cidr": str(_range(text))}),
+    Function("isCIDR", "STRING", _succeeds(_range)),
+    _member("ip", "MAP", lambda block: {"ip": str(_range(block).ip)}),
+    _member("masked", "MAP", lambda block: {"cidr": str(_range(block).network)}),
+    _member("prefixLength", "MAP", lambda block: _range(block).network.prefixlen),
+    _member("containsIP", "MAP DYN", lambda block, address: _address(address) in _range(block).network),
+    _member("containsCIDR", "MAP DYN", _contains_range),
+    _member("isSorted", "LIST", lambda items: items == sorted(items)),
+    _member("sum", "LIST", sum),
+    _member("min", "LIST", _extreme(min)),
+    _member("max", "LIST", _extreme(max)),
+    _member("indexOf", "LIST DYN", lambda items, wanted: _positions(items, wanted)[0]),
+    _member("lastIndexOf", "LIST DYN", lambda items, wanted: _positions(items, wanted)[-1]),
+    Function("sets.contains", "LIST LIST", _contains),
+    Function("sets.equivalent", "LIST LIST", lambda a, b: _contains(a, b) and _contains(b, a)),
+    Function("sets.intersects", "LIST LIST", lambda a, b: any(each in a for each in b)),
+)
