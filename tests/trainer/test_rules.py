@@ -306,3 +306,31 @@ def test_no_mutated_input_gives_a_traceback(cli, seed):
     assert cli("lint", *flags, stdin=dump_all(objects)).code in (0, 1)
     for result in (cli("render", *flags, *more, stdin=dump_all(objects)) for more in ((), ("--summary",))):
         assert result.code == 0 or (result.out == "" and "error: " in result.err)
+
+
+FROM_POD = {"valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+REFUSED_PODS = {
+    "limits.gpu": (runtime(), train_job(resourcesPerNode={"limits": {"gpu": 1}})),
+    "requests.cpu": (runtime(), train_job(resourcesPerNode={"requests": {"cpu": -1}})),
+    "env[0].name": (runtime(), train_job(env=[{"name": "A=B"}])),
+    "env[0].valueFrom": (runtime(), train_job(env=[{"name": "A", "value": "b", **FROM_POD}])),
+    "nodeSelector.pool": (runtime(), train_job(spec=patch(nodeSelector={"pool": "a b"}))),
+    "tolerations[0].value": (
+        runtime("torch", replicated(pod={"tolerations": [{"key": "a", "operator": "Exists", "value": "b"}]})),
+    ),
+    "imagePullPolicy": (runtime("torch", replicated(imagePullPolicy="always")), train_job()),
+}
+
+
+@pytest.mark.parametrize("field", REFUSED_PODS)
+def test_a_pod_that_the_api_server_refuses(field):
+    ((rule, path),) = rules(*REFUSED_PODS[field], keys=("rule", "path"))
+    assert (rule, path.endswith(field)) == ("job/invalid-jobset", True)
+
+
+def test_a_flux_setting_from_the_runtimes_value_from():
+    flux = runtime("flux", replicated(command=["a"], env=[{"name": "FLUX_NETWORK_DEVICE", **FROM_POD}]))
+    assert rules(flux, train_job(numNodes=2), keys=("rule", "object")) == [
+        ("job/flux-value-from", "ClusterTrainingRuntime/rt")
+    ]
+    assert rules(flux, train_job(numNodes=2, env=env(FLUX_NETWORK_DEVICE="ib0"))) == []

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from trainstack.documents import FieldPath
 from trainstack.kube import names
 from trainstack.kube.builtin.kubernetes import TYPES
 from trainstack.kube.native import (
@@ -90,6 +91,16 @@ def check_object(entry: Schema, data: dict[str, Any]) -> Verdict:
             check_metadata(root["metadata"], rule, namespaced=entry["namespaced"])
         _visit(node, root)
     return Verdict(decoded, tuple(violations))
+
+
+def check_part(type_name: str, value: Any, path: FieldPath) -> list[Violation]:
+    """What is wrong with a value of one type, such as `core.v1.PodSpec`, that stands at `path`."""
+    node = TYPES.named(type_name)
+    violations: list[Violation] = []
+    decoded = decode(node, value, path, violations, strict=False)
+    if not violations:
+        _visit(node, Field(decoded, path, violations))
+    return violations
 
 
 def _visit(node: Node, field: Field) -> None:

@@ -7,7 +7,7 @@ inputs are checked against, it is reported in each job that uses it.
 from collections.abc import Iterable, Iterator
 
 from trainstack.lint.model import Manifest, Problem, Rule, Run, Unchecked
-from trainstack.lint.rules.jobs import flux, flux_launch, mpi, pods, resources, runtimes, settings
+from trainstack.lint.rules.jobs import flux, flux_launch, mpi, pod_fields, pods, resources, runtimes, settings
 from trainstack.lint.rules.jobs.case import RESOURCES, Case, Check, Fault, RuntimeCheck, Worker
 from trainstack.lint.trainjobs import KnownRuntime, Submission, Workloads, existing, workloads
 from trainstack.trainer.constants import FLUX_SCRIPTS, MAX_NAME, NODE, PLAIN, REF_PATH, TRAINER
@@ -25,9 +25,13 @@ _SUBJECTS = (settings, resources, pods, runtimes, mpi, flux, flux_launch)
 RULES: tuple[Rule, ...] = (NOT_RENDERABLE, *(rule for subject in _SUBJECTS for rule in subject.RULES))
 BY_ID = {rule.id: rule for rule in RULES}
 
-_CHECKS: tuple[Check, ...] = (*settings.CHECKS, *resources.CHECKS, *pods.CHECKS)
+_CHECKS: tuple[Check, ...] = (*settings.CHECKS, *resources.CHECKS, *pods.CHECKS, *pod_fields.CHECKS)
 _POLICY_CHECKS: dict[str, tuple[Check, ...]] = {"mpi": mpi.CHECKS, "flux": flux.CHECKS}
-_RUNTIME_CHECKS: tuple[RuntimeCheck, ...] = (*runtimes.RUNTIME_CHECKS, *mpi.RUNTIME_CHECKS)
+_RUNTIME_CHECKS: tuple[RuntimeCheck, ...] = (
+    *runtimes.RUNTIME_CHECKS,
+    *pod_fields.RUNTIME_CHECKS,
+    *mpi.RUNTIME_CHECKS,
+)
 _PROBE = TrainJob("x", "", {"trainer": {}}, {})
 
 
@@ -117,6 +121,7 @@ def _without_runtime(submission: Submission, version: Version) -> Iterator[Probl
     """What a job shows by itself. Where the runtime could put it right, it is only a warning."""
     manifest, job = submission.manifest, submission.job
     yield from (_at(manifest, fault) for fault in settings.node_count(job.trainer))
+    yield from (_at(manifest, fault) for fault in pod_fields.of_job(job))
     last = max(job.trainer.get("numNodes", 1), 1) - 1
     if len(job.name) > (room := MAX_NAME - len(f"-{NODE}-0-{last}-xxxxx")):
         message = (

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from trainstack.documents import FieldPath
 from trainstack.lint.model import Rule
@@ -59,6 +60,7 @@ def trainer_controller(case: Case) -> Iterator[Fault]:
         yield from _cores(draft, worker, processes)
         yield from _shared_memory(draft, worker, processes)
         yield from _arguments(draft, worker)
+        yield from _settings(draft, worker)
 
 
 def _job(draft: Draft) -> Iterator[Fault]:
@@ -74,15 +76,25 @@ def _job(draft: Draft) -> Iterator[Fault]:
             f"so no pod starts. The longest name that fits has {FLUX_NAME_ROOM} characters."
         )
         yield Fault(NAME_TOO_LONG, ("metadata", "name"), message)
-    for index, variable in enumerate(draft.job.env):
-        if variable["name"] in _SETTINGS and "valueFrom" in variable:
-            message = f"Trainer reads {variable['name']} before any pod can resolve it. Give it a value."
-            yield Fault(VALUE_FROM, (*TRAINER_PATH, "env", index), message)
     message = (
         "Trainer's Flux scripts exit 0 when the job fails, and their key can be computed from the "
         f"TrainJob's UID. {_INSTEAD}."
     )
     yield Fault(STOCK_SCRIPTS, REF_PATH, message)
+
+
+def _settings(draft: Draft, worker: Worker) -> Iterator[Fault]:
+    own = {variable["name"] for variable in draft.job.env}
+    sources: list[tuple[FieldPath, Any, bool]] = [
+        (TRAINER_PATH, draft.job.env, False),
+        (container_path(draft, worker.pod_set, NODE), worker.pod_set.original().get("env", ()), True),
+    ]
+    for path, variables, in_runtime in sources:
+        for index, variable in enumerate(variables):
+            name = variable["name"]
+            if name in _SETTINGS and "valueFrom" in variable and not (in_runtime and name in own):
+                message = f"Trainer reads {name} before any pod can resolve it. Give it a value."
+                yield Fault(VALUE_FROM, (*path, "env", index), message, in_runtime)
 
 
 def _gpus(draft: Draft, worker: Worker, processes: int) -> Iterator[Fault]:
