@@ -144,3 +144,18 @@ def test_options_that_cannot_apply_are_refused(option, cli):
     result = cli("lint", "-", *option, stdin=as_yaml(GOOD))
     assert result.code == 2
     assert option[0] in result.err
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_json_objects_one_after_another(indent):
+    first, second = (json.dumps(each, indent=indent) for each in (GOOD, LOST))
+    report = lint_json("-", stdin=f"{first}\n{second}\n")
+    lines = f"{first}\n{second}".split("\n")
+    (finding,) = report["findings"]
+    assert (report["checked"], "hook-succeeded" in lines[finding["line"] - 1]) == (2, True)
+
+
+def test_the_items_of_a_typed_list_take_its_type():
+    items = [{"metadata": {"name": "a"}}, {"metadata": {"name": "B"}}]
+    text = json.dumps({"apiVersion": "v1", "kind": "ConfigMapList", "items": items})
+    assert found("-", stdin=text, keys=("rule", "object")) == [("schema/invalid-name", "ConfigMap/B")]

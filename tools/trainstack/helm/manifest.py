@@ -83,8 +83,11 @@ def flatten(data: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     if not is_list:
         yield path, data
         return
+    # The API server leaves the type out of the items of a PodList and the like, and kubectl puts it back.
+    implied = {"apiVersion": fields.get("apiVersion"), "kind": fields["kind"].removesuffix("List")}
     for index, item in enumerate(fields["items"]):
-        yield from flatten(item, (*path, "items", index))
+        is_bare = implied["kind"] and isinstance(item, dict) and implied.keys().isdisjoint(item)
+        yield from flatten({**implied, **item} if is_bare else item, (*path, "items", index))
 
 
 def below(locate: Locator, prefix: FieldPath) -> Locator:

@@ -21,6 +21,7 @@ _TOOL_GROUPS = (
     "eksctl.io",
 )
 _SOURCE = re.compile(r"^# Source: ([^/\n]+)/(.+)$", re.MULTILINE)
+_NEXT_OBJECT = re.compile(r'(\}[ \t]*\n\s*)(?<=\n)\{(?=\s*")')
 
 
 class Contents(NamedTuple):
@@ -32,7 +33,7 @@ class Contents(NamedTuple):
 
 def read_plain(text: str, file: str, *, named: bool, editable: bool = False) -> Contents:
     """A file that was `named` must hold objects. One that was found in a folder may be anything else."""
-    items = list(scan(text, file))
+    items = list(scan(_as_documents(text), file))
     if has_helm_actions(text) and _is_template(text, file, items):
         return read_masked(text, file, editable=editable)
     documents = [item for item in items if isinstance(item, Document)]
@@ -80,6 +81,11 @@ def add_objects(contents: Contents, data: Any, locate: Locator, file: str, **tra
             contents.results.append(problem)
         else:
             contents.manifests.append(Manifest(item, file, locate_item, **traits))
+
+
+def _as_documents(text: str) -> str:
+    """JSON objects one after another, as jq prints and kubectl takes them, as YAML on the same lines."""
+    return _NEXT_OBJECT.sub(r"\1--- {", text) if text.startswith("{") else text
 
 
 def _is_template(text: str, file: str, items: list[Document | YamlError]) -> bool:
