@@ -74,3 +74,9 @@ def test_the_opt_in_rule(tmp_path):
     assert found("-", "--config", config, stdin=text, keys=("rule", "object")) == [
         ("hook/required", "Widget/a")
     ]
+
+
+@pytest.mark.parametrize(("pattern", "offers_family"), [("job/shm", False), ("jobs/*", True), ("job", True)])
+def test_a_family_is_suggested_only_for_a_family(cli, pattern, offers_family):
+    result = cli("lint", "--explain", pattern)
+    assert ("'job/*'" in result.err) == offers_family

@@ -63,7 +63,9 @@ def select(pattern: str) -> tuple[str, ...]:
 def unknown_rule(pattern: str) -> str:
     """The message for a rule id that does not exist."""
     same_name = [id for id in all_rules() if id.partition("/")[2] == pattern.rpartition("/")[2]]
-    choices = [*all_rules(), *(f"{name}/*" for name in FAMILIES)]
+    # A whole family is no answer to the slip in one rule's name.
+    means_family = "*" in pattern or not pattern.partition("/")[2]
+    choices = [f"{name}/*" for name in FAMILIES] if means_family else list(all_rules())
     hint = f"Did you mean '{same_name[0]}'?" if same_name else did_you_mean(pattern, choices)
     return f"There is no rule '{pattern}'. {hint or 'Run `trainstack lint --list-rules`.'}"
 
