@@ -230,3 +230,13 @@ def test_only_a_helper_keeps_the_underscore_that_hides_a_file_from_helm(cli, tmp
     data = team_manifest(tmp_path / "data", name, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: team}")
     cli("bundle", "h100-eks-training", "--data", data, "-o", tmp_path / "out").ok()
     assert [each.name for each in tmp_path.glob("out/*/templates/*team*")] == [written]
+
+
+@pytest.mark.parametrize(
+    "broken", ["{{ .Release.Name", '{{ "open }}', "{{ if true }}", "{{ end }}", "{{ else }}"]
+)
+def test_a_go_template_that_helm_cannot_parse_is_refused(cli, tmp_path, broken):
+    data = team_manifest(tmp_path / "d", "m.yaml", dump(config_map()) + broken)
+    result = cli("bundle", H100, "--data", data, "-o", tmp_path / "b")
+    assert result.code == 1
+    assert "m.yaml:5: error [release/render-failed]" in result.err

@@ -14,7 +14,9 @@ from trainstack.documents import dump
 _DEPLOYMENT = """
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: "{{ .Release.Name }}-controller-manager"}
+metadata:
+  name: "{{ .Release.Name }}-controller-manager"
+  labels: {app.kubernetes.io/name: "{{ .Chart.Name }}"}
 spec:
   selector: {matchLabels: {app: "{{ .Release.Name }}"}}
   template:

@@ -50,7 +50,7 @@ Node = Text | Action | Block
 
 @lru_cache(maxsize=64)
 def parse_template(source: str) -> list[Node]:
-    """The template's tree. Faults are passed over: reporting them is Helm's job."""
+    """The template's tree. Faults are passed over: `syntax_fault` finds them."""
     top: list[Node] = []
     open_blocks: list[Block] = []
     for piece in _pieces(source):
@@ -67,6 +67,25 @@ def parse_template(source: str) -> list[Node]:
             open_blocks.append(Block([Branch(keyword, rest, [])]))
             nodes.append(open_blocks[-1])
     return top
+
+
+def syntax_fault(source: str) -> tuple[int, str] | None:
+    """The line and cause of an action or block that isn't closed, or of an `end` too many."""
+    opened: list[Action] = []
+    for piece in _pieces(source):
+        if isinstance(piece, Text):
+            if (at := piece.text.find("{{")) >= 0:
+                return piece.line + piece.text.count(
+                    "\n", 0, at
+                ), "this '{{', or a quote inside it, is never closed"
+        elif (keyword := _split(piece.body)[0]) in ("else", "end"):
+            if not opened:
+                return piece.line, f"this '{keyword}' has no block to belong to"
+            if keyword == "end":
+                opened.pop()
+        elif keyword:
+            opened.append(piece)
+    return (opened[-1].line, f"this '{_split(opened[-1].body)[0]}' has no 'end'") if opened else None
 
 
 def unquote(literal: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from trainstack.documents import Document, Location, YamlError, scan
 from trainstack.helm.chart import Chart
+from trainstack.helm.gotemplate import syntax_fault
 from trainstack.helm.hooks import HOOK_KEYS
 from trainstack.helm.manifest import Locator
 from trainstack.helm.mask import static_text
@@ -62,6 +63,12 @@ class _Reader:
             source = chart.text(name)
             if (text := static_text(source)) is not None:
                 self.read_static(chart, name, text)
+            elif broken := syntax_fault(source):
+                where, message = (
+                    Location(chart.file(name), broken[0]),
+                    f"Helm can't parse the template: {broken[1]}.",
+                )
+                self.contents.results.append(RENDER_FAILED.at(where, (), message))
             else:
                 masked = read_masked(source, chart.file(name), **self._traits(chart, name))
                 self.contents.manifests.extend(masked.manifests)
