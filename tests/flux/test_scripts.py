@@ -305,7 +305,9 @@ def test_a_lead_gives_up_on_a_broker_that_starts_nothing(pod):
 
 
 def test_sigterm_reaches_the_task_and_fails_the_pod(pod):
-    with pod.start("sh", "-c", "trap 'echo saved; exit 0' TERM; echo ready; sleep 60 & wait") as process:
+    # Short sleeps: a long one that starts just after the signal would outlive the task, and hold its pipe.
+    task = "trap 'echo saved; exit 0' TERM; echo ready; for _ in $(seq 600); do sleep 0.1; done"
+    with pod.start("sh", "-c", task) as process:
         assert process.stdout.readline() == "ready\n"
         process.send_signal(signal.SIGTERM)
         assert (process.communicate(timeout=60)[0], process.returncode) == ("saved\n", 143)
