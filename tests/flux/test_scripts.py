@@ -306,7 +306,7 @@ def test_a_lead_gives_up_on_a_broker_that_starts_nothing(pod):
 
 def test_sigterm_reaches_the_task_and_fails_the_pod(pod):
     # Short sleeps: a long one that starts just after the signal would outlive the task, and hold its pipe.
-    task = "trap 'echo saved; exit 0' TERM; echo ready; for _ in $(seq 600); do sleep 0.1; done"
+    task = "trap 'echo saved; exit 0' TERM; echo ready; while sleep 0.1; do :; done"
     with pod.start("sh", "-c", task) as process:
         assert process.stdout.readline() == "ready\n"
         process.send_signal(signal.SIGTERM)
