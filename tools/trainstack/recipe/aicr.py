@@ -17,6 +17,6 @@ ALIASES = {
 def unused_remarks(paths: Iterable[FieldPath]) -> list[str]:
     """One message that names the fields that trainstack has no feature for."""
     names = sorted({str(path[-1]) for path in paths})
-    return [
-        f"trainstack has no feature for these AICR fields, so they do nothing: {', '.join(names)}."
-    ] * bool(names)
+    if not names:
+        return []
+    return [f"trainstack has no feature for these AICR fields, so they do nothing: {', '.join(names)}."]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from trainstack.documents import Location, TrainstackError
+from trainstack.documents import TrainstackError
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
@@ -23,14 +23,14 @@ def version_numbers(text: str) -> tuple[int, ...] | None:
     return tuple(map(int, match[1].split("."))) if match else None
 
 
-def parse_expression(expression: str, where: Location | None = None) -> tuple[str, str]:
+def parse_expression(expression: str) -> tuple[str, str]:
     """The operator ("" for equal text) and the operand."""
     match = _EXPRESSION.fullmatch(expression)
     assert match
     sign, operand = match[1] or "", match[2]
     if not operand or operand[0] in "<>=!~^" or (sign in _ORDERINGS and not version_numbers(operand)):
         remedy = "Write one optional operator (>= <= > < == !=) and one operand, such as '>= 1.30'."
-        raise TrainstackError(f"'{expression}' is not a constraint", where, remedy)
+        raise TrainstackError(f"'{expression}' is not a constraint", remedy=remedy)
     return sign, operand
 
 

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from trainstack.documents import tables
 from trainstack.lint.formats.text import printable
 from trainstack.trainer.constants import LAUNCHER
 from trainstack.trainer.draft import Draft
@@ -63,9 +64,7 @@ def summarize(draft: Draft) -> Summary:
 
 def table(summaries: Iterable[Summary]) -> str:
     """A header, and a line for each job."""
-    rows = [_HEADER, *map(_cells, summaries)]
-    widths = [max(len(row[column]) for row in rows) for column in range(len(_HEADER) - 1)]
-    return "".join("  ".join((*map(str.ljust, row, widths), row[-1])) + "\n" for row in rows)
+    return tables.table(_HEADER, map(_cells, summaries))
 
 
 def _cells(job: Summary) -> tuple[str, ...]:
