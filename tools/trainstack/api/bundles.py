@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +17,6 @@ from trainstack.bundle.writer import pending, write_bundle
 from trainstack.bundlefile.index import BundleIndex, Release
 from trainstack.bundlefile.marker import is_bundle
 from trainstack.documents import TrainstackError
-from trainstack.documents.frozen import frozen
 from trainstack.documents.precious import Inputs
 from trainstack.lint.refusal import RefusedError
 from trainstack.recipe.model import Recipe
@@ -26,7 +25,7 @@ from trainstack.recipe.resolver import Resolver
 __all__ = ["BundleIndex", "RefusedError", "Release"]
 
 
-@frozen
+@dataclass(frozen=True)
 class Outcome:
     """What became of one recipe of a fleet. It has either an `index` or an `error`."""
 

@@ -3,20 +3,20 @@
 import contextlib
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from trainstack.documents import Location, TrainstackError, dump_json, read_text
 from trainstack.documents.files import read_bytes
-from trainstack.documents.patterns import regex
 
 CHECKSUMS_FILE = "checksums.txt"
 GIT_ATTRIBUTES = {
     ".gitattributes": b"# Git must not convert line ends: it would break scripts and checksums.\n* -text\n"
 }
 
-_LINE = regex(r"([0-9a-f]{64}) [ *](.+)")
+_LINE = re.compile(r"([0-9a-f]{64}) [ *](.+)")
 
 
 class Drift(NamedTuple):

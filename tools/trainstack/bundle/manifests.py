@@ -18,7 +18,6 @@ from trainstack.documents import (
     parse,
     spelling,
 )
-from trainstack.documents.patterns import regex
 from trainstack.documents.writer import dump_shared
 from trainstack.helm.templates.mask import masked_objects
 from trainstack.kube.manifest import as_map, flatten
@@ -30,7 +29,7 @@ from trainstack.trainer.constants import CLUSTER_RUNTIME, FLUX_SCRIPTS, RUNTIME_
 from trainstack.trainer.versions import Behaviour, closest
 
 # Sprig's `default` also replaces false and 0, which AICR's keeps.
-_AICR_DEFAULT = regex(r"\(([$.][\w.]*) \| default (true|[0-9]+)\)")
+_AICR_DEFAULT = re.compile(r"\(([$.][\w.]*) \| default (true|[0-9]+)\)")
 
 # A chart's template by file name: its text, and the catalog file that it came from.
 Templates = dict[str, tuple[str, File]]

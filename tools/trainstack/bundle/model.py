@@ -2,18 +2,17 @@
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from trainstack.bundlefile.index import BundleIndex, Release
 from trainstack.documents import decode, parse
-from trainstack.documents.frozen import frozen
 from trainstack.kube.manifest import as_map
 from trainstack.recipe.folders import File
 
 
-@frozen
+@dataclass(frozen=True)
 class Bundle:
     """`files` maps paths inside the bundle to their bytes.
 

@@ -1,7 +1,7 @@
 """`bundle.yaml`: the ordered list of releases that a bundle is, and the facts that go with it."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,6 @@ from trainstack.bundlefile.marker import INDEX_FILE
 from trainstack.bundlefile.roles import Role, implied_role
 from trainstack.bundlefile.teams import Team, as_map_by_name, teams_of
 from trainstack.documents import API_VERSION, Location, TrainstackError, read_file, spelling
-from trainstack.documents.frozen import frozen
 from trainstack.documents.schema import Schema, without_nulls
 from trainstack.kube.manifest import Locator, below
 
@@ -36,7 +35,7 @@ _RELEASE_TEXTS = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class Release:
     """A chart of ours at `path`, or an upstream `chart` with a `values` file. Paths are inside the bundle."""
 
@@ -70,7 +69,7 @@ class Release:
         return {**texts, **role, "needs": list(self.needs)}
 
 
-@frozen
+@dataclass(frozen=True)
 class BundleIndex:
     """What `bundle.yaml` says. `machine`, `node_selector` and `tolerations` are those of the runtimes."""
 

@@ -1,10 +1,10 @@
 """One node of the cluster, as a machine's overlay describes it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from trainstack.documents import spelling
-from trainstack.documents.frozen import frozen
 from trainstack.kube.manifest import as_list, as_map
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ NVLINK_SWITCH = "NCCL_MNNVL_ENABLE"
 """At 0, NCCL uses the network between nodes that NVLink joins."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Fabric:
     """How nodes reach each other: by a `resource` that a pod requests, or by GKE `networks`."""
 

@@ -1,10 +1,10 @@
 """The teams that share a cluster. A recipe and `bundle.yaml` write them in the same way."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from trainstack.documents import spelling
-from trainstack.documents.frozen import frozen
 from trainstack.documents.schema import without_nulls
 
 QUEUE = "default"
@@ -15,7 +15,7 @@ VOLUME_SOURCES = ("claim", "nfs", "fsx")
 _SERVICE_ACCOUNT = "trainer"
 
 
-@frozen
+@dataclass(frozen=True)
 class Volume:
     """A shared volume of a team. `settings` has one of `VOLUME_SOURCES`."""
 
@@ -38,7 +38,7 @@ class Volume:
         return {"name": self.name, "mountPath": self.settings.get("mountPath", f"/mnt/{self.name}"), **given}
 
 
-@frozen
+@dataclass(frozen=True)
 class Team:
     """A team, whose name is its namespace. docs/teams.md lists the `settings`.
 

@@ -8,17 +8,16 @@ from typing import Any, Literal
 from trainstack.documents import limits
 from trainstack.documents.errors import Location, TrainstackError
 from trainstack.documents.paths import FieldPath, format_path
-from trainstack.documents.patterns import regex
 from trainstack.documents.reader import parse
 from trainstack.documents.scalars import resolve
 from trainstack.documents.writer import dump_flow
 
 Typing = Literal["auto", "string", "json"]
 
-_KEY = regex(r"(?:\\.|[^\\.\[=,])+", re.DOTALL)
-_INDEX = regex(r"\[([^\]]*)\]")
-_VALUE = regex(r"(?:\\.|[^\\,])*\\?", re.DOTALL)
-_LIST = regex(r"\{((?:\\.|[^\\}])*)\}", re.DOTALL)
+_KEY = re.compile(r"(?:\\.|[^\\.\[=,])+", re.DOTALL)
+_INDEX = re.compile(r"\[([^\]]*)\]")
+_VALUE = re.compile(r"(?:\\.|[^\\,])*\\?", re.DOTALL)
+_LIST = re.compile(r"\{((?:\\.|[^\\}])*)\}", re.DOTALL)
 _WORDS = {"true": True, "false": False, "null": None, "0": 0}
 
 

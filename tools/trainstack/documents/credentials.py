@@ -9,66 +9,65 @@ from functools import lru_cache
 from itertools import chain
 
 from trainstack.documents import harmless
-from trainstack.documents.patterns import regex
 
 HIDDEN = "***"
 
 Span = tuple[int, int]
 """Where a secret starts and ends in its text."""
 
-_SECRET_KEY = regex(
+_SECRET_KEY = re.compile(
     r"pas+w|pass(?:phrase|$)|pwd|secret|token(?!s|iz)|credential|auth$|dockerconfig"
     r"|(?:api|access|private|license|encryption|signing|client|tls|ssh|routing|service|account)key"
     r"|.(?<!topology)(?<!label)(?<!public)key$|connectionstring|dsn$|webhookurl$|slackapiurl$"
 )
 # `existingSecret` and `tokenFile` say where a secret is kept.
-_REFERENCE_KEY = regex(r"^existing|^automount|pullsecrets?$|(?:name|ref|file|path|defaultmode)$")
-_KEY_WORD = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_REFERENCE_KEY = re.compile(r"^existing|^automount|pullsecrets?$|(?:name|ref|file|path|defaultmode)$")
+_KEY_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _VARIABLES_WORDS = frozenset(("env", "envs", "envvars", "environment"))
 _HYPHENATED = ("extra-env", "env-vars", "extra-env-vars")
-_VARIABLE_NAME = regex(r"[A-Z_][A-Z0-9_]*")
+_VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
 
-_ADDRESS = regex(r"://\S+")
-_QUERY = regex(r"(?<=[\w/])[?#][\w.%-]++[=&]\S*")
-_PARAMETER = regex(r"""[?&#;]([\w.%-]++)=([^&\s'"]+)""")
-_BARE_LOGIN = regex(r"""(?<![^\s"'=])[\w.-]++:(?!//)[^\s@"']{1,256}+(?=@(?!sha\d+:)\w)""")
-_HEADER = regex(
+_ADDRESS = re.compile(r"://\S+")
+_QUERY = re.compile(r"(?<=[\w/])[?#][\w.%-]++[=&]\S*")
+_PARAMETER = re.compile(r"""[?&#;]([\w.%-]++)=([^&\s'"]+)""")
+_BARE_LOGIN = re.compile(r"""(?<![^\s"'=])[\w.-]++:(?!//)[^\s@"']{1,256}+(?=@(?!sha\d+:)\w)""")
+_HEADER = re.compile(
     r"""(?<![\w-])(?:(?:proxy-)?authorization|cookie|x-[\w-]{0,40}(?:key|token|auth))["']?:[ \t]*+["']?"""
     r"""(?!(?:\w++ )?\$)([^"'\n]+)|\bbearer[ \t]++([\w.~+/=-]{8,})""",
     re.IGNORECASE,
 )
 # A variable in the API server's refusal, which quotes it as JSON or as Go prints it.
-_QUOTED_VARIABLE = regex(
+_QUOTED_VARIABLE = re.compile(
     r"""[Nn]ame\\?"?: ?\\?"([\w.-]++)\\?", ?\\?"?[Vv]alue\\?"?: ?\\?"((?:[^"\\]|\\.)*+)"""
 )
 
-_FLAG = regex(r"--?[A-Za-z][\w.-]*+")
-_NEXT_FLAG = regex(r"--(?:[a-z][\w.-]*+(?:=.*)?)?|-[A-Za-z]{1,4}|-[a-z-]+|[-|&;<>#].?", re.DOTALL)
+_FLAG = re.compile(r"--?[A-Za-z][\w.-]*+")
+_NEXT_FLAG = re.compile(r"--(?:[a-z][\w.-]*+(?:=.*)?)?|-[A-Za-z]{1,4}|-[a-z-]+|[-|&;<>#].?", re.DOTALL)
 _NAME = r"-{0,2}[A-Za-z_][\w.\[\]-]*+"
-_BEFORE_VALUE = regex(
+_BEFORE_VALUE = re.compile(
     r"(?<![\w.\[\]/?$-])"
     rf"(?:({_NAME})=(?!=)|(-[pu])(?=[a-z]*+[^a-z\s])|({_FLAG.pattern})(?:[ \t]|\\\n)++)"
 )
-_SETS_A_VARIABLE = regex(r"""(?<![\w-])(?:export|env|--env|-[ex])[\s\\"']*+$""")
-_ASSIGNMENT = regex(rf"({_NAME})=")
-_WORD = regex(
+_SETS_A_VARIABLE = re.compile(r"""(?<![\w-])(?:export|env|--env|-[ex])[\s\\"']*+$""")
+_ASSIGNMENT = re.compile(rf"({_NAME})=")
+_WORD = re.compile(
     r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\{\{[^{}\n]*+\}\})?+"""
     r"""(?:"(?=[^\s,\]])(?:[^"\\\n]|\\.)*+"?|'(?=[^\s,\]])[^'\n]*+'?|\\.|[^\s"'\\]|["'](?=\S))*+""",
     re.DOTALL,
 )
 _LONGEST_HARMLESS = 256
 _LONGEST_LEAD = 40
-_SETTING = regex(r"""(?<![\w./?&-])([\w.-]++)["']?[ \t]*+(?:=|:(?=[ \t"]))[ \t]*+(?=["']?[^\s"'${])""")
+_SETTING = re.compile(r"""(?<![\w./?&-])([\w.-]++)["']?[ \t]*+(?:=|:(?=[ \t"]))[ \t]*+(?=["']?[^\s"'${])""")
 # `wandb login KEY`, `aws configure set aws_secret_access_key KEY` and `echo KEY | docker login`.
-_TWO_WORDS = regex(r"(?<![\w/.-])(\w[\w.]*+)(?:[ \t]|\\\n)++(?=(?![-$=])([^\s.]++)(?!\.))")
-_PIPED = regex(r"""\becho (?:-n )?["']?+(?!\$)([^\s"'|]++)["']? ?\|""")
-_CALL = regex(r"[\w.]{1,80}[(\[]")
-_LONG_WORD = regex(r"(?<![\w+-])(?<!sha256:)[\w+-]{12,}+=*")
-_RANDOM_RUN = regex(r"(?<![^\W_])(?:(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[^\W_]{12}|[^\W_]{32})")
-_KEY_ON_LINE = regex(r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+:(?=[\s\[{"]|$)""")
-_ONLY_A_NAME = regex(r"[ \t-]*+name: [\w.-]++\s*+")
-_ONE_WORD = regex(r"(?:--|[\w/])[\w./-]*")
-_WHOLLY_SECRET = regex(r"""\bkind["']?[ \t]*+:[ \t]*+["']?Secret\b|-----BEGIN [A-Z ]{0,40}PRIVATE KEY""")
+_TWO_WORDS = re.compile(r"(?<![\w/.-])(\w[\w.]*+)(?:[ \t]|\\\n)++(?=(?![-$=])([^\s.]++)(?!\.))")
+_PIPED = re.compile(r"""\becho (?:-n )?["']?+(?!\$)([^\s"'|]++)["']? ?\|""")
+_CALL = re.compile(r"[\w.]{1,80}[(\[]")
+_LONG_WORD = re.compile(r"(?<![\w+-])(?<!sha256:)[\w+-]{12,}+=*")
+_RANDOM_RUN = re.compile(r"(?<![^\W_])(?:(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[^\W_]{12}|[^\W_]{32})")
+_KEY_ON_LINE = re.compile(r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+:(?=[\s\[{"]|$)""")
+_ONLY_A_NAME = re.compile(r"[ \t-]*+name: [\w.-]++\s*+")
+_ONE_WORD = re.compile(r"(?:--|[\w/])[\w./-]*")
+_WHOLLY_SECRET = re.compile(r"""\bkind["']?[ \t]*+:[ \t]*+["']?Secret\b|-----BEGIN [A-Z ]{0,40}PRIVATE KEY""")
 
 
 @lru_cache(maxsize=1024)

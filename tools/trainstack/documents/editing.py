@@ -4,19 +4,18 @@ import re
 from typing import NamedTuple
 
 from trainstack.documents import Location
-from trainstack.documents.patterns import regex
 
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:''|[^'])*'"""
-_KEY = regex(rf"""(?:{_QUOTED})[ \t]*:[ \t]*|[^\s"'{{\[#]\S*?[ \t]*:(?:[ \t]+|(?=[\r\n])|$)""")
-_BLOCK_VALUE = regex(
+_KEY = re.compile(rf"""(?:{_QUOTED})[ \t]*:[ \t]*|[^\s"'{{\[#]\S*?[ \t]*:(?:[ \t]+|(?=[\r\n])|$)""")
+_BLOCK_VALUE = re.compile(
     rf"""{_QUOTED}|\[[^\]#]*\]|[^\s"'\[#&*!|>{{][^\r\n]*?(?<![ \t])(?=[ \t]+#|[ \t]*\r?$)""", re.M
 )
-_FLOW_VALUE = regex(
+_FLOW_VALUE = re.compile(
     rf"""{_QUOTED}|\[[^\]#]*\]|[^\s"'\[#&*!|>{{][^,}}\]\r\n]*?(?<![ \t])(?=[ \t]*(?:[,}}\]]|\s#|\r?$))""",
     re.M,
 )
-_LIST_ITEMS = regex(r"(?:[ \t]*\r?\n[ \t]*- [^\r\n#{]*(?=\r?$))+", re.M)
-_PLAIN_TEXT = regex(r"[a-z]+(?:-[a-z]+)+(?:,[a-z-]+)*|keep|test")
+_LIST_ITEMS = re.compile(r"(?:[ \t]*\r?\n[ \t]*- [^\r\n#{]*(?=\r?$))+", re.M)
+_PLAIN_TEXT = re.compile(r"[a-z]+(?:-[a-z]+)+(?:,[a-z-]+)*|keep|test")
 
 
 class Edit(NamedTuple):

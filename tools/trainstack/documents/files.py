@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import os
+import re
 import stat
 from collections.abc import Iterable
 from functools import cache
@@ -10,7 +11,6 @@ from pathlib import Path
 
 from trainstack.documents import limits
 from trainstack.documents.errors import Location, TrainstackError, YamlError, did_you_mean
-from trainstack.documents.patterns import regex
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -19,7 +19,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_DRAFT = regex(r"\.(.+)\.[0-9a-f]{8}\.tmp")
+_DRAFT = re.compile(r"\.(.+)\.[0-9a-f]{8}\.tmp")
 _DRAFT_NAME_LENGTH = 100
 
 

@@ -1,6 +1,6 @@
 """What is known to be no secret. Names are listed whole: a prefix such as NCCL_ proves nothing."""
 
-from trainstack.documents.patterns import regex
+import re
 
 _VARIABLES_BY_PREFIX = {
     "NCCL_": """
@@ -62,7 +62,7 @@ _FLAGS_BY_USE = {
 }
 _FLAGS = frozenset(name for names in _FLAGS_BY_USE.values() for name in names.split())
 _SHORT_FLAGS = ("-e", "-f", "-m", "-n", "-o", "-r", "-x")
-_RUNS_A_SCRIPT = regex(r"-[eilux]{0,4}c")
+_RUNS_A_SCRIPT = re.compile(r"-[eilux]{0,4}c")
 
 KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "CustomResourceDefinition")
 """Such an object holds rules, whose messages may give a command to run."""
@@ -85,8 +85,8 @@ PARAMETERS = frozenset(
 """Those of an address's query."""
 
 _REFERENCE = r"\$\(\w+\)|\$\{\w+\}|\$[A-Z_]+|\$[0-9@*]|\{\{[-\w\s.$|]*\}\}"
-_NO_VALUE = regex(rf"|[Tt]rue|[Ff]alse|null|\*\*\*|{_REFERENCE}")
-_PLAIN = regex(
+_NO_VALUE = re.compile(rf"|[Tt]rue|[Ff]alse|null|\*\*\*|{_REFERENCE}")
+_PLAIN = re.compile(
     r"-?\d{1,5}(?:\.\d{1,8})?(?:e-?\d{1,2})?(?:[KMGT]i?|m?s|[mh])?|auto|none|pipefail|\$[a-z_]+"
     rf"|(?:\.{{0,2}}|~|{_REFERENCE})/[\w./${{}}()-]*|\.|[a-z][a-z0-9+]*://\S*"
     r"|[\w./-]+\.(?:py|sh|ya?ml|jsonl?|toml|txt|csv|pt|ckpt)"

@@ -2,9 +2,7 @@
 
 import re
 
-from trainstack.documents.patterns import regex
-
-_SPECIAL = regex(r"[\\`*_\[\]<>|&~$#@]")
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#@]")
 
 
 def escape(text: str) -> str:

@@ -1,18 +1,18 @@
 """Where the fields of a document are. Worked out on demand, since most documents never need it."""
 
+import re
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import yaml
 
-from trainstack.documents.caching import cached_property
 from trainstack.documents.errors import Location
 from trainstack.documents.paths import FieldPath
-from trainstack.documents.patterns import regex
 from trainstack.documents.scalars import Resolver, key_text
 
 Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
-_LINE_BREAK = regex("\r\n|[\n\r\x85\u2028\u2029]")
+_LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 
 
 class Place(NamedTuple):

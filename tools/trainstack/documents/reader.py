@@ -11,12 +11,11 @@ from trainstack.documents.builder import Builder, too_deep
 from trainstack.documents.errors import Location, YamlError
 from trainstack.documents.files import read_text
 from trainstack.documents.paths import FieldPath
-from trainstack.documents.patterns import regex
 from trainstack.documents.positions import Parser, Source
 from trainstack.documents.scalars import Resolver, resolve
 
-_SEPARATOR = regex(r"^---(?=\s|$)", re.MULTILINE)
-_SURROGATES = regex(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+_SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
+_SURROGATES = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
 _MAX_SYNTAX_ERRORS = 20
 
 

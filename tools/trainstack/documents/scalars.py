@@ -9,8 +9,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from trainstack.documents.patterns import regex
-
 
 class SpeltInt(int):
     """An integer that was written another way, such as `1.0` or `0755`."""
@@ -45,9 +43,9 @@ _WORDS: dict[str, Any] = {
     **dict.fromkeys(_forms("n", "no", "off"), False),
 }
 _NUMBER_START = frozenset("+-.0123456789")
-_INTEGER = regex(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
-_FLOAT = regex(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
-_DOT_FLOAT = regex(r"\.[0-9]+(?:_[0-9]+)*(?:[eE][-+]?[0-9]+(?:_[0-9]+)*)?")
+_INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_DOT_FLOAT = re.compile(r"\.[0-9]+(?:_[0-9]+)*(?:[eE][-+]?[0-9]+(?:_[0-9]+)*)?")
 
 
 def resolve(text: str) -> Any:

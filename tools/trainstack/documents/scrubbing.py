@@ -2,13 +2,13 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from urllib.parse import quote
 
 from trainstack.documents import credentials
 from trainstack.documents.credentials import Span, without
-from trainstack.documents.patterns import regex
 
 _SHORTEST = 4
 """Anything shorter turns up by chance."""
@@ -18,9 +18,9 @@ _PIECE = 12
 """So many characters of a longer secret are hidden even without the rest, which may be cut off or wrapped."""
 _MOST_PIECES = 500_000
 
-_QUOTED = regex(r"(?<=(?<!\w)')(?:[^'\n]|'(?=\w))++")
-_SEPARATORS = regex(r"""[\s:=,;@&"'{}\[\]]+""")
-_ENDS_IN_ESCAPE = regex(r"(?:\[[\d;]*[a-z]|\\[a-z]|\\x\w\w|\\u\w{4}|%\w\w)$")
+_QUOTED = re.compile(r"(?<=(?<!\w)')(?:[^'\n]|'(?=\w))++")
+_SEPARATORS = re.compile(r"""[\s:=,;@&"'{}\[\]]+""")
+_ENDS_IN_ESCAPE = re.compile(r"(?:\[[\d;]*[a-z]|\\[a-z]|\\x\w\w|\\u\w{4}|%\w\w)$")
 
 
 class Scrubber:

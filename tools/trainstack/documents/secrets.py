@@ -3,6 +3,7 @@
 `harmless` lists what is known, `credentials` looks inside text, and `scrubbing` cleans a message.
 """
 
+import re
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
@@ -18,7 +19,6 @@ from trainstack.documents.credentials import (
 )
 from trainstack.documents.files import data_root
 from trainstack.documents.paths import FieldPath
-from trainstack.documents.patterns import regex
 from trainstack.documents.scalars import spelling
 from trainstack.documents.scrubbing import Scrubber, masked_flag, without_quoted_secrets
 
@@ -37,8 +37,8 @@ __all__ = [
 
 _COMMAND_WORDS = frozenset(("command", "commands", "cmd", "args", "arguments", "entrypoint", "script"))
 _VARIABLES_FIELDS = frozenset(("name", "value", "valueFrom"))
-_PAIRS_NAME = regex(r"[\w-]+")
-_NAME_AND_VALUE = regex(r"(?s)([^=:]*+[=:])(.+)")
+_PAIRS_NAME = re.compile(r"[\w-]+")
+_NAME_AND_VALUE = re.compile(r"(?s)([^=:]*+[=:])(.+)")
 _KEEPS_A_COPY = "kubectl.kubernetes.io/last-applied-configuration"
 
 

@@ -1,10 +1,9 @@
 """Text for a terminal: tables, and users' text made safe to print."""
 
+import re
 from collections.abc import Iterable, Sequence
 
-from trainstack.documents.patterns import regex
-
-_CONTROL = regex(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -1,8 +1,8 @@
 """The one type for versions: of charts, of Kubernetes, of a kernel."""
 
-from trainstack.documents.patterns import regex
+import re
 
-_VERSION = regex(r"v?([0-9]{1,9}(?:\.[0-9]{1,9}){0,2})(?:[-+.].*)?")
+_VERSION = re.compile(r"v?([0-9]{1,9}(?:\.[0-9]{1,9}){0,2})(?:[-+.].*)?")
 
 
 class Version(tuple[int, ...]):

@@ -10,15 +10,14 @@ from typing import Any
 
 import yaml
 
-from trainstack.documents.patterns import regex
 from trainstack.documents.scalars import resolve, spelling
 
 _Emitter: Any = getattr(yaml, "CBaseDumper", yaml.BaseDumper)
 
 # Text that some reader takes for another type, though Helm doesn't: dates, `1:30`, `=`, huge numbers.
-_AMBIGUOUS = regex(r"=|<<|[-+]?[0-9.][-+0-9_.:eE]*|[-+]?0[xob][0-9a-fA-F_]+|\d{4}-\d\d?-\d\d?[Tt\s].*")
-_DOTTED = regex(r"\d+(\.\d+){2,}")
-_DECIMAL = regex(r"-?(0|[1-9][0-9]*)\.[0-9]+")
+_AMBIGUOUS = re.compile(r"=|<<|[-+]?[0-9.][-+0-9_.:eE]*|[-+]?0[xob][0-9a-fA-F_]+|\d{4}-\d\d?-\d\d?[Tt\s].*")
+_DOTTED = re.compile(r"\d+(\.\d+){2,}")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 # `<no value>` goes in double quotes, where a chart can write it with an escape. So do the rarer line breaks.
 _NEEDS_ESCAPE = ("<no value>", "\x85", "\u2028", "\u2029")
 

@@ -1,11 +1,11 @@
 """A chart in memory: its files, metadata, default values and subcharts."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from trainstack.documents import Document, Location, TrainstackError, decode, scan, spelling
-from trainstack.documents.frozen import frozen
 from trainstack.helm.archives import CHART_FILE, unpack
 from trainstack.kube.manifest import as_list, as_map, maps_in
 
@@ -20,7 +20,7 @@ class Dependency(NamedTuple):
     imports: tuple[Any, ...] = ()
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Chart:
     """`files` is keyed by the path inside the chart. `label` is what messages call the chart."""
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trainstack.documents import Location
-from trainstack.documents.patterns import regex
 from trainstack.documents.programs import run_program
 from trainstack.helm.binary import helm_error, require_helm
 from trainstack.helm.chart import Chart
@@ -14,11 +13,11 @@ from trainstack.helm.constants import DEFAULT_KUBE_VERSION
 
 DEFAULT_RELEASE = "release-name"
 
-SOURCE_COMMENT = regex(r"^---\n# Source: (.+)\n", re.MULTILINE)
+SOURCE_COMMENT = re.compile(r"^---\n# Source: (.+)\n", re.MULTILINE)
 
 # When one template's output does not parse, `--debug` prints every template's output as it is.
 _UNPARSABLE = "templates/trainstack-unparsable.yaml"
-_ERROR_PLACE = regex(r"(?<![^\s(\"])([^\s(:\"]++)(?::(\d{1,9}))?")
+_ERROR_PLACE = re.compile(r"(?<![^\s(\"])([^\s(:\"]++)(?::(\d{1,9}))?")
 
 
 class Request(NamedTuple):

@@ -8,7 +8,6 @@ their other templates can do nothing with the namespace but print it.
 import re
 from collections.abc import Hashable, Iterator
 
-from trainstack.documents.patterns import regex
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import LONGEST_RELEASE
@@ -18,10 +17,10 @@ from trainstack.helm.templates.mask import static_text
 from trainstack.kube.names import dns_label
 
 _STAND_IN = "trainstack-stand-in-namespace"
-_PRINTS_NAMESPACE = regex(r"\.Release\.Namespace\s*\|\s*quote")
+_PRINTS_NAMESPACE = re.compile(r"\.Release\.Namespace\s*\|\s*quote")
 # Without a cluster, `lookup` finds nothing in any namespace.
-_LOOKS_IN_NAMESPACE = regex(r'\blookup\s+""\s+""\s+\.Release\.Namespace\b')
-_READS_MORE_THAN_VALUES = regex(r"(?<![\w)])\.(?!Values\b)|\$(?!\w)")
+_LOOKS_IN_NAMESPACE = re.compile(r'\blookup\s+""\s+""\s+\.Release\.Namespace\b')
+_READS_MORE_THAN_VALUES = re.compile(r"(?<![\w)])\.(?!Values\b)|\$(?!\w)")
 
 
 class Twins:

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from trainstack.documents import Location, TrainstackError
 from trainstack.documents.editing import Edit, apply_edits, find_key, line_starts, remove_entry
-from trainstack.documents.patterns import regex
 from trainstack.helm.hooks import HOOK, HOOK_KEYS, annotation, as_written
 from trainstack.helm.lifecycle import Lifecycle
 from trainstack.helm.templates.mask import masked_objects
 from trainstack.kube.manifest import Manifest
 
-_ANNOTATIONS = regex(r"^ *annotations:[ \t]*\r?\n\Z", re.MULTILINE)
-_ACTION_NEXT = regex(r"(?:\s*#[^\n]*+)*+\s*\{\{")
+_ANNOTATIONS = re.compile(r"^ *annotations:[ \t]*\r?\n\Z", re.MULTILINE)
+_ACTION_NEXT = re.compile(r"(?:\s*#[^\n]*+)*+\s*\{\{")
 
 
 class Dropped(NamedTuple):

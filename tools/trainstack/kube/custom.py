@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import filterfalse
 from typing import Any
 
 from trainstack.documents import dig
-from trainstack.documents.frozen import frozen
 from trainstack.kube import names
 from trainstack.kube.builtin.kubernetes import TYPES
 from trainstack.kube.native.decoding import decode
@@ -24,7 +24,7 @@ from trainstack.kube.openapi.structural import Walk
 from trainstack.kube.violations import SchemaRule, Verdict, Violation
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class CustomKind:
     """One served version of a custom resource. `load` gives its schema, or why there is none."""
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 
 from trainstack.documents import FieldPath, did_you_mean, format_path, nearest
-from trainstack.documents.patterns import regex
 from trainstack.kube.builtin import kubernetes
 from trainstack.kube.openapi.node import Node
 from trainstack.kube.violations import SchemaRule, Violation, shown
@@ -13,7 +13,7 @@ from trainstack.kube.violations import SchemaRule, Violation, shown
 Known = Mapping[str, Collection[str]]
 """Kinds by API version."""
 
-_VERSION = regex(r"v(\d{1,9})(?:(alpha|beta)(\d{1,9}))?")
+_VERSION = re.compile(r"v(\d{1,9})(?:(alpha|beta)(\d{1,9}))?")
 _STAGES = ("alpha", "beta", None)
 _STABLE = _STAGES.index(None)
 _WITHDRAWN = (

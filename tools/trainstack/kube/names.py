@@ -8,18 +8,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from trainstack.documents.patterns import regex
-
 NameRule = Callable[[str], str | None]
 
 MAX_LABEL = 63
 MAX_SUBDOMAIN = 253
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_DNS_LABEL = regex(_LABEL)
-_DNS_SUBDOMAIN = regex(rf"{_LABEL}(?:\.{_LABEL})*")
-_WORD = regex(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?")
-_CONFIG_KEY = regex(r"[-._a-zA-Z0-9]+")
+_DNS_LABEL = re.compile(_LABEL)
+_DNS_SUBDOMAIN = re.compile(rf"{_LABEL}(?:\.{_LABEL})*")
+_WORD = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]*[A-Za-z0-9])?")
+_CONFIG_KEY = re.compile(r"[-._a-zA-Z0-9]+")
 _ENDS = "and start and end with a letter or digit"
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trainstack.documents import Location, YamlError, dump, read_text
-from trainstack.documents.patterns import regex
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import LONGEST_RELEASE
 from trainstack.helm.kinds import api_versions
@@ -24,8 +23,8 @@ from trainstack.lint.model import Batch, Installation, Unchecked, ValuesLayer
 from trainstack.lint.rules.values import NO_EFFECT
 from trainstack.lint.settings import ChartUse, Settings
 
-_CI_VALUES = regex(r"ci/[^/]*values[^/]*\.ya?ml")
-_OF_NAMES = regex(rf"invalid-name|invalid-label|too-long|characters|{DEFAULT_RELEASE}")
+_CI_VALUES = re.compile(r"ci/[^/]*values[^/]*\.ya?ml")
+_OF_NAMES = re.compile(rf"invalid-name|invalid-label|too-long|characters|{DEFAULT_RELEASE}")
 _SHORTEST_NAME = "r"
 
 

@@ -9,14 +9,13 @@ from itertools import takewhile
 from typing import Any
 
 from trainstack.documents import FieldPath, YamlError, parse
-from trainstack.documents.patterns import regex
 from trainstack.documents.secrets import HIDDEN, holds_command, holds_variables, is_closed_key, masked
 
-_FIRST_KEY = regex(r"""[\s{\[-]*+(?:["']?([\w./-]++)["']?[ \t]*+:(?=[\s"{\[]|$))?""")
-_KEY = regex(r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+:""")
-_OPENS_TEXT = regex(r"(?::|^[ \t]*+-)[ \t]*+(?:[&!]\S++[ \t]++)?[|>][-+\d]*+[ \t]*+(?:#|\r?$)")
-_IS_SECRET = regex(r"""\bkind["']?\s*+:\s*+["']?Secret|^\s*+(?:stringData|secretGenerator):""")
-_SECRET_PART = regex(r"data|last-applied", re.IGNORECASE)
+_FIRST_KEY = re.compile(r"""[\s{\[-]*+(?:["']?([\w./-]++)["']?[ \t]*+:(?=[\s"{\[]|$))?""")
+_KEY = re.compile(r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+:""")
+_OPENS_TEXT = re.compile(r"(?::|^[ \t]*+-)[ \t]*+(?:[&!]\S++[ \t]++)?[|>][-+\d]*+[ \t]*+(?:#|\r?$)")
+_IS_SECRET = re.compile(r"""\bkind["']?\s*+:\s*+["']?Secret|^\s*+(?:stringData|secretGenerator):""")
+_SECRET_PART = re.compile(r"data|last-applied", re.IGNORECASE)
 _OPEN_PARTS = ("apiVersion", "kind", "metadata", "type", "immutable")
 _LONGEST_READ = 10_000
 

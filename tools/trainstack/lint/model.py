@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trainstack.bundlefile.machine import Machine
 from trainstack.documents import FieldPath, Location
-from trainstack.documents.frozen import frozen
 from trainstack.helm.constants import SECRET_BYTES
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import SchemaRule, Severity, Violation
@@ -34,7 +33,7 @@ def needs_whole_object(violation: Violation) -> bool:
     return is_relative or violation.rule.startswith(("job/", "admission/"))
 
 
-@frozen
+@dataclass(frozen=True)
 class Finding:
     """A violation, placed in its source file."""
 
@@ -54,7 +53,7 @@ class Finding:
     """The bundles that the object was checked against, and for which this holds."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Gap:
     """An `Unchecked`, placed in its source file."""
 
@@ -64,7 +63,7 @@ class Gap:
     reason: str
 
 
-@frozen
+@dataclass(frozen=True)
 class Report:
     """The result of a run."""
 
@@ -106,7 +105,7 @@ class ValuesLayer(NamedTuple):
     """Whether the user chose the value, as against a catalog or a chart's own tests."""
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Installation:
     """Objects that are installed together: a chart's, a kustomization's, or one folder's files'."""
 

@@ -8,16 +8,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from trainstack.documents import FieldPath
-from trainstack.documents.patterns import regex
 from trainstack.kube.manifest import as_list
 
 _BRACED = r"(?<!\$)\$\{[A-Za-z_]\w*(?:[-:=+?#%/^,][^{}\n]*)?\}"
-BRACED = regex(_BRACED)
-PLACEHOLDER = regex(rf"{_BRACED}|(?<!\$)\$[A-Z_][A-Z0-9_]*\b")
+BRACED = re.compile(_BRACED)
+PLACEHOLDER = re.compile(rf"{_BRACED}|(?<!\$)\$[A-Z_][A-Z0-9_]*\b")
 
 _COMMANDS = ("command", "args")
 _FREE_TEXT = frozenset((*_COMMANDS, "data", "stringData", "annotations"))
-_SHELL = regex(r"(?:.*/)?(?:ba|da|z|a|k)?sh|-[a-z]*c|.*\.sh")
+_SHELL = re.compile(r"(?:.*/)?(?:ba|da|z|a|k)?sh|-[a-z]*c|.*\.sh")
 
 
 class Field(NamedTuple):

@@ -1,14 +1,13 @@
 """`trainstack render`: read TrainJobs, admit them as lint does, and complete each with its ML policy."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 
 from trainstack.bundlefile.machine import Machine
 from trainstack.documents import Location, TrainstackError
-from trainstack.documents.frozen import frozen
 from trainstack.kube.manifest import Manifest, Object
 from trainstack.kube.violations import Violation
 from trainstack.lint.engine import Judge
@@ -33,7 +32,7 @@ _NAME = ("metadata", "name")
 _NO_DEADLINE = "Only Trainer enforces activeDeadlineSeconds, so these objects have no deadline."
 
 
-@frozen
+@dataclass(frozen=True)
 class Rendering:
     """The outcome of `render`. If any TrainJob can't be rendered, none is."""
 

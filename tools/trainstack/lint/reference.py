@@ -8,10 +8,9 @@ import shlex
 from typing import NamedTuple
 
 from trainstack.documents import TrainstackError
-from trainstack.documents.patterns import regex
 from trainstack.lint import registry
 
-_FENCE = regex(r"^```(\w*)(.*)\n((?:.*\n)*?)```$", re.MULTILINE)
+_FENCE = re.compile(r"^```(\w*)(.*)\n((?:.*\n)*?)```$", re.MULTILINE)
 _INTRODUCTION = """\
 # Lint rules
 

@@ -17,17 +17,17 @@ and `--bundle teams-bundle` the same with a team `llm` that has a volume.
 """
 
 import os
+import re
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from trainstack.documents import FieldPath, Location, TrainstackError, did_you_mean
-from trainstack.documents.patterns import regex
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Fix, Severity, Violation
 
 PAGES = Path(__file__).parent / "rules" / "pages"
-_HEAD = regex(r"Severity: (error|warning)(, opt-in)?\.")
+_HEAD = re.compile(r"Severity: (error|warning)(, opt-in)?\.")
 
 
 class Rule(str):

@@ -1,9 +1,9 @@
 """What the rules look at."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
-from trainstack.documents.frozen import frozen
 from trainstack.kube.kinds import CRD
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
@@ -11,7 +11,7 @@ from trainstack.lint.model import Installation, Target
 from trainstack.workloads.scope import Scope
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Run:
     """The objects that go to one cluster, and what is known of it."""
 

@@ -1,14 +1,13 @@
 """Linting paths: the function behind `trainstack lint` and the Python API."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trainstack.documents import TrainstackError, decode, read_text
 from trainstack.documents.files import remove_drafts
-from trainstack.documents.frozen import frozen
 from trainstack.helm.constants import DEFAULT_KUBE_VERSION
 from trainstack.lint.inputs.discovery import STDIN, Found, discover, kustomizations_above
 from trainstack.lint.inputs.kustomize import Permission
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 _FIX_PASSES = 4
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Inputs:
     """What to lint. `-` among the paths or the values is `stdin`, or the process's if that is None."""
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -14,7 +14,6 @@ from trainstack.documents import (
     read_file,
     spelling,
 )
-from trainstack.documents.frozen import frozen
 from trainstack.documents.schema import Schema, without_nulls
 from trainstack.kube.manifest import Locator, below
 from trainstack.lint import registry
@@ -52,7 +51,7 @@ class ChartUse(NamedTuple):
     """Finds the entry's fields in the settings file."""
 
 
-@frozen
+@dataclass(frozen=True)
 class Settings:
     """How to judge the inputs. File patterns are relative to `root`."""
 

@@ -11,7 +11,6 @@ from string import ascii_lowercase
 from typing import Any
 
 from trainstack.documents import ABSENT, FieldPath, dig
-from trainstack.documents.patterns import regex
 from trainstack.kube.builtin.kubernetes import TYPES
 from trainstack.kube.manifest import Manifest, as_map
 from trainstack.kube.openapi.node import Node
@@ -31,7 +30,7 @@ _EQUAL_FIELDS = (
     (("template", "metadata", "labels"), ("selector", "matchLabels")),
 )
 """A key of the first map must agree with the same key of the second."""
-_COUNT = regex(r"(?:^|[a-z])(?:[Rr]eplicas|Limit|Seconds|Restarts|PerWorker|Hosts)$|^size$")
+_COUNT = re.compile(r"(?:^|[a-z])(?:[Rr]eplicas|Limit|Seconds|Restarts|PerWorker|Hosts)$|^size$")
 """The keys that hold a number in the job kinds for which we have no schema."""
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from trainstack.documents import TrainstackError, Version
-from trainstack.documents.patterns import regex
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
@@ -14,7 +13,7 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     "<": operator.lt,
 }
-_EXPRESSION = regex(r"(>=|<=|==|!=|>|<)?\s*(.*)", re.DOTALL)
+_EXPRESSION = re.compile(r"(>=|<=|==|!=|>|<)?\s*(.*)", re.DOTALL)
 
 
 def parse_expression(expression: str) -> tuple[str, str]:

@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from trainstack.documents import Document, FieldPath
-from trainstack.documents.patterns import regex
 from trainstack.documents.scalars import Resolver, resolve, resolve_core
 from trainstack.documents.written import parse_written
 
-_AICR_VERSION = regex(r"^[^#\n]*apiVersion\W+aicr\.(nvidia\.com|run)/", re.MULTILINE)
+_AICR_VERSION = re.compile(r"^[^#\n]*apiVersion\W+aicr\.(nvidia\.com|run)/", re.MULTILINE)
 
 
 class Dialect(NamedTuple):

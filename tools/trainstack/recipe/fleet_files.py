@@ -7,12 +7,11 @@ from pathlib import Path
 
 from trainstack.documents import TrainstackError, read_file, read_text
 from trainstack.documents.files import read_bytes
-from trainstack.documents.patterns import regex
 from trainstack.recipe.request import RECIPE_ENDINGS
 
-_RECIPE_KIND = regex(r"\bkind\W+(Resolved)?Recipe(Criteria|Result)?\b", re.IGNORECASE)
-_RECIPE_FIELD = regex(r"\b(criteria|extends)[\"']?:")
-_RECIPE_SPEC = regex(r"^spec:", re.MULTILINE)
+_RECIPE_KIND = re.compile(r"\bkind\W+(Resolved)?Recipe(Criteria|Result)?\b", re.IGNORECASE)
+_RECIPE_FIELD = re.compile(r"\b(criteria|extends)[\"']?:")
+_RECIPE_SPEC = re.compile(r"^spec:", re.MULTILINE)
 _LAYER_KINDS = ("RecipeMetadata", "RecipeMixin")
 
 

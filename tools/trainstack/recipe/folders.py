@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import field
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from trainstack.documents import Document, Location, TrainstackError, did_you_mean, read_text
-from trainstack.documents.caching import cached_property
-from trainstack.documents.frozen import frozen
 from trainstack.recipe.dialect import OURS, Dialect, dialect_of
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class File:
     """A text file, read once. `label` names it without this machine's paths."""
 
@@ -40,7 +39,7 @@ def similar_file(missing: Path) -> str:
     return did_you_mean(missing.name, set(os.listdir(missing.parent) if can_list else ()) - {missing.name})
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Folder:
     """A catalog folder. Folders of a higher `level` are laid over those of a lower one."""
 

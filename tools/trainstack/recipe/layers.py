@@ -1,10 +1,10 @@
 """Overlays and mixins."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
 from trainstack.documents import FieldPath, spelling
-from trainstack.documents.caching import cached_property
-from trainstack.documents.frozen import frozen
 from trainstack.recipe.entry import Entry
 
 CRITERIA = ("service", "accelerator", "os", "intent", "platform", "machine")
@@ -21,7 +21,7 @@ def describe(criteria: Mapping[str, str]) -> str:
     return " ".join(f"{key}={criteria[key]}" for key in (*CRITERIA, "nodes") if key in criteria)
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Layer:
     """An overlay or a mixin. `unused` lists the fields of an AICR file that trainstack has no feature for."""
 

@@ -1,7 +1,7 @@
 """A resolved recipe: components in install order, with their final values."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,6 @@ from trainstack.bundlefile.machine import Machine
 from trainstack.bundlefile.roles import Role
 from trainstack.bundlefile.teams import Team, teams_of
 from trainstack.documents import ABSENT, API_VERSION, FieldPath, Location, TrainstackError
-from trainstack.documents.frozen import frozen
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.entry import Mention
 from trainstack.recipe.folders import File
@@ -27,7 +26,7 @@ class ManifestFile(NamedTuple):
     file: File
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Component:
     """An upstream chart with values, extra manifests, or both. `source` is empty without a chart."""
 
@@ -83,7 +82,7 @@ class Component:
         }
 
 
-@frozen
+@dataclass(frozen=True)
 class Options:
     """What a request says about the bundle, beyond its components."""
 
@@ -125,7 +124,7 @@ OPTION_KEYS = {
 }
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Recipe:
     """`notices` are kept in the bundle. `remarks` concern how it was asked for, and are only printed."""
 

@@ -11,7 +11,6 @@ from typing import Any
 
 from trainstack.bundlefile.roles import Role
 from trainstack.documents import FieldPath, TrainstackError, did_you_mean, dig, format_path, leaves
-from trainstack.documents.patterns import regex
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.entry import Mention
@@ -20,9 +19,9 @@ from trainstack.recipe.values import Source
 
 Tree = Mapping[str, Any]
 
-_IMPORT = regex(r"""\{%[-+]?\s*(?:import|from|include|extends)\s+["']([^"']+)["']""")
-_VARIABLE = regex(r"""(?:\bname["']?: *["']?|["'])([A-Za-z_]\w*)(?=["',}\s])""", re.ASCII)
-_RUNTIME = regex(r"""\bvariants\(\s*["']([-.\w]+)""")
+_IMPORT = re.compile(r"""\{%[-+]?\s*(?:import|from|include|extends)\s+["']([^"']+)["']""")
+_VARIABLE = re.compile(r"""(?:\bname["']?: *["']?|["'])([A-Za-z_]\w*)(?=["',}\s])""", re.ASCII)
+_RUNTIME = re.compile(r"""\bvariants\(\s*["']([-.\w]+)""")
 # What `fabricPod.pci` adds to a pod.
 _PCI_VARIABLE = "NCCL_TOPO_FILE"
 

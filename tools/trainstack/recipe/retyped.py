@@ -9,15 +9,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from trainstack.documents import FieldPath, dig, format_path
-from trainstack.documents.patterns import regex
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.runtime_values import keep_spelling
 from trainstack.recipe.values import Source
 
-_HOLDS_NAMES = regex(r".*(selector|labels|annotations|pullsecrets|namespaces|env)|values", re.IGNORECASE)
+_HOLDS_NAMES = re.compile(r".*(selector|labels|annotations|pullsecrets|namespaces|env)|values", re.IGNORECASE)
 _NAMES = ("name", "namespace", "key", "value")
 # `createNamespace: yes` is a switch, so under these only a number is suspect.
-_MAY_BE_NAME = regex(r".*(name|namespace|secret|account|claim|class)", re.IGNORECASE)
+_MAY_BE_NAME = re.compile(r".*(name|namespace|secret|account|claim|class)", re.IGNORECASE)
 
 
 def refuse_retyped(draft: Draft) -> None:

@@ -1,10 +1,10 @@
 """Values, with the layer that set each one."""
 
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
 from trainstack.documents import ABSENT, FieldPath, Location, TrainstackError, dig
-from trainstack.documents.frozen import frozen
 from trainstack.recipe.entry import Entry
 from trainstack.recipe.folders import File
 from trainstack.recipe.schema import only_document
@@ -25,7 +25,7 @@ class Source(Enum):
     """A flag gave the value, and the registry its path."""
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Setting:
     """Values that one layer, file or flag gives to a component."""
 

@@ -1,17 +1,17 @@
 """Kubernetes expands `$(NAME)` only if NAME comes earlier in the container's list, so users follow it."""
 
 import heapq
+import re
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from trainstack.documents import FieldPath, TrainstackError, dig, format_path
-from trainstack.documents.patterns import regex
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.runtime_values import scopes_of
 
 # `$$` is an escaped `$`, so `$$(NAME)` uses nothing.
-_USE = regex(r"\$\$|\$\(([^)]*)\)")
+_USE = re.compile(r"\$\$|\$\(([^)]*)\)")
 _ESCAPE = "For the text itself, write $$(NAME)."
 
 

@@ -6,11 +6,9 @@ Whatever could arrange more than we see, such as `./run.sh` or `accelerate launc
 import re
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from trainstack.documents.caching import cached_property
-from trainstack.documents.patterns import regex
 from trainstack.kube.manifest import Object
 from trainstack.trainer import shell
 from trainstack.trainer.pods import command_line
@@ -24,18 +22,18 @@ _CHORES = frozenset(
     """.split()  # noqa: SIM905
 )
 """Programs that start no training."""
-_PYTHON = regex(r"python[\d.]*")
+_PYTHON = re.compile(r"python[\d.]*")
 _TORCHRUN_MODULES = ("torch.distributed.run", "torch.distributed.launch")
-_OTHER_LAUNCHERS = regex(
+_OTHER_LAUNCHERS = re.compile(
     r"launch|accelerate|deepspeed(?!\w)|torchtune|torchx|torchrun|horovod|composer|(?:^|/)(?:tune|ray)(?:\.|$)|\$"
 )
 """Found in the name of a Python module or script that may start others."""
-_STARTS_TRAINING = regex(r"run|train|start|launch|entry")
+_STARTS_TRAINING = re.compile(r"run|train|start|launch|entry")
 """Found in the name of a sourced file that may do more than set variables."""
-_IDLE_LOOP = regex(r"\bwhile\s+(?:true|:)\s*(?:;\s*)?do\s+sleep\s+\w+\s*(?:;\s*)?done[\s;]*\Z")
+_IDLE_LOOP = re.compile(r"\bwhile\s+(?:true|:)\s*(?:;\s*)?do\s+sleep\s+\w+\s*(?:;\s*)?done[\s;]*\Z")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _WEEK = 7 * _SECONDS["d"]
-_MPIRUN = regex(r"(?:mpirun|mpiexec|orterun|prterun)(?:\.\w+)?")
+_MPIRUN = re.compile(r"(?:mpirun|mpiexec|orterun|prterun)(?:\.\w+)?")
 _MPIRUN_VALUES = frozenset(
     f"{dashes}{name}"
     for name in ("x", "N", "H", "host", "hostfile", "npernode", "bind-to", "map-by", "wdir", "mca")
@@ -45,7 +43,7 @@ _MPIRUN_VALUES = frozenset(
 _SWITCHES = ("standalone", "m", "module", "no-python", "run-path", "virtual-local-rank")
 """The options of torchrun that take no value."""
 _READ_OPTIONS = ("nnodes", "nproc-per-node", "master-addr", "rdzv-endpoint")
-_VARIABLE = regex(r"\$+(?:\((\w+)\)|\{(\w+)\}|(\w+))")
+_VARIABLE = re.compile(r"\$+(?:\((\w+)\)|\{(\w+)\}|(\w+))")
 _UNKNOWN = "$?"
 
 

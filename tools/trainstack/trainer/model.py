@@ -1,10 +1,10 @@
 """Read-only views of a TrainJob and a runtime that have passed their schemas."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from trainstack.documents import dig
-from trainstack.documents.caching import cached_property
 from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import (
     CLUSTER_RUNTIME,

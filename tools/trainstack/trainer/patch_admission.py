@@ -1,9 +1,9 @@
 """What Trainer's webhook refuses in a TrainJob's patches."""
 
+import re
 from collections.abc import Iterator
 
 from trainstack.documents import FieldPath, did_you_mean
-from trainstack.documents.patterns import regex
 from trainstack.kube.names import dns_subdomain
 from trainstack.kube.violations import SchemaRule, Violation
 from trainstack.trainer.constants import ANCESTOR_CONTAINERS, NODE
@@ -13,7 +13,7 @@ from trainstack.trainer.pods import find
 from trainstack.trainer.versions import Behaviour
 
 _RULE = "admission/patch"
-_URL_PATH = regex(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+")
+_URL_PATH = re.compile(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+")
 
 
 def patch_refusals(draft: Draft) -> Iterator[Violation]:

@@ -9,8 +9,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from trainstack.documents.patterns import regex
-
 _SHELLS = ("sh", "bash", "dash", "ash", "zsh")
 _PREFIXES = frozenset({"exec", "time", "nohup", "export", "{", "}", "!", "do", "done", "then", "fi"})
 """Words after which a command, or nothing, follows."""
@@ -31,11 +29,13 @@ _WRAPPERS = {
 """Programs that run the rest of their arguments, each with its options that take a value."""
 _MAX_DEPTH = 5
 
-_ASSIGNMENT = regex(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-_HERE_DOCUMENT = regex(r"(?<!<)<<-?[ \t]*\\?(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2[ \t]*$|\Z)", re.M | re.S)
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_HERE_DOCUMENT = re.compile(
+    r"(?<!<)<<-?[ \t]*\\?(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2[ \t]*$|\Z)", re.M | re.S
+)
 _QUOTED = r"""'[^']*+'|"(?:\\.|[^"\\])*+"|\\."""
 _SUBSTITUTED = r"\$\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|\$\{[^}]*+\}|`[^`]*+`"
-_TOKEN = regex(
+_TOKEN = re.compile(
     rf"""[ \t\r]+ | \#[^\n]*
     | (?P<redirection> &>>? | \d*[<>]+[&|]? )
     | (?P<separator> \|\| | [\n;&|()] )
@@ -43,7 +43,7 @@ _TOKEN = regex(
     | (?P<stray> . )""",
     re.VERBOSE | re.DOTALL,
 )
-_QUOTES = regex(_QUOTED, re.DOTALL)
+_QUOTES = re.compile(_QUOTED, re.DOTALL)
 
 
 @dataclass(eq=False, repr=False)

@@ -6,12 +6,11 @@ No other module compares versions or names one. A version that changes nothing i
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 from trainstack.documents import Location, TrainstackError, Version
-from trainstack.documents.frozen import frozen
 
 
 class Behaviour(StrEnum):
@@ -177,7 +176,7 @@ _ROWS = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class TrainerVersion:
     """A minor version of Trainer, with the JobSet that it comes with."""
 

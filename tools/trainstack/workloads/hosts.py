@@ -4,10 +4,9 @@ import re
 from typing import NamedTuple
 
 from trainstack.documents import dig
-from trainstack.documents.patterns import regex
 from trainstack.workloads.traced import Traced
 
-_INDEXED = regex(r"(.*?)((?:-\d{1,9})+)")
+_INDEXED = re.compile(r"(.*?)((?:-\d{1,9})+)")
 
 
 class Hosts(NamedTuple):

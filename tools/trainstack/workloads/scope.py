@@ -1,12 +1,11 @@
 """What a workload is read against: the other objects, and what is known of the cluster."""
 
 from collections.abc import Callable
-from dataclasses import field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar, cast
 
 from trainstack.bundlefile.machine import Machine
-from trainstack.documents.frozen import frozen
 from trainstack.kube.manifest import Manifest, Object
 from trainstack.kube.schemas import SchemaSet
 from trainstack.kube.violations import Verdict, Violation
@@ -18,7 +17,7 @@ from trainstack.trainer.versions import TrainerVersion
 T = TypeVar("T")
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class Scope:
     """The objects that go to one cluster."""
 

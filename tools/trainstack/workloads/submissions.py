@@ -1,10 +1,10 @@
 """TrainJobs and runtimes as the cluster takes them: each job admitted, and joined with its runtime."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from trainstack.documents import did_you_mean, dig
-from trainstack.documents.frozen import frozen
 from trainstack.kube.manifest import Manifest, Object
 from trainstack.kube.violations import Violation
 from trainstack.kueue.policies import OWN_RUNTIMES
@@ -24,7 +24,7 @@ from trainstack.trainer.schemas import schema_set
 from trainstack.workloads.scope import Scope
 
 
-@frozen(eq=False)
+@dataclass(frozen=True, eq=False)
 class KnownRuntime:
     """A runtime among the inputs or, unless `is_input`, in the bundle that they are checked against."""
 

@@ -1,10 +1,10 @@
 """A workload with the way back to any field of its pods, which for a TrainJob has several sources."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from trainstack.documents import FieldPath, dig
-from trainstack.documents.caching import cached_property
 from trainstack.kube.manifest import Manifest, Object, as_map
 from trainstack.trainer.commands import Command
 from trainstack.trainer.constants import INITIALIZERS, JOBSET_GROUP, NODE, TRAINER, TRAINER_PATH

@@ -12,14 +12,13 @@ from trainstack.bundle.manifests import is_jinja
 from trainstack.bundle.model import Bundle
 from trainstack.documents import FieldPath, Location, dig, format_path, leaves
 from trainstack.documents.assignments import assign, parse_path
-from trainstack.documents.patterns import regex
 from trainstack.helm.templates.mask import is_masked, masked_objects
 from trainstack.recipe.entry import Entry
 from trainstack.recipe.model import Component, Recipe
 from trainstack.recipe.values import Setting, Source
 
 _FLAG = "--registry"
-_LOCATION_KEY = regex(r"(image|repository|registry)$", re.IGNORECASE)
+_LOCATION_KEY = re.compile(r"(image|repository|registry)$", re.IGNORECASE)
 
 
 def mirror_of(recipe: Recipe) -> Mirror:

@@ -4,17 +4,16 @@ import re
 from typing import NamedTuple
 
 from trainstack.documents import Location, TrainstackError
-from trainstack.documents.patterns import regex
 
 DOCKER_HUB = "docker.io"
 
 _HOST = r"(?:(?:localhost|[-A-Za-z0-9]+(?:\.[-A-Za-z0-9]+)+|\[[0-9a-fA-F:]+\])(?::\d+)?|[-A-Za-z0-9]+:\d+)"
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
-_REFERENCE = regex(
+_REFERENCE = re.compile(
     rf"(?:({_HOST})/)?({_PART}(?:/{_PART})*)(?::(\w[-\w.]{{0,127}}))?(?:@([a-z0-9]+:[0-9a-f]{{32,}}))?",
     re.ASCII,
 )
-_REGISTRY = regex(rf"{_HOST}((?:/{_PART})*)")
+_REGISTRY = re.compile(rf"{_HOST}((?:/{_PART})*)")
 _LONGEST = 500
 
 

@@ -6,13 +6,12 @@ from typing import Any, Literal, NamedTuple
 
 from trainstack.bundle.images.references import parse_reference
 from trainstack.documents import Document, FieldPath, dig, scan, spelling
-from trainstack.documents.patterns import regex
 from trainstack.kube.kinds import CRD
 
-_IMAGE_KEY = regex(r"image$", re.IGNORECASE)
-_FLAG = regex(r"(--?[-\w.]+)=(.*)")
+_IMAGE_KEY = re.compile(r"image$", re.IGNORECASE)
+_FLAG = re.compile(r"(--?[-\w.]+)=(.*)")
 # What follows the colon in `nvidia.com/gpu:8` and `nvidia.com/gpu:NoSchedule`.
-_NOT_A_TAG = regex(r"\d*|NoSchedule|PreferNoSchedule|NoExecute|true|false")
+_NOT_A_TAG = re.compile(r"\d*|NoSchedule|PreferNoSchedule|NoExecute|true|false")
 # What Trainer's Flux plugin starts unless a variable names another.
 _TRAINERS_VIEW = "ghcr.io/converged-computing/flux-view-ubuntu:tag-jammy"
 _SETTINGS = ("env", "args", "command", "data")

@@ -4,6 +4,7 @@ Their types were checked when the recipe was resolved. This is the rest: what Ku
 and what doesn't fit together.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,14 +12,13 @@ from trainstack.bundle.runtimes import settings
 from trainstack.bundle.runtimes.pods import Fields, env_list, without_nulls
 from trainstack.bundle.runtimes.settings import Values
 from trainstack.documents import FieldPath, TrainstackError, did_you_mean, dig, format_path
-from trainstack.documents.patterns import regex
 from trainstack.kube.schemas import SchemaSet
 from trainstack.kube.violations import SchemaRule
 from trainstack.recipe.model import Component
 
 _CONTAINER = ("spec", "containers", 0)
 _ANY_IMAGE = "image"
-_NEW_NAME = regex("[a-z].{0,39}")  # It names an example job too, and that job's pods.
+_NEW_NAME = re.compile("[a-z].{0,39}")  # It names an example job too, and that job's pods.
 
 
 class _Fault(NamedTuple):

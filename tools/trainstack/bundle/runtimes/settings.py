@@ -1,12 +1,12 @@
 """One runtime's settings: those for all, then those of the runtimes that it is `from`, then its own."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from trainstack.bundle.runtimes.pods import Fields, combine, env_list, without_nulls
 from trainstack.bundlefile.machine import NVLINK_SWITCH, Machine
 from trainstack.documents import TrainstackError, dig
-from trainstack.documents.frozen import frozen
 from trainstack.kube import quantity
 from trainstack.kueue import groups
 
@@ -40,7 +40,7 @@ CONTAINER_SECURITY_KEYS = (
 )
 
 
-@frozen
+@dataclass(frozen=True)
 class Runtime:
     """What a template knows of one runtime."""
 

@@ -6,16 +6,15 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from trainstack.documents import limits
-from trainstack.documents.patterns import regex
 
 STRING = r'"(?:\\.|[^"\\\n])*+"|`[^`]*+`'
 
-_ACTION = regex(
+_ACTION = re.compile(
     rf"\{{\{{(?:-?\s*/\*.*?\*/\s*-?|(?P<body>(?:{STRING}|'(?:\\.|[^'\\\n])++'|[^\"`'}}]|\}}(?!\}}))*+))\}}\}}",
     re.DOTALL,
 )
-_TRIM_MARKS = regex(r"^-\s|\s-$")
-_KEYWORD = regex(r"(if|with|range|define|block|else|end)\b\s*")
+_TRIM_MARKS = re.compile(r"^-\s|\s-$")
+_KEYWORD = re.compile(r"(if|with|range|define|block|else|end)\b\s*")
 
 
 class Text(NamedTuple):

@@ -7,23 +7,22 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from trainstack.documents import Document, YamlError, scan
-from trainstack.documents.patterns import regex
 from trainstack.helm.templates.gotemplate import STRING, Action, Block, Node, Text, parse_template, unquote
 from trainstack.kube.manifest import Manifest, manifests_of
 
 Branches = Literal["first", "last", "all"]
 
 OPEN, CLOSE = "\u00ab", "\u00bb"
-PLACEHOLDER = regex(f"{OPEN}[^{OPEN}{CLOSE}\n]*+{CLOSE}")
+PLACEHOLDER = re.compile(f"{OPEN}[^{OPEN}{CLOSE}\n]*+{CLOSE}")
 
 _LITERAL_BRACES = '{{ "{{" }}'
-_PRINTS_NOTHING = regex(r"\$\w*\s*:?=|(?:fail|break|continue)\b")
-_PRINTS_LINES = regex(
+_PRINTS_NOTHING = re.compile(r"\$\w*\s*:?=|(?:fail|break|continue)\b")
+_PRINTS_LINES = re.compile(
     rf"^(?:[ \t]*+{PLACEHOLDER.pattern})+[ \t]*+$"
     rf"|(?={OPEN}[^{OPEN}{CLOSE}\n]*\bnindent ){PLACEHOLDER.pattern}",
     re.MULTILINE,
 )
-_HELM_ACTION = regex(
+_HELM_ACTION = re.compile(
     r"\{\{-?\s*(?:/\*|(?:include|template|define|if|range|with|end)\b"
     r"|[^{}\n]{0,200}\.(?:Values|Release|Chart|Capabilities)\b)"
 )

@@ -10,14 +10,13 @@ from functools import cached_property
 from typing import Any
 
 from trainstack.documents import FieldPath, Location, spelling
-from trainstack.documents.patterns import regex
 from trainstack.helm.templates.mask import PLACEHOLDER, is_masked, mask
 from trainstack.kube.manifest import Locator
 
 _ITEM = "-"
-_DASH = regex(r"-(?: +|$)")
-_ENTRY = regex(r"""("[^"]*"|'[^']*'|[^\s#"'\[{][^#]*?(?<!\s))\s*+:(?:\s++(.*))?$""")
-_INDENT = regex(r"indent (\d+)")
+_DASH = re.compile(r"-(?: +|$)")
+_ENTRY = re.compile(r"""("[^"]*"|'[^']*'|[^\s#"'\[{][^#]*?(?<!\s))\s*+:(?:\s++(.*))?$""")
+_INDENT = re.compile(r"indent (\d+)")
 
 
 @dataclass

@@ -1,13 +1,13 @@
 """The inside of a Go template's action: variables, commands and their operands."""
 
+import re
 from typing import NamedTuple
 
 from trainstack.documents import limits
-from trainstack.documents.patterns import regex
 from trainstack.helm.templates.gotemplate import STRING, unquote
 
-_TOKEN = regex(rf"{STRING}|\".*|'(?:\\.|[^'\\]){{1,10}}'|\)(?:\.\w+)*|[(|]|[^\s()|\"`]+")
-_DECLARATION = regex(r"(\$\w*)(?:\s*,\s*(\$\w*))?\s*(:?=)")
+_TOKEN = re.compile(rf"{STRING}|\".*|'(?:\\.|[^'\\]){{1,10}}'|\)(?:\.\w+)*|[(|]|[^\s()|\"`]+")
+_DECLARATION = re.compile(r"(\$\w*)(?:\s*,\s*(\$\w*))?\s*(:?=)")
 
 
 class Literal(NamedTuple):

@@ -7,7 +7,6 @@ import re
 from typing import Any
 
 from trainstack.documents import FieldPath, spelling
-from trainstack.documents.patterns import regex
 from trainstack.kube.openapi import formats
 from trainstack.kube.openapi.cel_engine import Call, Failure, evaluate
 from trainstack.kube.openapi.constraints import is_number
@@ -15,7 +14,7 @@ from trainstack.kube.openapi.errors import CannotCheck
 from trainstack.kube.openapi.node import Node, Schema, Types
 from trainstack.kube.violations import SchemaRule, Violation, field_name
 
-_STRING_LITERAL = regex(r"""(?s)'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""")
+_STRING_LITERAL = re.compile(r"""(?s)'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""")
 _ESCAPES = {"__": "__underscores__", ".": "__dot__", "-": "__dash__", "/": "__slash__"}
 _RESERVED = frozenset(
     "true false null in as break const continue else for function if import let loop package "  # noqa: SIM905

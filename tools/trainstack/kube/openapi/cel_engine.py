@@ -6,11 +6,10 @@ from functools import cache, lru_cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from trainstack.documents.patterns import regex
 from trainstack.kube.openapi import cel_library
 from trainstack.kube.openapi.errors import CannotCheck
 
-_ABSENT_KEY = regex(r'Key not found in map : "?([^"]*)')
+_ABSENT_KEY = re.compile(r'Key not found in map : "?([^"]*)')
 NOT_INSTALLED = "the CEL engine, cel-expr-python, is not installed for this Python"
 
 

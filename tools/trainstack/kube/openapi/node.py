@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from trainstack.documents import FieldPath
-from trainstack.documents.caching import cached_property
 from trainstack.kube.openapi.constraints import constraints_of
 from trainstack.kube.violations import SchemaRule
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
 from trainstack.documents import FieldPath, format_path
-from trainstack.documents.patterns import regex
 from trainstack.kube import names, quantity
 from trainstack.kube.openapi.constraints import is_number
 from trainstack.kube.openapi.errors import CannotCheck
@@ -34,7 +34,7 @@ _IS: dict[str, Callable[[Any], bool]] = {
     "number": lambda value: is_number(value) and math.isfinite(value),
 }
 _GO_ZERO: dict[str, Any] = {"string": "", "integer": 0, "boolean": False, "object": {}}
-_QUANTITY = regex(QUANTITY_PATTERN)
+_QUANTITY = re.compile(QUANTITY_PATTERN)
 _IDENTITY = ("apiVersion", "kind", "metadata")
 _BLOCKING = (SchemaRule.WRONG_TYPE, SchemaRule.MISSING_FIELD, SchemaRule.UNKNOWN_FIELD)
 

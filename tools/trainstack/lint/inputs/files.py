@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from trainstack.documents import Document, Location, YamlError, did_you_mean, nearest, scan
-from trainstack.documents.patterns import regex
 from trainstack.helm.hooks import HOOK_KEYS
 from trainstack.helm.templates.mask import has_helm_actions, masked_objects, masked_yaml
 from trainstack.kube.manifest import Locator, Manifest, as_map, below, flatten
@@ -25,14 +24,14 @@ _TOOL_GROUPS = (
     "skaffold",
     "eksctl.io",
 )
-_SOURCE = regex(r"^# Source: ([^/\n]+)/(.+)$", re.MULTILINE)
-_NEXT_OBJECT = regex(r'(\}[ \t]*\n\s*)(?<=\n)\{(?=\s*")')
-_GO_ACTION = regex(r"\{\{-?\s*[.$]")
-_TOP_KEY = regex(r"""^["']?(apiVersion|kind|metadata|spec)["']?[ \t]*:""", re.MULTILINE)
-_NUMBERED = regex(r"^apiVersion:[ \t]*\d+[ \t\r]*$", re.MULTILINE)
+_SOURCE = re.compile(r"^# Source: ([^/\n]+)/(.+)$", re.MULTILINE)
+_NEXT_OBJECT = re.compile(r'(\}[ \t]*\n\s*)(?<=\n)\{(?=\s*")')
+_GO_ACTION = re.compile(r"\{\{-?\s*[.$]")
+_TOP_KEY = re.compile(r"""^["']?(apiVersion|kind|metadata|spec)["']?[ \t]*:""", re.MULTILINE)
+_NUMBERED = re.compile(r"^apiVersion:[ \t]*\d+[ \t\r]*$", re.MULTILINE)
 """As in Grafana's files. No version of a Kubernetes API is a number."""
-_FIRST_KEY = regex(r"""(?:\s|#[^\n]*\n|---)*+(?:[{\[]|["']?(?:apiVersion|kind|metadata)\b)""")
-_ANY_KEY = regex(r"""\b(apiVersion|kind)["']?[ \t]*:""")
+_FIRST_KEY = re.compile(r"""(?:\s|#[^\n]*\n|---)*+(?:[{\[]|["']?(?:apiVersion|kind|metadata)\b)""")
+_ANY_KEY = re.compile(r"""\b(apiVersion|kind)["']?[ \t]*:""")
 _RECIPE_KINDS = ("Recipe", "ResolvedRecipe")
 
 

@@ -4,13 +4,12 @@ import re
 from typing import Any
 
 from trainstack.documents import Document, Location, YamlError, scan
-from trainstack.documents.patterns import regex
 from trainstack.lint.placeholders import BRACED
 
 # Braces and commas end a plain scalar in `{name: ${NAME}}`. Characters for private use stand in for them.
 _HIDE = str.maketrans("{},", "\ue000\ue001\ue002")
 _SHOW = str.maketrans("\ue000\ue001\ue002", "{},")
-_WHOLE_LINE = regex("^[ \t]*\\$\ue000[^\ue001\n]*\ue001[ \t]*$", re.MULTILINE)
+_WHOLE_LINE = re.compile("^[ \t]*\\$\ue000[^\ue001\n]*\ue001[ \t]*$", re.MULTILINE)
 
 
 def is_syntax_fault(item: Document | YamlError) -> bool:

@@ -4,10 +4,10 @@ A path leads into the JobSet. A message is a clause that the caller puts after i
 JobSet may be the user's own or one that Trainer makes.
 """
 
+import re
 from collections.abc import Iterator
 
 from trainstack.documents import FieldPath, did_you_mean, dig
-from trainstack.documents.patterns import regex
 from trainstack.kube import names
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation, shown
@@ -24,7 +24,7 @@ JOBS = ("spec", "replicatedJobs")
 
 _MAX_INT32 = 2**31 - 1
 _MAX_RULE_NAME = 128
-_RULE_NAME = regex("[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?")
+_RULE_NAME = re.compile("[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?")
 _FAILURE_REASONS = (
     "BackoffLimitExceeded",
     "DeadlineExceeded",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from trainstack.documents.patterns import regex
 from trainstack.kube.openapi.node import Condition, Schema
 from trainstack.kube.violations import SchemaRule
 from trainstack.trainer.schemas.dsl import (
@@ -28,7 +27,7 @@ from trainstack.trainer.schemas.jobset import JOB_COUNTS
 from trainstack.trainer.versions import Behaviour, TrainerVersion
 
 _MANAGERS = ("trainer.kubeflow.org/trainjob-controller", "kueue.x-k8s.io/multikueue")
-_NAME = regex("[a-z]([-a-z0-9]*[a-z0-9])?")
+_NAME = re.compile("[a-z]([-a-z0-9]*[a-z0-9])?")
 _NAME_CONDITIONS = (
     Condition(
         lambda job: _NAME.fullmatch(job["metadata"].get("name", "a")),

@@ -1,10 +1,10 @@
 """A job that is being converted. It knows which of its fields were used, so that none is dropped unnamed."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from trainstack.documents import FieldPath, Location, TrainstackError, dig, format_path
-from trainstack.documents.patterns import regex
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import shown
 
@@ -12,7 +12,7 @@ Count = int | str
 """A number, or the placeholder that stands for one."""
 
 FILL_IN = "Fill it in first: envsubst < FILE | trainstack convert -"
-_PLACEHOLDER = regex(r"\$\{?[A-Za-z_]")
+_PLACEHOLDER = re.compile(r"\$\{?[A-Za-z_]")
 
 
 def has_placeholder(value: object) -> bool:

@@ -11,7 +11,6 @@ from typing import Any
 
 from trainstack.bundlefile.index import Release
 from trainstack.documents import TrainstackError, dig, dump, merge, parse
-from trainstack.documents.patterns import regex
 from trainstack.helm.chart import Chart
 from trainstack.helm.render import Request, render
 from trainstack.helm.templates.mask import static_text
@@ -19,8 +18,8 @@ from trainstack.helm.values import enabled_scopes
 from trainstack.kube.kinds import CRD, defined_kind
 from trainstack.kube.manifest import manifests_of
 
-_COMMENT = regex(r"\A\s*\{\{-? ?/\*.*?\*/ ?-?\}\}", re.DOTALL)
-_SWITCHED = regex(r"\s*\{\{-? if \.Values\.crds\.enabled -?\}\}(.*)\{\{-? end -?\}\}\s*", re.DOTALL)
+_COMMENT = re.compile(r"\A\s*\{\{-? ?/\*.*?\*/ ?-?\}\}", re.DOTALL)
+_SWITCHED = re.compile(r"\s*\{\{-? if \.Values\.crds\.enabled -?\}\}(.*)\{\{-? end -?\}\}\s*", re.DOTALL)
 
 
 def early_crds(trainer: Chart, values: dict[str, Any], release: Release, ours: list[str]) -> dict[str, str]:

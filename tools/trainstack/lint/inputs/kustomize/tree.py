@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from trainstack.documents import Document, FieldPath, Location, TrainstackError, read_text, scan
-from trainstack.documents.patterns import regex
 from trainstack.kube.manifest import as_list, as_map, flatten
 from trainstack.lint.inputs.discovery import kustomization_in
 from trainstack.lint.inputs.kustomize import Permission
 
-_REMOTE = regex(r"[a-z][a-z0-9+.-]*://|git::|gh:|[\w.-]+@[\w.-]+[:/]|github\.com[:/]", re.IGNORECASE)
+_REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|git::|gh:|[\w.-]+@[\w.-]+[:/]|github\.com[:/]", re.IGNORECASE)
 # Kustomize reads its keys in any letter case, so these are in lower case.
 _RESOURCES = ("resources", "bases", "components")
 _PLUGINS = ("generators", "transformers", "validators")

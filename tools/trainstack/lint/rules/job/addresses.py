@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainstack.documents import dig
-from trainstack.documents.patterns import regex
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, traced
@@ -25,7 +24,7 @@ _VARIABLES = ("MASTER_ADDR", "MASTER_ADDRESS", "COORDINATOR_ADDRESS", "RDZV_ENDP
 _FLAGS = ("rdzv-endpoint", "master-addr")
 """torchrun uses the first of these that it is given."""
 _LOOPBACK = ("localhost", "127.0.0.1", "0.0.0.0")
-_NAME = regex(r"([^.]+)(?:\.([^.]+))?(?:\.([^.]+))?(\.svc(?:\..*)?)?")
+_NAME = re.compile(r"([^.]+)(?:\.([^.]+))?(?:\.([^.]+))?(\.svc(?:\..*)?)?")
 """A host, a subdomain and a namespace."""
 
 

@@ -3,9 +3,9 @@
 `trainstack render` corrects all of it.
 """
 
+import re
 from collections.abc import Container, Iterable, Iterator
 
-from trainstack.documents.patterns import regex
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
@@ -41,7 +41,7 @@ VALUE_FROM = Rule("job/flux-value-from")
 STOCK_SCRIPTS = Rule("job/flux-stock-scripts")
 
 _SETTINGS = ("FLUX_VIEW_IMAGE", "FLUX_NETWORK_DEVICE", "FLUX_QUEUE_POLICY")
-_SPLIT = regex(r"\s|^$")
+_SPLIT = re.compile(r"\s|^$")
 _JOINED = "Trainer joins the command into one unquoted string, so this word"
 _INSTEAD = "Use the flux-launch runtime"
 

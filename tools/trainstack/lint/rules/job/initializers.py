@@ -1,9 +1,9 @@
 """What Trainer's stock initializer images make of `STORAGE_URI`."""
 
+import re
 from collections.abc import Iterator
 
 from trainstack.documents import dig
-from trainstack.documents.patterns import regex
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, traced
@@ -14,7 +14,7 @@ from trainstack.workloads.traced import Step, Traced
 STORAGE_URI = Rule("job/storage-uri")
 
 _VARIABLE = "STORAGE_URI"
-_STOCK_IMAGE = regex(r"(?:.*/)?kubeflow/trainer/(dataset|model)-initializer(?::([^@]*))?(?:@.*)?")
+_STOCK_IMAGE = re.compile(r"(?:.*/)?kubeflow/trainer/(dataset|model)-initializer(?::([^@]*))?(?:@.*)?")
 _KNOWN_TAGS = ("v2.1.", "v2.2.", "v2.3.")
 """Those whose source was read. Another image may know more schemes."""
 _FORMS = {

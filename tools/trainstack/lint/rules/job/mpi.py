@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from trainstack.documents.patterns import regex
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
@@ -33,9 +32,9 @@ NODE_IMAGE = Rule("job/mpi-node-image")
 SSHD_REPLACED = Rule("job/mpi-sshd-replaced")
 ENV_NOT_FORWARDED = Rule("job/mpi-env-not-forwarded")
 
-_MPIRUN = regex(r"(?:^|[\s/;&|(])(?:mpirun|mpiexec|orterun)(?:\.openmpi)?(?:\s|$)")
-_EXPORTED = regex(r"(?:^|\s)--?x\s+['\"]?([^\s='\"]+)")
-_ENV_LIST = regex(r"mca_base_env_list[\s=]+(\S+)")
+_MPIRUN = re.compile(r"(?:^|[\s/;&|(])(?:mpirun|mpiexec|orterun)(?:\.openmpi)?(?:\s|$)")
+_EXPORTED = re.compile(r"(?:^|\s)--?x\s+['\"]?([^\s='\"]+)")
+_ENV_LIST = re.compile(r"mca_base_env_list[\s=]+(\S+)")
 _ALWAYS_FORWARDED = ("OMPI_", "PMIX_", "PRTE_")
 
 

@@ -1,9 +1,9 @@
 """Jobs that wait for what never comes: the end of a server, or the rest of a gang."""
 
+import re
 from collections.abc import Iterator
 
 from trainstack.documents import FieldPath, dig
-from trainstack.documents.patterns import regex
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
@@ -20,7 +20,7 @@ from trainstack.workloads.traced import Traced
 NEVER_COMPLETES = Rule("job/never-completes")
 GANG_DEADLOCK = Rule("job/gang-deadlock")
 
-_MPI = regex(r"sshd|mpirun|mpiexec")
+_MPI = re.compile(r"sshd|mpirun|mpiexec")
 _DEFAULT = "default-scheduler"
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainstack.documents import dig
-from trainstack.documents.patterns import regex
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, jobs_alone, traced
@@ -21,10 +20,10 @@ from trainstack.workloads.traced import Step, Traced
 
 WORLD_SIZE = Rule("job/world-size")
 
-_ARRANGES_ITSELF = regex(
+_ARRANGES_ITSELF = re.compile(
     r"PET_|(?:RANK|WORLD_SIZE)=|--(?:node.)?rank|world.size[ =]|spawn|subprocess|torchrun"
 )
-_JOINS_A_GROUP = regex(r"init_process_group|init_distributed|init_device_mesh|MPI")
+_JOINS_A_GROUP = re.compile(r"init_process_group|init_distributed|init_device_mesh|MPI")
 
 
 class Size(NamedTuple):
