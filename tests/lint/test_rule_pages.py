@@ -1,7 +1,7 @@
 """Each rule's page is its reference, so its examples must be true."""
 
-import ast
 import re
+from pathlib import Path
 
 import pytest
 
@@ -68,14 +68,7 @@ def test_the_code_names_just_the_rules_that_have_a_page():
 def test_every_module_with_checks_is_in_the_table():
     files = (ROOT / "tools" / "trainstack" / "lint" / "rules").rglob("*.py")
     with_checks = {file for file in files if "\n@check(" in file.read_text()}
-    table = ast.parse((ROOT / "tools" / "trainstack" / "lint" / "rules" / "__init__.py").read_text())
-    imported = {
-        ROOT.joinpath("tools", *node.module.split("."), f"{each.name}.py")
-        for node in ast.walk(table)
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("trainstack.lint.rules")
-        for each in node.names
-    }
-    assert with_checks == imported
+    assert with_checks == {Path(module.__file__) for modules in FAMILIES.values() for module in modules}
 
 
 def test_the_reference_is_current():

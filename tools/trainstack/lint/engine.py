@@ -13,7 +13,7 @@ from trainstack.lint import registry
 from trainstack.lint.hiding import Hider
 from trainstack.lint.model import Batch, Finding, Gap, Report, Unchecked, needs_whole_object
 from trainstack.lint.placeholders import Field, find_fields
-from trainstack.lint.rules import FAMILIES, modules_for
+from trainstack.lint.rules import FAMILIES
 from trainstack.lint.rules.checks import Result, results_of
 from trainstack.lint.rules.yaml import suppressions
 from trainstack.lint.run import Run
@@ -49,7 +49,7 @@ def evaluate(batches: Iterable[Batch], settings: Settings) -> tuple[Report, dict
 
 
 def _results_of(families: list[str], run: Run) -> Iterator[Result]:
-    return results_of(modules_for(families, run), run)
+    return results_of((module for name in families for module in FAMILIES[name]), run)
 
 
 def _results(families: list[str], run: Run, fields: Mapping[Manifest, list[Field]]) -> Iterator[Result]:

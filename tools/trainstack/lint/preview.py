@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 
 from trainstack.bundlefile.machine import Machine
 from trainstack.documents import Location, TrainstackError
@@ -14,9 +13,10 @@ from trainstack.lint.engine import Judge
 from trainstack.lint.inputs.jobs import is_job, is_trainers, read_jobs
 from trainstack.lint.inputs.plain import read_crds
 from trainstack.lint.model import Report, Target, Unchecked
-from trainstack.lint.rules import modules_for
+from trainstack.lint.rules import FAMILIES
 from trainstack.lint.rules.admission import missing_runtime
 from trainstack.lint.rules.checks import Result, results_of
+from trainstack.lint.rules.job import flux
 from trainstack.lint.run import Run
 from trainstack.lint.settings import Settings
 from trainstack.trainer.draft import Draft, RenderError
@@ -166,22 +166,17 @@ def _findings(run: Run) -> Iterator[Result]:
     # To lint a missing runtime is only unchecked. Here it is a failure, which `_Outcome` reports.
     missing = filter(None, (missing_runtime(submissions, each) for each in submissions.jobs))
     reported = {Unchecked(each.subject, each.message) for each in missing}
-    modules = (each for each in modules_for(_FAMILIES, run) if not _is_corrected(each))
+    modules = (each for name in _FAMILIES for each in FAMILIES[name] if each is not flux)
     return (each for each in results_of(modules, run) if each.subject in used and each not in reported)
 
 
 def _corrections(run: Run, settings: Settings) -> list[str]:
     """A note that names what lint would report, and rendering corrects."""
     used = _used(run)
-    results = results_of(filter(_is_corrected, modules_for(["job"], run)), run)
+    results = results_of([flux], run)
     found = {each.rule for each in results if isinstance(each, Violation) and each.subject in used}
     rules = ", ".join(rule for rule in sorted(found) if settings.is_on(rule))
     return [f"These objects correct what Trainer's own Flux policy gets wrong: {rules}."] if rules else []
-
-
-def _is_corrected(rules: ModuleType) -> bool:
-    """It goes by the name, so that a run without Flux doesn't load the module."""
-    return rules.__name__ == "trainstack.lint.rules.job.flux"
 
 
 def _used(run: Run) -> set[Manifest]:
