@@ -6,7 +6,7 @@ import pytest
 
 from support.commands import trainstack
 from support.objects import DEFAULT_ACCOUNT
-from trainstack.cluster import retries
+from trainstack.cluster import connection
 
 
 @dataclass(frozen=True)
@@ -78,5 +78,5 @@ def bundle_of(tmp_path_factory):
 def pauses(monkeypatch):
     """The pauses between a request's tries, on a clock that moves by them alone."""
     taken = []
-    monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=taken.append, monotonic=lambda: sum(taken)))
+    monkeypatch.setattr(connection, "time", SimpleNamespace(sleep=taken.append, monotonic=lambda: sum(taken)))
     return taken

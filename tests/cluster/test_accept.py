@@ -21,10 +21,8 @@ from support.teams import KUEUE, QUEUE_LABEL, kueue_crds
 from trainstack.bundlefile.index import read_index
 from trainstack.cluster.accept import watch, writer
 from trainstack.cluster.accept.quota import would_preempt
-from trainstack.cluster.connection import connect
-from trainstack.cluster.kubeconfig import log_in
+from trainstack.cluster.connection import Refused, connect
 from trainstack.cluster.live import Live
-from trainstack.cluster.transport import Refused, Transport
 from trainstack.documents import API_VERSION, dump, dump_all
 
 JOBS = "/apis/trainer.kubeflow.org/v1alpha1/namespaces/default/trainjobs"
@@ -65,7 +63,7 @@ def pair_of(job):
 @contextlib.contextmanager
 def kubelets(cluster, report, place=lambda name: name, read=pair_of):
     """Each job gets its pods, which end with `report(read(job))`, or run on if that is None."""
-    api, stop, seen = Transport(log_in(cluster.kubeconfig, None)), threading.Event(), set()
+    api, stop, seen = connect(cluster.kubeconfig), threading.Event(), set()
 
     def start(job, name):
         labels = {**job["metadata"]["labels"], "jobset.sigs.k8s.io/jobset-name": job["metadata"]["name"]}

@@ -11,7 +11,7 @@ from support import ROOT
 from support.control_plane import free_ports, wait_for
 from support.kubeconfigs import as_account, as_user, kubeconfig
 from support.nodes import node, set_nodes
-from trainstack.cluster import connection
+from trainstack.cluster import live
 from trainstack.documents import parse
 
 BASIC_RULES = 7
@@ -38,7 +38,7 @@ def test_nothing_listens(refusal, tmp_path, command):
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_server_that_never_answers(refusal, tmp_path, monkeypatch, scheme):
-    monkeypatch.setattr("trainstack.cluster.transport.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("trainstack.cluster.connection.CONNECT_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         assert "does not answer" in refusal(
             kubeconfig(tmp_path, f"{scheme}://127.0.0.1:{silent.getsockname()[1]}")
@@ -136,7 +136,7 @@ def test_a_missing_permission_is_named_and_the_documented_role_is_enough(
 
 
 def test_long_lists_are_read_page_by_page(ask, cluster, default_bundle, monkeypatch):
-    monkeypatch.setattr(connection, "PAGE", 2)
+    monkeypatch.setattr(live, "PAGE", 2)
     set_nodes(cluster, *(node(name) for name in "abcde"))
     assert ask("preflight", default_bundle).of("pass")["nodes selection"].startswith("5 of 5")
 

@@ -11,7 +11,6 @@ from support.kubeconfigs import as_user, kubeconfig
 from support.servers import Scripted, serving
 from trainstack.cluster.connection import connect
 from trainstack.cluster.kubeconfig import log_in
-from trainstack.cluster.transport import Transport
 from trainstack.documents import TrainstackError
 
 API = "client.authentication.k8s.io/v1"
@@ -47,16 +46,18 @@ def test_a_plugin_runs_again_only_when_its_token_has_expired(server, tmp_path, m
     expires = (datetime.now(UTC) + timedelta(minutes=minutes)).strftime("%Y-%m-%dT%H:%M:%SZ")
     connection = connect(kubeconfig(tmp_path, server.url, counting(tmp_path, expirationTimestamp=expires)))
     for _ in range(3):
-        connection.get("/version")
+        connection.send("GET", "/version")
     assert tokens(server) == expected
 
 
 def test_a_token_that_stops_working_is_renewed_once(server, tmp_path):
     server.answers += [(200, None), (401, None), (200, None), (401, None), (401, None)]
     connection = connect(kubeconfig(tmp_path, server.url, counting(tmp_path)))
-    assert [connection.get("/version") for _ in range(2)] == [{"message": f"got Bearer {n}"} for n in (1, 2)]
+    assert [connection.send("GET", "/version") for _ in range(2)] == [
+        {"message": f"got Bearer {n}"} for n in (1, 2)
+    ]
     with pytest.raises(TrainstackError, match="rejects the credentials"):
-        connection.get("/version")
+        connection.send("GET", "/version")
     assert tokens(server) == ["1", "1", "2", "2", "3"]
 
 
@@ -76,7 +77,7 @@ def test_a_plugins_path_starts_at_the_kubeconfig_and_a_token_comes_first(server,
     (tmp_path / "login").chmod(0o755)
     user = plugin("", command="./login")
     for each in (user, user | {"token": "given"}):
-        connect(kubeconfig(tmp_path, server.url, each)).get("/version")
+        connect(kubeconfig(tmp_path, server.url, each)).send("GET", "/version")
     assert tokens(server) == ["made", "given"]
 
 
@@ -86,8 +87,8 @@ def test_a_plugin_may_give_a_certificate(tmp_path):
     subprocess.run([*request, "-keyout", key, "-out", certificate], check=True, capture_output=True)
     given = {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}
     login = log_in(kubeconfig(tmp_path, "https://127.0.0.1:1", plugin(printing(**given))), None)
-    files = login.client.configuration.cert_file, login.client.configuration.key_file
-    assert ([Path(each).read_text() for each in files], login.headers()) == (list(given.values()), {})
+    files = login.settings.cert_file, login.settings.key_file
+    assert ([Path(each).read_text() for each in files], login.authorization()) == (list(given.values()), "")
 
 
 @pytest.mark.parametrize(
@@ -118,7 +119,7 @@ def test_the_server_sees_the_same_user_as_from_kubectl(cluster, tmp_path):
     file = as_user(tmp_path, cluster, {"token": cluster.token, **acting})
     review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
     path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-    seen = Transport(log_in(file, None)).send("POST", path, body=review)["status"]["userInfo"]
+    seen = connect(file).send("POST", path, body=review)["status"]["userInfo"]
     groups = ["llm", "ops, night", "system:authenticated"]
     assert seen == {"username": "zoë", "uid": "7", "groups": groups, "extra": extra}
     by_kubectl = cluster.kubectl("--kubeconfig", file, "auth", "whoami", "-o", "json").ok().json

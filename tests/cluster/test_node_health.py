@@ -8,7 +8,6 @@ import pytest
 
 from support.nodes import EFA, GPU, GPU_TAINT, node, set_nodes
 from trainstack.bundlefile.index import read_index
-from trainstack.cluster.connection import Connection
 from trainstack.cluster.live import Live
 from trainstack.cluster.node_health import fault_of
 from trainstack.cluster.nodes import training_nodes
@@ -129,7 +128,7 @@ def test_the_driver_must_run_the_cuda_of_the_images(judge):
 
 
 class ManyNodes:
-    """A transport that makes up pages of nodes, each as large as a real one."""
+    """A connection that makes up pages of nodes, each as large as a real one."""
 
     server, namespace = "made-up", "default"
 
@@ -154,15 +153,15 @@ class ManyNodes:
 
 
 def test_5000_nodes_are_read_by_the_page_and_little_of_each_is_kept(default_bundle):
-    index, transport = read_index(default_bundle), ManyNodes(5000)
+    index, connection = read_index(default_bundle), ManyNodes(5000)
     tracemalloc.start()
     try:
-        live = Live(Connection(transport))
+        live = Live(connection)
         nodes, (_, message) = training_nodes(live, index)
         gc.collect()
         kept, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert (len(nodes), transport.pages, message[:12]) == (5000, 10, "5000 of 5000")
+    assert (len(nodes), connection.pages, message[:12]) == (5000, 10, "5000 of 5000")
     whole = 5000 * 15_000
     assert (kept < whole / 4, peak < whole) == (True, True), (kept, peak)

@@ -11,11 +11,8 @@ import pytest
 from support.control_plane import free_ports
 from support.kubeconfigs import as_user, kubeconfig
 from support.servers import CUT_IN_A_CHUNK, CUT_SHORT, DROPPED, Scripted, serving
-from trainstack.cluster import transport
-from trainstack.cluster.connection import connect
-from trainstack.cluster.kubeconfig import log_in
+from trainstack.cluster.connection import Refused, connect
 from trainstack.cluster.live import Live
-from trainstack.cluster.proxies import proxy_for
 from trainstack.documents import TrainstackError
 
 
@@ -36,16 +33,16 @@ FAULTS = [*((code, None) for code in (429, 500, 502, 503, 504)), DROPPED, CUT_SH
 
 def test_a_request_is_retried_after_the_pause_that_the_server_asks_for(scripted, pauses):
     _, connection = scripted((429, "2"), (429, None), (503, "soon"), (503, "3"))
-    assert connection.get("/version") == ANSWER
+    assert connection.send("GET", "/version") == ANSWER
     assert pauses == [2, 0.5, 1, 3]
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=str)
 def test_a_passing_fault_ends_no_read(scripted, pauses, fault):
     server, connection = scripted(*[fault, fault, (200, None)] * 4)
-    assert [connection.get("/version"), connection.get("/api")] == [ANSWER] * 2
-    assert json.loads(connection.text("/log", {})) == ANSWER
-    connection.dry_run("/pods", {})
+    assert [connection.send("GET", "/version"), connection.send("GET", "/api")] == [ANSWER] * 2
+    assert json.loads(connection.read_text("/log", {})) == ANSWER
+    connection.send("POST", "/pods", {"dryRun": "All"}, body={})
     assert len(server.seen) == 12
 
 
@@ -60,35 +57,35 @@ def test_a_passing_fault_ends_no_read(scripted, pauses, fault):
 def test_retries_end_and_are_not_repeated_for_each_request(scripted, pauses, fault, expected):
     server, connection = scripted(*[fault] * 50)
     for _ in range(3):
-        with pytest.raises((transport.Refused, TrainstackError)):
-            connection.get("/version")
+        with pytest.raises((Refused, TrainstackError)):
+            connection.send("GET", "/version")
     assert pauses == expected
     server.answers[:] = [(200, None), (503, "1")]
-    assert [connection.get("/version"), connection.get("/version")] == [ANSWER] * 2
+    assert [connection.send("GET", "/version"), connection.send("GET", "/version")] == [ANSWER] * 2
 
 
 @pytest.mark.parametrize("code", [301, 400, 403, 409, 422])
 def test_a_refusal_is_not_retried(scripted, pauses, code):
     server, connection = scripted((code, "1"))
-    with pytest.raises(transport.Refused):
-        connection.get("/version")
+    with pytest.raises(Refused):
+        connection.send("GET", "/version")
     assert (len(server.seen), pauses) == (1, [])
 
 
 def test_the_log_of_a_lost_node_is_soon_given_up(scripted, pauses):
     _, connection = scripted(*[(500, None)] * 3, (503, "7"))
-    with pytest.raises(transport.Refused):
-        connection.text("/log", {})
-    assert (connection.get("/version"), pauses) == (ANSWER, [0, 0.5, 7])
+    with pytest.raises(Refused):
+        connection.read_text("/log", {})
+    assert (connection.send("GET", "/version"), pauses) == (ANSWER, [0, 0.5, 7])
 
 
 def test_no_message_holds_the_token(scripted):
     server, connection = scripted((403, None), token="hunter2\n")
-    with pytest.raises(transport.Refused, match=r"^got Bearer \(the token\)$"):
-        connection.get("/version")
+    with pytest.raises(Refused, match=r"^got Bearer \(the token\)$"):
+        connection.send("GET", "/version")
     assert [each["Authorization"] for each in server.seen] == ["Bearer hunter2"]
     with pytest.raises(TrainstackError, match="the token has a line break") as error:
-        scripted(token="hunter2\nmore")[1].get("/version")
+        scripted(token="hunter2\nmore")[1].send("GET", "/version")
     assert "hunter2" not in str(error.value)
 
 
@@ -144,4 +141,4 @@ def test_the_environments_proxy_is_chosen_as_by_kubectl(tmp_path, monkeypatch, s
     settings = {"https": "socks5://proxy.test:1", "http": "http://other.test:1", "no": "192.0.2.0/24"}
     for name, value in settings.items():
         monkeypatch.setenv(f"{name}_proxy", value)
-    assert proxy_for(log_in(kubeconfig(tmp_path, f"https://{server}"), None)) == proxy
+    assert connect(kubeconfig(tmp_path, f"https://{server}")).proxy == proxy

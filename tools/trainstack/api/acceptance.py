@@ -9,11 +9,9 @@ from trainstack.api.arguments import Location, PathLike, TrainstackError, checke
 from trainstack.cluster.accept.jobs import Jobs
 from trainstack.cluster.accept.run import Acceptance, Options
 from trainstack.cluster.checks import ClusterReport, Result
-from trainstack.cluster.connection import Connection, connect
+from trainstack.cluster.connection import connect
 from trainstack.cluster.hiding import without_secrets
-from trainstack.cluster.kubeconfig import log_in
 from trainstack.cluster.live import Live, Unreadable
-from trainstack.cluster.transport import Transport
 from trainstack.cluster.wanted import read_wanted
 from trainstack.documents import dump_all, dump_json
 from trainstack.kube.names import dns_label
@@ -42,10 +40,10 @@ def accept(
     options = _checked(Options(tuple(nodes), floor, timeout, pair_timeout, progress, show_secrets), namespace)
     wanted = read_wanted(Path(bundle))
     jobs = Jobs(wanted, namespace, runtime, timeout)
-    transport = Transport(log_in(path_of(kubeconfig), context))
-    live = Live(Connection(transport))
+    connection = connect(path_of(kubeconfig), context)
+    live = Live(connection)
     try:
-        results = tuple(Acceptance(live, wanted, jobs, options).run(transport))
+        results = tuple(Acceptance(live, wanted, jobs, options).run(connection))
     except Unreadable as error:
         results = (Result("nodes", "selection", "fail", str(error)),)
     report = ClusterReport(live.server, results, strict, notes_on(wanted.index.trainer_version))

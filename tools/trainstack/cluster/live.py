@@ -1,4 +1,4 @@
-"""The objects of a live cluster, by API version and kind."""
+"""The objects of a live cluster, by API version and kind. Nothing here changes one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,11 +6,11 @@ from copy import copy
 from typing import NamedTuple
 from urllib.parse import quote
 
-from trainstack.cluster.connection import Connection
-from trainstack.cluster.transport import JSON, Refused
+from trainstack.cluster.connection import JSON, Connection, Refused
 from trainstack.documents import TrainstackError, dig
 from trainstack.kube.manifest import Object
 
+PAGE = 500
 _ONLY_METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _LONGEST_LOG = 4 * 2**20
 
@@ -27,7 +27,7 @@ class Rejected(Exception):
     """The server won't take an object from a caller who may create it. The message is the server's."""
 
 
-class _Place(NamedTuple):
+class _Collection(NamedTuple):
     """The URL of a kind's objects, and their name in a permission."""
 
     url: str
@@ -45,7 +45,7 @@ class Live:
         self._objects: dict[str, Object | None] = {}
         self._lists: dict[tuple[object, ...], tuple[Object, ...]] = {}
         try:
-            version = dig(connection.get("/version"), "gitVersion")
+            version = dig(self._read("/version"), "gitVersion")
         except Refused as refusal:
             raise TrainstackError(f"can't read the version of {self.server}: {refusal}") from None
         if not isinstance(version, str):
@@ -73,7 +73,7 @@ class Live:
         url = f"{place.url}/{quote(name, safe='')}"
         if url not in self._objects:
             with _explained(f"get {place.title}"):
-                self._objects[url] = self._connection.get(url)
+                self._objects[url] = self._read(url)
         return self._objects[url]
 
     def list(
@@ -102,12 +102,16 @@ class Live:
         fields: str = "",
         only_metadata: bool = False,
     ) -> Iterator[Object]:
-        """As `list`, but nothing is kept: for nodes, of which there may be thousands."""
-        if place := self._place(api_version, kind, namespace):
-            accept = _ONLY_METADATA if only_metadata else JSON
-            query = {"labelSelector": labels} | ({"fieldSelector": fields} if fields else {})
-            with _explained(f"list {place.title}"):
-                yield from self._connection.items(place.url, query, accept)
+        """As `list`, but only one page is kept at a time: for nodes, of which there may be thousands."""
+        if not (place := self._place(api_version, kind, namespace)):
+            return
+        query = {"labelSelector": labels, "limit": str(PAGE)} | ({"fieldSelector": fields} if fields else {})
+        with _explained(f"list {place.title}"):
+            while page := self._read(place.url, query, _ONLY_METADATA if only_metadata else JSON):
+                yield from page.pop("items", None) or ()
+                if not (token := dig(page, "metadata", "continue")):
+                    return
+                query["continue"] = token
 
     def log(self, pod: Object, container: str, lines: int, *, previous: bool = False) -> str:
         """The end of a container's log. `previous` is the run before its last restart."""
@@ -115,17 +119,16 @@ class Live:
         url = f"/api/v1/namespaces/{namespace}/pods/{name_of(pod)}/log"
         query = {"container": container, "tailLines": str(lines), "previous": str(previous).lower()}
         with _explained(f"get pods/log in the namespace {namespace}"):
-            return self._connection.text(url, query | {"limitBytes": str(_LONGEST_LOG)})
+            return self._connection.read_text(url, query | {"limitBytes": str(_LONGEST_LOG)})
 
     def dry_run(self, item: Object) -> None:
         """Raises `Rejected` if the server would not create the object. Nothing is stored."""
-        if not (
-            place := self._place(item["apiVersion"], item["kind"], item["metadata"].get("namespace", ""))
-        ):
+        place = self._place(item["apiVersion"], item["kind"], item["metadata"].get("namespace", ""))
+        if not place:
             raise Unreadable(f"The cluster has no kind {item['kind']} in {item['apiVersion']}.")
         with _explained(f"create {place.title}"):
             try:
-                self._connection.dry_run(place.url, item)
+                self._connection.send("POST", place.url, {"dryRun": "All"}, body=item)
             except Refused as refusal:
                 # Admission and RBAC both answer 403, and only the words tell them apart.
                 is_the_caller = "cannot create resource" in str(refusal)
@@ -134,19 +137,28 @@ class Live:
                     raise
                 raise Rejected(str(refusal)) from None
 
-    def _place(self, api_version: str, kind: str, namespace: str) -> _Place | None:
+    def _read(self, url: str, query: dict[str, str] | None = None, accept: str = JSON) -> Object | None:
+        """None if there is nothing at `url`."""
+        try:
+            return self._connection.send("GET", url, query, accept=accept)
+        except Refused as refusal:
+            if refusal.code == 404:
+                return None
+            raise
+
+    def _place(self, api_version: str, kind: str, namespace: str) -> _Collection | None:
         if not (resource := self._resource(api_version, kind)):
             return None
         name = ".".join(filter(None, (resource["name"], api_version.rpartition("/")[0])))
         if namespace and resource["namespaced"]:
             url = f"{_root(api_version)}/namespaces/{quote(namespace, safe='')}/{resource['name']}"
-            return _Place(url, f"{name} in the namespace {namespace}")
-        return _Place(f"{_root(api_version)}/{resource['name']}", f"{name} in the whole cluster")
+            return _Collection(url, f"{name} in the namespace {namespace}")
+        return _Collection(f"{_root(api_version)}/{resource['name']}", f"{name} in the whole cluster")
 
     def _resource(self, api_version: str, kind: str) -> Object | None:
         if api_version not in self._resources:
             with _explained(f"discover {api_version}"):
-                found = self._connection.get(_root(api_version))
+                found = self._read(_root(api_version))
             self._resources[api_version] = tuple(dig(found, "resources") or ())
         served = self._resources[api_version]
         return next((each for each in served if each["kind"] == kind and "/" not in each["name"]), None)

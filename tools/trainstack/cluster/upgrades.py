@@ -60,7 +60,7 @@ def _first_install(
     if unowned and Hazard.NEEDS_OWNERSHIP in leftover_hazards(new) and not deployer.is_gitops:
         if any(not is_owned(each, release) for each in TRAINER_CONTROLLER.deployments(live)):
             return "fail", "Trainer's CRDs are those of the other Trainer."
-        if wanted.script_recovers:
+        if deployer.hands_over_crds:
             remedy = (
                 "install.sh takes them over, with their objects. Helm by itself needs --take-ownership once."
             )

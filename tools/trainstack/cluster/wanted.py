@@ -6,10 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from trainstack.bundlefile.index import REVISION_LABEL, BundleIndex, Release, read_index
+from trainstack.bundlefile.index import BundleIndex, Release, read_index
 from trainstack.bundlefile.roles import Role
 from trainstack.documents import dig, read_file
-from trainstack.documents.files import read_bytes
 from trainstack.helm.chart import Chart
 from trainstack.helm.hooks import hook_of
 from trainstack.helm.kinds import cluster_scoped
@@ -32,8 +31,6 @@ class Wanted:
     values: Mapping[Release, dict[str, Any]]
     objects: tuple[tuple[Release, Manifest], ...]
     """The lasting objects that are known without rendering."""
-    script_recovers: bool
-    """Whether its install.sh clears what an earlier install left. An older trainstack's doesn't."""
 
     @cached_property
     def schemas(self) -> SchemaSet:
@@ -107,6 +104,4 @@ def read_wanted(folder: Path) -> Wanted:
         for manifest in static_objects(chart, release.namespace)
         if manifest.name and not manifest.preinstalled and hook_of(manifest) is None
     )
-    script = folder / "install.sh"
-    recovers = script.is_file() and REVISION_LABEL.encode() in read_bytes(script)
-    return Wanted(index, charts, values, objects, script_recovers=recovers)
+    return Wanted(index, charts, values, objects)

@@ -14,6 +14,7 @@ from trainstack.cluster.accept.trials import GLOO, WRONG_SUMS, Pair, Trial, spee
 from trainstack.cluster.accept.watch import Clock, Halt, Round
 from trainstack.cluster.accept.writer import Writer
 from trainstack.cluster.checks import Outcome, Result, Status, some
+from trainstack.cluster.connection import Connection
 from trainstack.cluster.live import Live, Rejected, Unreadable, label, name_of
 from trainstack.cluster.nodes import (
     AKS_POOL,
@@ -24,7 +25,6 @@ from trainstack.cluster.nodes import (
     wants_gpus,
     zone_of,
 )
-from trainstack.cluster.transport import Transport
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import TrainstackError
 from trainstack.kube.manifest import Object
@@ -96,11 +96,11 @@ class Acceptance:
         pairs = (pair for zone in zones for pair in zone.next_pairs())
         return {pair: self._jobs.for_pair(pair, self._nodes, over_nvlink=over_nvlink) for pair in pairs}
 
-    def run(self, transport: Transport) -> Iterator[Result]:
+    def run(self, connection: Connection) -> Iterator[Result]:
         if not self._nodes:
             yield Result("nodes", "selection", *self._selection)
             return
-        writer = Writer(transport, self._live, self._jobs.namespace, self._jobs.id)
+        writer = Writer(connection, self._live, self._jobs.namespace, self._jobs.id)
         halt = ""
         try:
             self._test(writer)

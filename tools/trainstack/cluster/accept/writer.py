@@ -5,8 +5,8 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from trainstack.cluster.accept.jobs import RUN_LABEL
+from trainstack.cluster.connection import Connection, Refused
 from trainstack.cluster.live import Forbidden, Live, Rejected, Unreadable, name_of
-from trainstack.cluster.transport import Refused, Transport
 from trainstack.documents import TrainstackError
 from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import TRAIN_JOB, TRAINER_API
@@ -17,8 +17,8 @@ ENDING_SECONDS = 45
 
 
 class Writer:
-    def __init__(self, transport: Transport, live: Live, namespace: str, run: str) -> None:
-        self._transport, self._live, self._namespace = transport, live, namespace
+    def __init__(self, connection: Connection, live: Live, namespace: str, run: str) -> None:
+        self._connection, self._live, self._namespace = connection, live, namespace
         self._selector = f"{RUN_LABEL}={run}"
         self._inside = f"namespaces/{quote(namespace, safe='')}"
         self._made: dict[str, None] = {}
@@ -27,7 +27,7 @@ class Writer:
     def create(self, job: Object) -> None:
         self._made[name_of(job)] = None  # First, as an interrupted request may have arrived.
         try:
-            self._transport.send("POST", f"/apis/{TRAINER_API}/{self._inside}/trainjobs", body=job)
+            self._connection.send("POST", f"/apis/{TRAINER_API}/{self._inside}/trainjobs", body=job)
         except Refused as refusal:
             if refusal.code == 409:  # The name is this run's own, so an earlier try of the request made it.
                 return
@@ -70,7 +70,7 @@ class Writer:
 
     def _remove(self, url: str, options: Object) -> None:
         try:
-            self._transport.send("DELETE", url, body=options)
+            self._connection.send("DELETE", url, body=options)
         except Refused as refusal:
             if refusal.code != 404:
                 raise Unreadable(f"Can't delete {url.rpartition('/')[2]}: {refusal}.") from None
