@@ -1,4 +1,4 @@
-"""`nearest` names the word that difflib would, and asks difflib about few."""
+"""`nearest` names the word that difflib would."""
 
 import difflib
 import random
@@ -22,8 +22,6 @@ def test_case_is_ignored_and_kept():
     assert nearest("trainjb", ["TrainJob", "JobSet"]) == "TrainJob"
 
 
-def test_of_many_like_names_few_are_compared(monkeypatch):
-    compared, ratio = [], difflib.SequenceMatcher.ratio
-    monkeypatch.setattr(difflib.SequenceMatcher, "ratio", lambda self: compared.append(self.a) or ratio(self))
-    assert nearest("torch-distribted-123", (f"torch-distributed-{n}" for n in range(1000))) == compared[0]
-    assert compared == ["torch-distributed-123"]
+def test_of_many_like_names_the_closest_is_found():
+    names = [f"torch-distributed-{n}" for n in range(1000)]
+    assert [nearest(name.replace("but", "bt"), names) for name in names[::7]] == names[::7]

@@ -3,14 +3,15 @@
 Each row has a module of its name in `bundle.deployers`, which writes its files.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents import Location, TrainstackError, did_you_mean
 
 _IN_GIT = ("repo", "repoPath", "revision", "namespace")
 
 
-class Tracker(NamedTuple):
+@dataclass(frozen=True)
+class Tracker:
     """The kind of object in which a GitOps controller keeps each release, and its usual namespace."""
 
     api_version: str
@@ -22,7 +23,8 @@ APPLICATION = Tracker("argoproj.io/v1alpha1", "Application", "argocd")
 HELM_RELEASE = Tracker("helm.toolkit.fluxcd.io/v2", "HelmRelease", "flux-system")
 
 
-class Deployer(NamedTuple):
+@dataclass(frozen=True)
+class Deployer:
     """One way to install a bundle."""
 
     name: str
@@ -32,6 +34,8 @@ class Deployer(NamedTuple):
     """Set if a controller installs from Git."""
     runs_helm: bool = True
     """Whether it makes Helm releases. If not, there is no record of one, and no `lookup` in templates."""
+    has_script: bool = False
+    """Whether it writes install.sh, which recovers a release that an earlier run left unfinished."""
     hands_over_crds: bool = False
     """Whether it gives Trainer's release the CRDs of an older one, so that the user needs no flag."""
     remakes_runtimes: bool = False
@@ -46,7 +50,7 @@ class Deployer(NamedTuple):
 
 
 DEPLOYERS = (
-    Deployer("helm", hands_over_crds=True, remakes_runtimes=True),
+    Deployer("helm", has_script=True, hands_over_crds=True, remakes_runtimes=True),
     Deployer("chart", ("releaseName", "namespace"), wraps_trainer=True),
     Deployer("argocd", _IN_GIT, APPLICATION, runs_helm=False),
     Deployer("fluxcd", _IN_GIT, HELM_RELEASE),

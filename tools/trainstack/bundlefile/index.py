@@ -1,17 +1,19 @@
 """`bundle.yaml`: the ordered list of releases that a bundle is, and the facts that go with it."""
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from trainstack.bundlefile.deployers import DEFAULT_DEPLOYER, Deployer, deployer_named
 from trainstack.bundlefile.machine import Machine
 from trainstack.bundlefile.marker import INDEX_FILE
-from trainstack.bundlefile.roles import Role, implied_role
+from trainstack.bundlefile.migrations import migrated_index
+from trainstack.bundlefile.roles import Role
 from trainstack.bundlefile.teams import Team, as_map_by_name, teams_of
-from trainstack.documents import API_VERSION, Location, TrainstackError, read_file, spelling
-from trainstack.documents.schema import Schema, without_nulls
+from trainstack.documents import API_VERSION, Location, TrainstackError, read_file, spelling, without_nulls
+from trainstack.documents.schema import Schema
 from trainstack.kube.manifest import Locator, below
 
 ORIGINS_FILE = "origins.yaml"
@@ -20,19 +22,6 @@ BUNDLE_LABEL = "trainstack.io/bundle"
 REVISION_LABEL = "trainstack.io/revision"
 """install.sh sets it to the number of the Helm revision that it makes. Helm copies it to later ones."""
 SCHEMA = Schema(Path(__file__).with_name("bundle.schema.json"))
-
-_RELEASE_TEXTS = (
-    "name",
-    "namespace",
-    "component",
-    "path",
-    "repo",
-    "chart",
-    "version",
-    "values",
-    "archive",
-    "digest",
-)
 
 
 @dataclass(frozen=True)
@@ -67,6 +56,9 @@ class Release:
         texts = {key: getattr(self, key) for key in _RELEASE_TEXTS if getattr(self, key) is not None}
         role = {"role": self.role.value} if self.role else {}
         return {**texts, **role, "needs": list(self.needs)}
+
+
+_RELEASE_TEXTS = [each.name for each in fields(Release) if each.name not in ("needs", "role")]
 
 
 @dataclass(frozen=True)
@@ -128,8 +120,6 @@ class BundleIndex:
 
 def digest_of(archive: bytes) -> str:
     """An archive's digest, as `Release.digest` holds it."""
-    import hashlib
-
     return f"sha256:{hashlib.sha256(archive).hexdigest()}"
 
 
@@ -145,7 +135,8 @@ def read_index(folder: Path) -> BundleIndex:
         remedy = "If a newer trainstack wrote it, upgrade."
         raise TrainstackError(f"not a Bundle of {API_VERSION}", Location(str(file), 1), remedy)
     try:
-        return _index(data, documents[0].locate, folder)
+        SCHEMA.check(data, "bundle", documents[0].locate)
+        return _index(migrated_index(data), documents[0].locate, folder)
     except TrainstackError as error:
         raise TrainstackError(
             error.cause, error.location, "Write the bundle again with `trainstack bundle`."
@@ -153,20 +144,20 @@ def read_index(folder: Path) -> BundleIndex:
 
 
 def _index(data: dict[str, Any], locate: Locator, folder: Path) -> BundleIndex:
-    SCHEMA.check(data, "bundle", locate)
-    releases = tuple(
-        _release(entry, below(locate, ("releases", at)), folder) for at, entry in enumerate(data["releases"])
-    )
-    deployer = data.get("deployer", DEFAULT_DEPLOYER)
+    def releases(key: str) -> tuple[Release, ...]:
+        return tuple(
+            _release(entry, below(locate, (key, at)), folder, external=key == "external")
+            for at, entry in enumerate(data.get(key, ()))
+        )
+
+    deployer, version = data.get("deployer", DEFAULT_DEPLOYER), data.get("trainerVersion")
     if deployer != DEFAULT_DEPLOYER:
         deployer_named(deployer, locate(("deployer",)))
-    # An earlier trainstack recorded the version only if Trainer had its usual name.
-    pinned = next((each.version for each in releases if each.role is Role.TRAINER), None)
     return BundleIndex(
-        releases=releases,
+        releases=releases("releases"),
         deployer=deployer,
         criteria=data.get("criteria", {}),
-        trainer_version=spelling(data["trainerVersion"]) if "trainerVersion" in data else pinned,
+        trainer_version=None if version is None else spelling(version),
         machine=Machine(data.get("machine", {})),
         node_selector=data.get("nodeSelector", {}),
         tolerations=tuple(data.get("tolerations", ())),
@@ -177,23 +168,19 @@ def _index(data: dict[str, Any], locate: Locator, folder: Path) -> BundleIndex:
         options={key: spelling(value) for key, value in data.get("options", {}).items()},
         generated=data.get("generatedFields", {}),
         teams=teams_of(data.get("teams", {})),
-        external=tuple(
-            _release(entry, below(locate, ("external", at)), folder, external=True)
-            for at, entry in enumerate(data.get("external", ()))
-        ),
+        external=releases("external"),
     )
 
 
-def _release(entry: dict[str, Any], locate: Locator, folder: Path, *, external: bool = False) -> Release:
+def _release(entry: dict[str, Any], locate: Locator, folder: Path, *, external: bool) -> Release:
     texts = {key: spelling(entry[key]) for key in _RELEASE_TEXTS if key in entry}
     if not (external or {"path", "chart"} & texts.keys()):
         raise TrainstackError("a release needs a chart or a path", locate(()))
     for key in ("path", "values", "archive"):
         if key in texts and not _lies_inside(folder, texts[key]):
             raise TrainstackError(f"'{texts[key]}' lies outside the bundle", locate((key,)))
-    stated = next((role for role in Role if role == entry.get("role")), None)
-    implied = implied_role(texts.get("component", texts["name"]), texts.get("chart", "").rpartition("/")[2])
-    return Release(**texts, needs=tuple(map(spelling, entry.get("needs", ()))), role=stated or implied)
+    role = next((each for each in Role if each == entry.get("role")), None)
+    return Release(**texts, needs=tuple(map(spelling, entry.get("needs", ()))), role=role)
 
 
 def _lies_inside(folder: Path, name: str) -> bool:

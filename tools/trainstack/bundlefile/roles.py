@@ -33,7 +33,7 @@ _UPSTREAM = (Role.TRAINER, Role.GPU_DRIVER)
 
 
 def implied_role(component: str, chart: str) -> Role | None:
-    """The role where none is stated, as in AICR's catalogs and in bundles from before there were roles.
+    """The role where none is stated, as in AICR's catalogs.
 
     The chart `kubeflow-trainer` is Trainer under any component's name. So is a fork of it under that name.
     Without a chart, a component of that name is only a set of manifests.

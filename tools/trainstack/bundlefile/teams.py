@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from trainstack.documents import spelling
-from trainstack.documents.schema import without_nulls
+from trainstack.documents import spelling, without_nulls
 
 QUEUE = "default"
 """A team's LocalQueue. Kueue puts a job that names no queue into the one of this name."""

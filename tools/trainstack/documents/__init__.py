@@ -2,11 +2,11 @@
 
 from trainstack.documents import limits
 from trainstack.documents.errors import Location, TrainstackError, YamlError, did_you_mean, nearest
-from trainstack.documents.files import data_root, decode, read_text, replace_file
+from trainstack.documents.files import data_root, decode, is_built_in, read_text, replace_file
 from trainstack.documents.paths import FieldPath, dig, format_path, leaves
 from trainstack.documents.reader import Document, parse, read_file, scan
 from trainstack.documents.scalars import spelling
-from trainstack.documents.trees import ABSENT, differences, merge
+from trainstack.documents.trees import ABSENT, differences, merge, without_nulls
 from trainstack.documents.version import Version
 from trainstack.documents.writer import Quoted, dump, dump_all, dump_json
 
@@ -31,6 +31,7 @@ __all__ = [
     "dump_all",
     "dump_json",
     "format_path",
+    "is_built_in",
     "leaves",
     "limits",
     "merge",
@@ -41,4 +42,5 @@ __all__ = [
     "replace_file",
     "scan",
     "spelling",
+    "without_nulls",
 ]

@@ -1,5 +1,6 @@
 """The error that bad input raises, and the spelling suggestions that go into it."""
 
+import difflib
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -77,12 +78,14 @@ class YamlError(TrainstackError):
 
 
 def nearest(word: str, options: Iterable[str], likeness: float = 0.6) -> str | None:
-    """The option that `word` is most likely a misspelling of, if any is close."""
-    if not (known := tuple(options)):
-        return None
-    from trainstack.documents.likeness import most_like
+    """The option that `word` is most likely a misspelling of, if any is close. Case doesn't count."""
+    from rapidfuzz import fuzz, process
 
-    return most_like(word[:256], known, likeness)
+    word, by_folded = word[:256].lower(), {option.lower(): option for option in sorted(options)}
+    # rapidfuzz is quick over thousands of names, but also likes those that merely share scattered letters.
+    closest = process.extract(word, sorted(by_folded, reverse=True), scorer=fuzz.ratio, limit=5)
+    match = difflib.get_close_matches(word, [name for name, _, _ in closest], n=1, cutoff=likeness)
+    return by_folded[match[0]] if match else None
 
 
 def did_you_mean(word: str, options: Iterable[str], *, listing: str | None = None) -> str:

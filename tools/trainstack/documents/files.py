@@ -12,6 +12,8 @@ from pathlib import Path
 from trainstack.documents import limits
 from trainstack.documents.errors import Location, TrainstackError, YamlError, did_you_mean
 
+CATALOG_FOLDERS = ("overlays", "recipes", "manifests")
+
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -28,6 +30,11 @@ def data_root() -> Path:
     """The folder that holds overlays/, recipes/, manifests/ and charts/: in the wheel, or the checkout."""
     package = Path(__file__).resolve().parent.parent
     return package / "data" if (package / "data").is_dir() else package.parent.parent
+
+
+def is_built_in(file: str | Path) -> bool:
+    """Whether a file is one of the built-in catalog's, as against a user's."""
+    return any(Path(file).is_relative_to(data_root() / each) for each in CATALOG_FOLDERS)
 
 
 def detect_encoding(raw: bytes) -> tuple[bytes, str]:

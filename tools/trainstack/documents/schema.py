@@ -1,61 +1,116 @@
-"""Checks trainstack's own files against a JSON Schema, in words that name the fix.
-
-It walks the few keywords that our schemas use. Loading a JSON Schema library took an eighth of a
-whole `bundle` run, so a test holds this to one instead.
-"""
+"""Checks data against a JSON Schema, in words that name the fix."""
 
 import json
-import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NoReturn
+
+import jsonschema_rs
 
 from trainstack.documents.errors import Location, TrainstackError, did_you_mean, nearest
-from trainstack.documents.paths import FieldPath, format_path
+from trainstack.documents.files import read_text
+from trainstack.documents.paths import FieldPath, dig, format_path
 from trainstack.documents.scalars import resolve, spelling
+from trainstack.documents.trees import without_nulls as without_nulls
 
-Rule = dict[str, Any]
-
-_TYPES: dict[str, tuple[Any, str]] = {
-    "object": (dict, "a map"),
-    "array": (list, "a list"),
-    "string": (str, "text"),
-    "number": (int | float, "a number"),
-    "integer": (int, "a whole number"),
-    "boolean": (bool, "true or false"),
-    "null": (type(None), "null"),
+_TYPES = {
+    "object": "a map",
+    "array": "a list",
+    "string": "text",
+    "number": "a number",
+    "integer": "a whole number",
+    "boolean": "true or false",
+    "null": "null",
 }
-_EXACT_TYPES: dict[type, str] = {dict: "object", list: "array", str: "string"}
-"""Nearly every value is one of these, and needs no closer look."""
-_CONDITIONS: dict[str, Callable[[Any, Any], object]] = {
-    "const": lambda value, wanted: value == wanted,
-    "enum": lambda value, options: value in options,
-    "minimum": lambda value, least: not isinstance(value, int | float) or value >= least,
-    "minItems": lambda value, least: not isinstance(value, list) or len(value) >= least,
-    "pattern": lambda value, pattern: not isinstance(value, str) or re.fullmatch(pattern, value),
-    "required": lambda value, keys: not isinstance(value, dict) or all(key in value for key in keys),
+# What a keyword asks of a field. `wanted` is the keyword's value, and `given` the field's.
+_DEMANDS = {
+    "required": "lacks '{wanted}'",
+    "minimum": "must be {wanted} or more, not {given}",
+    "maximum": "must be {wanted} or less, not {given}",
+    "exclusiveMinimum": "must be more than {wanted}, not {given}",
+    "exclusiveMaximum": "must be less than {wanted}, not {given}",
+    "multipleOf": "must be a multiple of {wanted}, not {given}",
+    "minLength": "must have {wanted} or more characters",
+    "maxLength": "must have {wanted} or fewer characters",
+    "minItems": "must list {wanted} or more",
+    "maxItems": "must list {wanted} or fewer",
+    "minProperties": "must have {wanted} or more keys",
+    "maxProperties": "must have {wanted} or fewer keys",
+    "uniqueItems": "lists an item twice",
+    "format": "must be a valid {wanted}",
+    "falseSchema": "is not allowed here",
+    "not": "is ruled out by the schema's `not`",
+    "contains": "lacks an item that fits the schema's `contains`",
+    "anyOf": "fits none of the forms in the schema's `anyOf`",
+    "oneOf": "must fit exactly one of the forms in the schema's `oneOf`",
 }
+_UNKNOWN_KEY = ("additionalProperties", "unevaluatedProperties")
+# What a part of a schema needs of the file around it.
+_SHARED = ("$schema", "$id", "$defs", "definitions")
 
 
-class _Mismatch(NamedTuple):
-    """A value that breaks one keyword of a rule. For an unknown key, `value` is the key."""
+@dataclass(frozen=True, eq=False)
+class Mismatch:
+    """A value that breaks one keyword of a rule. If a key is at fault, `value` is that key."""
 
     path: FieldPath
-    keyword: str
-    rule: Rule
     value: Any
+    keyword: str
+    wanted: Any
+    rule: dict[str, Any]
+    of_forms: tuple["Mismatch", ...]
+    """For `anyOf` and `oneOf`: why each form doesn't fit."""
+
+    def cause(self, masked: Any = None) -> str:
+        """`masked` is the checked data without its secrets. If it is given, a value is quoted from there."""
+        field, shown = f"'{format_path(self.path)}'" if self.path else "the file", self.value
+        if masked is not None and self.path[-1:] != (shown,) and not isinstance(shown, dict | list):
+            shown = dig(masked, *self.path, default="***")
+        if self.keyword in _UNKNOWN_KEY:
+            return f"unknown key {field}"
+        match self.keyword:
+            case "type":
+                types = " or ".join(_TYPES[each] for each in self._types)
+                return f"{field} must be {types}, not {_words(shown)}"
+            case "enum" | "const":
+                return f"{field} can't be {_words(shown)}"
+            case "pattern":
+                return f"{_words(shown)} is not {self.rule.get('title', f'of the pattern {self.wanted}')}"
+        demand = _DEMANDS.get(self.keyword, f"breaks the schema's `{self.keyword}`")
+        forms = "".join(f"\n  form {at}: {each.cause(masked)}" for at, each in enumerate(self.of_forms, 1))
+        return f"{field} {demand.format(wanted=self.wanted, given=spelling(shown))}{forms}"
+
+    def remedy(self) -> str | None:
+        if self.keyword in _UNKNOWN_KEY:
+            return did_you_mean(self.value, self.rule.get("properties", ()), listing="Valid keys")
+        match self.keyword, self.value:
+            case "enum" | "const", value:
+                options = self.wanted if self.keyword == "enum" else [self.wanted]
+                return did_you_mean(spelling(value), map(spelling, options), listing="Valid")
+            case "type", str(text) if _unquoted_types(text).intersection(self._types):
+                return "Write it without quotes."
+            case "type", int() | float() if "string" in self._types:
+                return "Put it in quotes."
+        return None
 
     @property
-    def is_unknown_key(self) -> bool:
-        return self.keyword == "additionalProperties"
+    def _types(self) -> list[str]:
+        """In the order in which the schema lists them."""
+        listed = self.rule.get("type")
+        return listed if isinstance(listed, list) else list(self.wanted)
 
 
 class Schema:
-    """A schema file, whose `$defs` are the shapes that can be asked for. It is read on first use."""
+    """A schema file, which is read on first use.
+
+    A shape is the name of one of its `$defs`, or "" for the whole file.
+    """
 
     def __init__(self, file: Path) -> None:
         self.file = file
+        self._validators: dict[str, Any] = {}
 
     def check(
         self, data: Any, shape: str, locate: Callable[[FieldPath], Location], *, lenient: bool = False
@@ -64,17 +119,17 @@ class Schema:
 
         If `lenient`, unknown keys are returned instead, unless they are plainly misspellings.
         """
-        unknown: list[FieldPath] = []
-        found: list[_Mismatch] = []
-        self._walk(data, self._shapes[shape], (), found)
-        # A misspelt key comes first, as it explains a missing one.
-        for mismatch in sorted(found, key=lambda each: not each.is_unknown_key):
-            tolerated = lenient and mismatch.is_unknown_key
-            if not tolerated or _is_typo(mismatch.value, tuple(mismatch.rule["properties"])):
-                cause, remedy = _explain(mismatch)
-                raise TrainstackError(cause, locate(mismatch.path), remedy)
-            unknown.append(mismatch.path)
-        return tuple(unknown)
+        found = self.mismatches(data, shape)
+        for each in found:
+            tolerated = lenient and each.keyword in _UNKNOWN_KEY
+            if not tolerated or _is_typo(each.value, tuple(each.rule["properties"])):
+                raise TrainstackError(each.cause(), locate(each.path), each.remedy())
+        return tuple(each.path for each in found)
+
+    def mismatches(self, data: Any, shape: str) -> list[Mismatch]:
+        # The library takes no subclass, such as a number with its spelling, and only valid Unicode.
+        plain = json.loads(json.dumps(data, ensure_ascii=False, default=str).encode(errors="replace"))
+        return self._in_order(self._validator(shape).iter_errors(plain), data)
 
     def keys_at(self, shape: str, path: FieldPath) -> Collection[str]:
         """The keys that a shape spells out for the map at `path`."""
@@ -88,59 +143,83 @@ class Schema:
             return False
         return "properties" not in rule or isinstance(rule.get("additionalProperties"), dict)
 
-    def _rule_at(self, shape: str, path: FieldPath) -> Rule | None:
+    @cached_property
+    def root(self) -> dict[str, Any]:
+        try:
+            root = json.loads(read_text(self.file))
+        except (ValueError, RecursionError) as error:
+            where = Location(str(self.file), getattr(error, "lineno", None))
+            remedy = "JSON has no comments, no single quotes, and no comma after a last item."
+            raise TrainstackError(f"not valid JSON: {getattr(error, 'msg', error)}", where, remedy) from None
+        if not isinstance(root, dict):
+            where = Location(str(self.file), 1)
+            raise TrainstackError("a schema must be a map", where, 'Start with {"type": "object"}.')
+        return root
+
+    def _validator(self, shape: str) -> Any:
+        if shape not in self._validators:
+            schema = {key: value for key, value in self.root.items() if key in _SHARED or not shape}
+            schema |= {"$ref": f"#/$defs/{shape}"} if shape else {}
+            try:
+                self._validators[shape] = jsonschema_rs.validator_for(schema, retriever=_refuse_fetch)
+            except (ValueError, jsonschema_rs.ReferencingError) as error:
+                path, reason = getattr(error, "instance_path", ()), str(error).partition("\n")[0]
+                cause = f"not a valid JSON Schema{f' at {format_path(path)}' if path else ''}: {reason}"
+                raise TrainstackError(cause, Location(str(self.file))) from None
+        return self._validators[shape]
+
+    def _in_order(self, errors: Iterable[Any], data: Any) -> list[Mismatch]:
+        """As the data is written, except that a misspelt key comes first, as it explains a missing one."""
+
+        def rank(mismatch: Mismatch) -> tuple[bool, list[int], bool]:
+            places = list(_places(data, mismatch.path))
+            return mismatch.keyword not in _UNKNOWN_KEY, places, mismatch.keyword != "type"
+
+        return sorted((each for error in errors for each in self._mismatches_of(error, data)), key=rank)
+
+    def _mismatches_of(self, error: Any, data: Any) -> Iterator[Mismatch]:
+        path, kind = tuple(error.instance_path), error.kind
+        rule = self._rule(error.schema_path[:-1])
+        if kind.name in _UNKNOWN_KEY:
+            yield from (Mismatch((*path, key), key, kind.name, None, rule, ()) for key in kind.unexpected)
+        elif kind.name == "propertyNames":
+            key, inner = kind.error.instance, kind.error.kind
+            rule = self._rule(kind.error.schema_path[:-1])
+            yield Mismatch((*path, key), key, inner.name, inner.value, rule, ())
+        else:
+            forms = tuple(self._in_order(each, data)[0] for each in getattr(kind, "context", ()) if each)
+            yield Mismatch(path, dig(data, *path, default=error.instance), kind.name, kind.value, rule, forms)
+
+    def _rule_at(self, shape: str, path: FieldPath) -> dict[str, Any] | None:
         """None below a key that its map doesn't know. Inside a map that takes anything, the rule is empty."""
-        rule = self._shapes[shape]
+        self._validator(shape)  # It refuses a schema that is not valid.
+        rule = self._followed(self.root["$defs"][shape] if shape else self.root)
         for step in path:
             below = rule.get("properties", {}).get(step, rule.get("additionalProperties"))
             if not isinstance(below, dict) and "properties" in rule:
                 return None
-            rule = self._followed(below) if isinstance(below, dict) else {}
+            rule = self._followed(below)
         return rule
 
-    def _followed(self, rule: Rule) -> Rule:
-        return self._shapes[rule["$ref"].rpartition("/")[2]] if "$ref" in rule else rule
+    def _followed(self, rule: Any) -> dict[str, Any]:
+        """A rule with what its `$ref` names. The rules `true` and `false` are empty."""
+        if not isinstance(rule, dict):
+            return {}
+        return self._rule(rule["$ref"].split("/")[1:]) | rule if "$ref" in rule else rule
 
-    @cached_property
-    def _shapes(self) -> dict[str, Rule]:
-        return dict(json.loads(self.file.read_bytes())["$defs"])
-
-    def _walk(self, value: Any, rule: Rule, path: FieldPath, found: list[_Mismatch]) -> None:
-        """Add the value's mismatches to `found`."""
-        rule = self._followed(rule)
-        wanted = rule.get("type")
-        if wanted and wanted != _EXACT_TYPES.get(type(value)) and not _has_type(value, wanted):
-            found.append(_Mismatch(path, "type", rule, value))
-            return
-        for keyword in rule:
-            if keyword in _CONDITIONS and not _CONDITIONS[keyword](value, rule[keyword]):
-                found.append(_Mismatch(path, keyword, rule, value))
-        if isinstance(value, list) and "items" in rule:
-            for at, item in enumerate(value):
-                self._walk(item, rule["items"], (*path, at), found)
-        elif isinstance(value, dict):
-            properties, others = rule.get("properties", {}), rule.get("additionalProperties")
-            for key, item in value.items():
-                if "propertyNames" in rule:
-                    self._walk(key, rule["propertyNames"], (*path, key), found)
-                below = properties.get(key, others)
-                if below is False:
-                    found.append(_Mismatch((*path, key), "additionalProperties", rule, key))
-                elif below:
-                    self._walk(item, below, (*path, key), found)
+    def _rule(self, path: Iterable[str | int]) -> dict[str, Any]:
+        return rule if isinstance(rule := dig(self.root, *path), dict) else {}
 
 
-def without_nulls(value: Any, keep: Collection[str] = ()) -> Any:
-    """The value without the fields that were left empty. What lies under a key in `keep` is untouched."""
-    if isinstance(value, list):
-        return [without_nulls(item, keep) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: item if type(item) is str or key in keep else without_nulls(item, keep)
-        for key, item in value.items()
-        if item is not None
-    }
+def _refuse_fetch(address: str) -> NoReturn:
+    raise ValueError("a $ref must stay in this file, as #/$defs/NAME does")
+
+
+def _places(data: Any, path: FieldPath) -> Iterator[int]:
+    """The position of each step of a path among its siblings."""
+    for step in path:
+        yield step if isinstance(step, int) else [*(data or ()), step].index(step)
+        data = dig(data, step)
 
 
 @cache
@@ -148,47 +227,14 @@ def _is_typo(key: str, valid: tuple[str, ...]) -> bool:
     return nearest(key, valid, likeness=0.86) is not None
 
 
-def _type_names(rule: Rule) -> list[str]:
-    return rule["type"] if isinstance(rule["type"], list) else [rule["type"]]
+def _unquoted_types(text: str) -> set[str]:
+    """The types that a text would have without its quotes, if it would keep its spelling."""
+    if text in ("true", "false"):
+        return {"boolean"}
+    return {"integer", "number"} if type(resolve(text)) is int else set()
 
 
-def _has_type(value: Any, name: str | list[str]) -> bool:
-    if isinstance(name, list):
-        return any(_has_type(value, each) for each in name)
-    return isinstance(value, _TYPES[name][0]) and isinstance(value, bool) == (name == "boolean")
-
-
-def _explain(mismatch: _Mismatch) -> tuple[str, str | None]:
-    """The cause and the remedy."""
-    path, keyword, rule, value = mismatch
-    field = f"'{format_path(path)}'" if path else "the file"
-    match keyword:
-        case "additionalProperties":
-            return f"unknown key {field}", did_you_mean(value, rule["properties"], listing="Valid keys")
-        case "required":
-            return f"{field} lacks '{next(key for key in rule['required'] if key not in value)}'", None
-        case "type":
-            wanted = _type_names(rule)
-            cause = f"{field} must be {' or '.join(_TYPES[each][1] for each in wanted)}, not {_shown(value)}"
-            is_quoted = isinstance(value, str) and re.fullmatch("true|false|0|-?[1-9][0-9]*", value)
-            if is_quoted and _has_type(resolve(value), wanted):
-                return cause, "Write it without quotes."
-            needs_quotes = "string" in wanted and isinstance(value, int | float)
-            return cause, "Put it in quotes." if needs_quotes else None
-        case "enum" | "const":
-            options = map(spelling, rule.get("enum") or [rule["const"]])
-            return f"{field} can't be {_shown(value)}", did_you_mean(
-                spelling(value), options, listing="Valid"
-            )
-        case "minimum":
-            return f"{field} must be {rule['minimum']} or more, not {value}", None
-        case "minItems":
-            return f"{field} must list {rule['minItems']} or more", None
-        case _:
-            return f"{_shown(value)} is not {rule.get('title', 'valid here')}", None
-
-
-def _shown(value: Any) -> str:
+def _words(value: Any) -> str:
     if isinstance(value, dict):
         return "a map"
     return "a list" if isinstance(value, list) else repr(spelling(value))

@@ -1,6 +1,6 @@
 """The one deep merge and the one diff of plain data."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from trainstack.documents.paths import FieldPath
@@ -62,3 +62,16 @@ def differences(
 
 def _item(items: list[Any], at: int) -> Any:
     return items[at] if at < len(items) else ABSENT
+
+
+def without_nulls(value: Any, keep: Collection[str] = (), *, in_lists: bool = True) -> Any:
+    """The value without the fields that are null. What lies under a key in `keep` is untouched."""
+    if isinstance(value, list) and in_lists:
+        return [without_nulls(item, keep) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key: item if type(item) is str or key in keep else without_nulls(item, keep, in_lists=in_lists)
+        for key, item in value.items()
+        if item is not None
+    }

@@ -14,6 +14,8 @@ from trainstack.documents import (
     merge,
     nearest,
 )
+from trainstack.documents.files import CATALOG_FOLDERS
+from trainstack.documents.schema import Schema
 from trainstack.recipe import schema
 from trainstack.recipe.dialect import Dialect
 from trainstack.recipe.entry import Entry, Mention
@@ -69,7 +71,7 @@ class Catalog:
     @property
     def paths(self) -> list[Path]:
         """Its folders, and the files found in them so far. Ours are too many for every run to look up."""
-        ours = [data_root() / each for each in ("overlays", "recipes", "manifests")]
+        ours = [data_root() / each for each in CATALOG_FOLDERS]
         return [
             path
             for folder in self.folders
@@ -103,10 +105,10 @@ class Catalog:
             files = found if found and folder.dialect.replaces_files else files + found
         return files
 
-    def settings_schema(self, component: str) -> File | None:
+    def settings_schema(self, component: str) -> Schema | None:
         """The types of the values of a component without a chart, from the highest folder that gives them."""
         name = f"recipes/components/{component}/settings.schema.json"
-        return next((file for folder in reversed(self.folders) if (file := folder.find(name))), None)
+        return next((file.schema for folder in reversed(self.folders) if (file := folder.find(name))), None)
 
     def recipes(self) -> dict[str, File]:
         """The named recipes, each called as its file is."""

@@ -3,27 +3,23 @@
 Its values.yaml declares the keys, so any other is a typo. A settings.schema.json beside it gives their types.
 """
 
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache
-from pathlib import Path
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from trainstack.bundlefile.roles import Role
 from trainstack.documents import (
     ABSENT,
-    FieldPath,
     Location,
     TrainstackError,
-    data_root,
     did_you_mean,
     dig,
     format_path,
+    is_built_in,
     merge,
 )
-from trainstack.documents.schema import Schema
-from trainstack.documents.secrets import scrub, secrets_in
+from trainstack.documents.schema import Mismatch, Schema
+from trainstack.documents.secrets import masked, scrub, secrets_in
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.entry import Entry
@@ -47,16 +43,24 @@ def check_declared(draft: Draft, catalog: Catalog) -> None:
         return
     schema = catalog.settings_schema(draft.name)
     if schema:
-        with _usable(schema.path):
-            check_removals(draft, catalog, lambda path: _schema(schema.path).is_free_key("settings", path))
+        check_removals(draft, catalog, partial(schema.is_free_key, _shape(schema)))
     if declared := _declared(draft, catalog):
         if schema and draft.role is Role.RUNTIMES:
             declared["runtimes"] = _declared_runtimes(declared["runtimes"], draft)
         for setting, _ in draft.claims:
             _check_keys(draft.name, setting.entry, setting.entry.data, {"enabled": True, **declared}, ())
-    if schema:
-        with _usable(schema.path):
-            _check_types(draft, schema.path)
+    if schema and (mismatches := schema.mismatches(draft.values, _shape(schema))):
+        raise _wrong_value(draft, mismatches[0])
+
+
+def _shape(schema: Schema) -> str:
+    """The values' schema is the whole file, or else its `$defs.settings`."""
+    if "properties" not in schema.root and dig(schema.root, "$defs", "settings") is not None:
+        return "settings"
+    if "$defs" in schema.root and schema.root.keys() <= {"$schema", "$id", "$defs", "title", "description"}:
+        remedy = "Give the values' schema at the top of the file, or at $defs.settings."
+        raise TrainstackError("this schema has only definitions", Location(str(schema.file)), remedy)
+    return ""
 
 
 def _declared(draft: Draft, catalog: Catalog) -> dict[str, Any]:
@@ -71,16 +75,10 @@ def _declared(draft: Draft, catalog: Catalog) -> dict[str, Any]:
     if not added:
         return declared
     # A built-in mixin that adds a template also gives that template's keys.
-    ours = [
-        each.entry.data for each, _ in draft.claims if _is_built_in(Path(each.entry.at().file), "overlays")
-    ]
-    if ours and all(_is_built_in(file.path, "manifests") for file in added):
+    ours = [each.entry.data for each, by in draft.claims if by and is_built_in(each.entry.at().file)]
+    if ours and all(is_built_in(file.path) for file in added):
         return {**declared, "runtimes": merge(*(each.get("runtimes", {}) for each in (*ours, declared)))}
     return {}
-
-
-def _is_built_in(path: Path, folder: str) -> bool:
-    return path.is_relative_to(data_root() / folder)
 
 
 def _declared_runtimes(known: Mapping[str, Any], draft: Draft) -> dict[str, Any]:
@@ -113,38 +111,12 @@ def _check_keys(
             _check_keys(name, entry, value, model, here)
 
 
-def _check_types(draft: Draft, schema: Path) -> None:
-    faulty: list[FieldPath] = []
-
-    def locate(path: FieldPath) -> Location:
-        faulty.append(path)
-        setters = [each for each, _ in reversed(draft.claims) if each.value_at(path) is not ABSENT]
-        # A section that lacks keys lost them where it was set to null, even if a later layer set some again.
-        is_section = isinstance(dig(draft.values, *path), dict)
-        emptiers = [each for each in setters if is_section and each.value_at(path) is None]
-        setter = next(iter(emptiers + setters), None)
-        return setter.entry.locate(path) if setter else Location(draft.name)
-
-    try:
-        _schema(schema).check(draft.values, "settings", locate)
-    except TrainstackError as error:
-        field = format_path(faulty[0])
-        lead = draft.name if f"'{field}'" in error.cause else f"{draft.name}:{field}"
-        cause = scrub(error.cause, secrets_in(draft.values))
-        raise TrainstackError(f"{lead}: {cause}", error.location, error.remedy) from None
-
-
-@contextmanager
-def _usable(schema: Path) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, LookupError, TypeError, AttributeError, re.error) as error:
-        remedy = "It must be JSON, with the values' schema at $defs.settings."
-        raise TrainstackError(
-            f"this schema can't be used: {error!r}", Location(str(schema)), remedy
-        ) from None
-
-
-@cache
-def _schema(file: Path) -> Schema:
-    return Schema(file)
+def _wrong_value(draft: Draft, mismatch: Mismatch) -> TrainstackError:
+    path, shown, secrets = mismatch.path, masked(draft.values), secrets_in(draft.values)
+    setters = [each for each, _ in reversed(draft.claims) if each.value_at(path) is not ABSENT]
+    # A section that lacks keys lost them where it was set to null, even if a later layer set some again.
+    emptiers = [each for each in setters if isinstance(mismatch.value, dict) and each.value_at(path) is None]
+    where = (emptiers + setters)[0].entry.locate(path) if setters else Location(draft.name)
+    cause, remedy, field = mismatch.cause(shown), mismatch.remedy(), format_path(path)
+    lead = draft.name if not path or f"'{field}'" in cause else f"{draft.name}:{field}"
+    return TrainstackError(f"{lead}: {scrub(cause, secrets)}", where, remedy)

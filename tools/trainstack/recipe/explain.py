@@ -1,8 +1,8 @@
 """Where a component's values came from."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from trainstack.documents import (
     ABSENT,
@@ -22,7 +22,8 @@ from trainstack.recipe.model import Recipe
 from trainstack.recipe.values import Setting
 
 
-class Step(NamedTuple):
+@dataclass(frozen=True)
+class LayerValue:
     """One layer's say on a value. `path` is shorter than the value's where it replaced an ancestor whole."""
 
     layer: str
@@ -40,33 +41,36 @@ class Step(NamedTuple):
         }
 
 
-class Explanation(NamedTuple):
+@dataclass(frozen=True)
+class Explanation:
     """A final value, and the layers that set it, lowest first."""
 
     path: FieldPath
     value: Any
-    steps: tuple[Step, ...]
+    steps: tuple[LayerValue, ...]
 
     def as_data(self) -> dict[str, Any]:
         layers = [step.as_data() for step in self.steps]
         return {"path": format_path(self.path, escape=True), "value": self.value, "layers": layers}
 
 
-class Explanations(NamedTuple):
+@dataclass(frozen=True)
+class Explanations:
     """Those of one component's values."""
 
     component: str
     values: tuple[Explanation, ...]
+    notes: tuple[str, ...] = ()
 
     def as_json(self) -> str:
         return dump_json({"component": self.component, "values": [each.as_data() for each in self.values]})
 
     def as_text(self) -> str:
         lines = [] if self.values else [f"{self.component} has no values: the chart's defaults hold."]
-        for path, value, steps in self.values:
-            lines.append(f"{self.component}:{format_path(path, escape=True)} = {dump_flow(value)}")
-            for step in steps:
-                ancestor = f"{format_path(step.path, escape=True)} = " if step.path != path else ""
+        for each in self.values:
+            lines.append(f"{self.component}:{format_path(each.path, escape=True)} = {dump_flow(each.value)}")
+            for step in each.steps:
+                ancestor = f"{format_path(step.path, escape=True)} = " if step.path != each.path else ""
                 layer = "" if step.layer == step.location.file else f" ({step.layer})"
                 lines.append(f"  {step.location}{layer}: {ancestor}{dump_flow(step.value)}")
         return "".join(f"{line}\n" for line in lines)
@@ -93,7 +97,7 @@ def explain(recipe: Recipe, target: str, *, show_secrets: bool = False) -> Expla
         Explanation(leaf, final, tuple(_steps(settings, leaf, final)))
         for leaf, final in leaves(dig(shown, *path, default=HIDDEN), path)
     )
-    return Explanations(component.name, tuple(found))
+    return Explanations(component.name, tuple(found), recipe.remarks)
 
 
 def select(tree: Any, path: FieldPath, prefix: str = "", hint: str = "") -> Any:
@@ -107,9 +111,9 @@ def select(tree: Any, path: FieldPath, prefix: str = "", hint: str = "") -> Any:
     return tree
 
 
-def _steps(settings: list[Setting], path: FieldPath, final: Any) -> Iterator[Step]:
+def _steps(settings: list[Setting], path: FieldPath, final: Any) -> Iterator[LayerValue]:
     for step in filter(None, (_step(each, path) for each in settings)):
-        yield step._replace(value=_hidden_like(step.value, final))
+        yield replace(step, value=_hidden_like(step.value, final))
 
 
 def _hidden_like(value: Any, final: Any) -> Any:
@@ -121,13 +125,13 @@ def _hidden_like(value: Any, final: Any) -> Any:
     return HIDDEN if value and final == HIDDEN else value
 
 
-def _step(setting: Setting, path: FieldPath) -> Step | None:
+def _step(setting: Setting, path: FieldPath) -> LayerValue | None:
     for length in range(len(path), 0, -1):
         value = setting.value_at(path[:length])
         if value is not ABSENT:
             replaces = length == len(path) or not isinstance(value, dict)
             return (
-                Step(setting.layer, setting.entry.locate(path[:length]), path[:length], value)
+                LayerValue(setting.layer, setting.entry.locate(path[:length]), path[:length], value)
                 if replaces
                 else None
             )

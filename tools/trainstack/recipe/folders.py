@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from trainstack.documents import Document, Location, TrainstackError, did_you_mean, read_text
+from trainstack.documents.schema import Schema
 from trainstack.recipe.dialect import OURS, Dialect, dialect_of
 
 
@@ -31,6 +32,10 @@ class File:
     @cached_property
     def documents(self) -> list[Document]:
         return self.dialect.parse(self.text, str(self.path))
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema(self.path)
 
 
 def similar_file(missing: Path) -> str:

@@ -142,6 +142,11 @@ class Recipe:
     shared_drops: frozenset[str] = frozenset()
     """The runtimes that only a shared file drops. This recipe need not have them."""
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Its remarks, under the name that every result of the API has for them."""
+        return self.remarks
+
     def place_of(self, key: str, item: str | None = None) -> Location | None:
         """The flag or the line that gave an option, or one item of it."""
         given = [each for each in self.option_mentions.get(key, ()) if item in (None, each.text)]

@@ -1,6 +1,6 @@
 """What a catalog offers, as `list` prints it and as the shell completes it."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents import dump_json
 from trainstack.documents.tables import table
@@ -11,11 +11,13 @@ from trainstack.recipe.recipe_files import named_criteria
 from trainstack.recipe.roles import trainer_mixins
 
 
-class Offer(NamedTuple):
+@dataclass(frozen=True)
+class Offer:
     recipes: dict[str, dict[str, str]]
     """The criteria of each named recipe."""
     choices: dict[str, list[str]]
     """The values of each criterion, and under `with` the optional components."""
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, catalog: Catalog) -> "Offer":
@@ -25,7 +27,8 @@ class Offer(NamedTuple):
             key: [value for value in values if (key, value) not in misspelt]
             for key, values in offered(catalog).items()
         }
-        return cls(named_criteria(catalog), {**choices, "with": optional})
+        notes = (*catalog.notices, *map(str, catalog.doubts))
+        return cls(named_criteria(catalog), {**choices, "with": optional}, notes)
 
     def as_json(self) -> str:
         return dump_json([{"name": name, "criteria": criteria} for name, criteria in self.recipes.items()])

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
+from trainstack.bundlefile.migrations import later_defaults, migrated_component
 from trainstack.bundlefile.roles import Role
 from trainstack.documents import TrainstackError, did_you_mean, dig, nearest
 from trainstack.recipe import gpus, overrides, roles, teams
@@ -240,38 +240,14 @@ def _fixed_drafts(catalog: Catalog, fixed: Fixed) -> dict[str, Draft]:
     for ref in fixed.entry.children("components"):
         name = ref.text("name")
         drafts[name] = _draft(catalog, name, ref)
-        drafts[name].add_ref("recipe", _with_later_manifests(ref, catalog), carried_by(fixed.entry, catalog))
+        current = ref._replace(data=migrated_component(ref.data, catalog.folders[0].find))
+        drafts[name].add_ref("recipe", current, carried_by(fixed.entry, catalog))
         if not (ref.get("source") or catalog.dialect.one_values_file):
-            _add_later_defaults(drafts[name], catalog, ref.get("values", {}))
+            for defaults in map(values_of, catalog.default_values(name)):
+                later = defaults._replace(data=later_defaults(ref.get("values", {}), defaults.data))
+                drafts[name].add_values("defaults", later, source=Source.DEFAULTS)
         drafts[name].add_values("recipe", ref.child("values"), source=Source.STORED)
     return drafts
-
-
-def _with_later_manifests(ref: Entry, catalog: Catalog) -> Entry:
-    """The manifest that sets Pod Security now comes with one that checks it."""
-    files, check = ref.get("manifestFiles", []), "manifests/teams/pod-security-check.tpl"
-    if "manifests/teams/pod-security.yaml.j2" not in files or not catalog.folders[0].find(check):
-        return ref
-    return ref._replace(data={**ref.data, "manifestFiles": list(dict.fromkeys([*files, check]))})
-
-
-def _add_later_defaults(draft: Draft, catalog: Catalog, stored: Mapping[str, Any]) -> None:
-    """Today's templates may read keys that the catalog lacked when the recipe was resolved."""
-    for defaults in map(values_of, catalog.default_values(draft.name)):
-        draft.add_values(
-            "defaults", defaults._replace(data=_lacking(stored, defaults.data)), source=Source.DEFAULTS
-        )
-
-
-def _lacking(stored: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults that `stored` has no key for, except those that would switch on something new."""
-    lacking = {}
-    for key, default in defaults.items():
-        if key not in stored and not dig(default, "enabled"):
-            lacking[key] = default
-        elif isinstance(default, dict) and isinstance(stored.get(key), dict):
-            lacking |= {key: below} if (below := _lacking(stored[key], default)) else {}
-    return lacking
 
 
 def _check_after(draft: Draft, drafts: Mapping[str, Draft], catalog: Catalog) -> None:

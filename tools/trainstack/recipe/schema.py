@@ -7,8 +7,9 @@ from trainstack.documents import (
     FieldPath,
     Location,
     TrainstackError,
+    without_nulls,
 )
-from trainstack.documents.schema import Schema, without_nulls
+from trainstack.documents.schema import Schema
 from trainstack.recipe.entry import Entry
 
 SCHEMA = Schema(Path(__file__).with_name("catalog.schema.json"))

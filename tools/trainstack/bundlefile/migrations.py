@@ -1,0 +1,57 @@
+"""All that the files of earlier releases need. It is applied to their plain data when they are opened.
+
+To add a migration:
+
+1. Put a file that needs it into tests/project/stored/, as the earlier release wrote it.
+2. Add a step to the function for that kind of file. Files don't say which release wrote them, so the step
+   must look at what the data lacks, and must leave today's files as they are.
+3. Test the result in tests/project/test_stored_formats.py.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from trainstack.bundlefile.roles import Role, implied_role
+from trainstack.documents import dig, spelling
+
+_SETS_POD_SECURITY = "manifests/teams/pod-security.yaml.j2"
+_CHECKS_POD_SECURITY = "manifests/teams/pod-security-check.tpl"
+
+
+def migrated_index(index: Mapping[str, Any]) -> dict[str, Any]:
+    """A `bundle.yaml` that fits its schema, as it would be written today."""
+    listed = {key: list(map(_with_role, index.get(key, ()))) for key in ("releases", "external")}
+    # Trainer's version was recorded only if its component had the usual name.
+    pinned = next((each.get("version") for each in listed["releases"] if each["role"] == Role.TRAINER), None)
+    return {"trainerVersion": pinned, **index, **listed}
+
+
+def _with_role(release: Mapping[str, Any]) -> dict[str, Any]:
+    """The first bundles had no roles."""
+    component, chart = spelling(release.get("component", release["name"])), spelling(release.get("chart", ""))
+    return {"role": implied_role(component, chart.rpartition("/")[2]), **release}
+
+
+def migrated_component(component: Mapping[str, Any], in_catalog: Callable[[str], object]) -> dict[str, Any]:
+    """One of a resolved recipe's `components`. `in_catalog` tells whether the catalog has a file."""
+    files = component.get("manifestFiles", [])
+    if _SETS_POD_SECURITY in files and _CHECKS_POD_SECURITY not in files and in_catalog(_CHECKS_POD_SECURITY):
+        return {**component, "manifestFiles": [*files, _CHECKS_POD_SECURITY]}
+    return dict(component)
+
+
+def later_defaults(stored: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """The defaults that came after a recipe was resolved. Today's templates may read them.
+
+    One that would switch on something new is left out:
+
+    >>> later_defaults({"ssh": {"port": 22}}, {"ssh": {"port": 2222, "user": 0}, "new": {"enabled": True}})
+    {'ssh': {'user': 0}}
+    """
+    later = {}
+    for key, default in defaults.items():
+        if key not in stored and not dig(default, "enabled"):
+            later[key] = default
+        elif isinstance(default, dict) and isinstance(stored.get(key), dict):
+            later |= {key: below} if (below := later_defaults(stored[key], default)) else {}
+    return later
