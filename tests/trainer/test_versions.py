@@ -11,10 +11,10 @@ import pytest
 
 from support.linting import lint_json
 from trainer.made import SHM, bundle_with, gpus, patch, replicated, runtime, train_job
+from trainstack import api
 from trainstack.documents import TrainstackError, dump_all
 from trainstack.lint.preview import render
 from trainstack.lint.reference import reference
-from trainstack.lint.runner import Inputs, lint
 from trainstack.lint.settings import Settings
 from trainstack.trainer import versions
 from trainstack.trainer.versions import VERSIONS, Behaviour, closest, named, notes_on
@@ -78,7 +78,7 @@ def test_no_other_module_names_a_version():
         for node in ast.walk(ast.parse(file.read_text()))
         if isinstance(node, ast.Constant) and re.search(rf"(?<![\w.])({known})\b", str(node.value))
     }
-    assert naming == {"versions.py", "sarif.py"}  # SARIF's own version is 2.1.0.
+    assert naming == {"versions.py", "formats.py"}  # SARIF's own version is 2.1.0.
 
 
 WITH_ONE_MORE_ROW = """
@@ -127,8 +127,8 @@ def test_lint_and_render_note_the_version_once(tmp_path, pin, flag, notes):
     bundle, job = bundle_with(tmp_path / "b", trainerVersion=pin), tmp_path / "job.yaml"
     job.write_text(dump_all([runtime(), train_job()]))
     settings = Settings(trainer_version=flag and named(flag))
-    assert lint(Inputs([bundle, job]), settings).notes == notes
-    assert lint(Inputs([job], bundles=[bundle]), settings).notes == notes
+    assert api.lint(bundle, job, trainer_version=flag).notes == notes
+    assert api.lint(job, bundle=bundle, trainer_version=flag).notes == notes
     assert render([job], settings, bundle=bundle).report.notes == notes
 
 

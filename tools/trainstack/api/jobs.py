@@ -2,41 +2,49 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trainstack.api.arguments import PathLike, checked, path_of, spec_of
-from trainstack.documents import Location
+from trainstack.documents import Location, TrainstackError, did_you_mean
+from trainstack.documents.files import remove_drafts
 from trainstack.helm.constants import DEFAULT_KUBE_VERSION
-from trainstack.lint.formats import FORMATS, format_report
-from trainstack.lint.formats.text import summary
-from trainstack.lint.inputs.kustomize import Permission, permissions
+from trainstack.lint import runner
+from trainstack.lint.fix import PASSES, FilePlan, apply_fixes, with_fixable
+from trainstack.lint.formats import FORMATS as REPORT_FORMATS
+from trainstack.lint.formats import format_report, report_summary
+from trainstack.lint.inputs.discovery import STDIN
+from trainstack.lint.inputs.kustomize.tree import Permission
+from trainstack.lint.inputs.plain import read_stdin
+from trainstack.lint.inputs.recipes import RecipeVerdicts
 from trainstack.lint.model import Finding, Gap, Report
+from trainstack.lint.reference import describe_rules
 from trainstack.lint.refusal import RefusedError
-from trainstack.lint.registry import all_rules
-from trainstack.lint.settings import Settings, find_settings, read_settings
-from trainstack.trainer import versions
+from trainstack.lint.registry import all_rules as rule_ids
+from trainstack.lint.settings import find_settings, settings_of
 
 if TYPE_CHECKING:
     from trainstack.lint.preview import Rendering
-    from trainstack.recipe.resolver import Resolver
 
 __all__ = [
     "DEFAULT_KUBE_VERSION",
-    "FORMATS",
+    "KUSTOMIZE_PERMISSIONS",
+    "REPORT_FORMATS",
     "Finding",
     "Gap",
-    "Permission",
     "RefusedError",
     "Report",
-    "all_rules",
+    "describe_rules",
     "find_settings",
     "format_report",
-    "summary",
+    "lint",
+    "report_summary",
+    "rule_ids",
 ]
+
+KUSTOMIZE_PERMISSIONS = tuple(each.value for each in Permission)
 
 
 @checked
@@ -68,9 +76,7 @@ def lint(
 
     A settings file is read only if `config` names it.
     """
-    from trainstack.lint import runner
-
-    settings = _settings(config, trainer_version)
+    settings = settings_of(config, trainer_version)
     settings = settings.with_level(disable, "off", Location("--disable"))
     settings = settings.with_level(enable, "on", Location("--enable"))
     settings = replace(
@@ -87,20 +93,22 @@ def lint(
         "--set-file": set_file,
     }
     bundles = [bundle] if isinstance(bundle, str | os.PathLike) else bundle or ()
-    inputs = runner.Inputs(
-        [os.fspath(path) for path in paths],
+    names, values_files = [os.fspath(each) for each in paths], [os.fspath(each) for each in values]
+    options = runner.LintOptions(
+        names,
+        settings,
         bundles=[Path(each) for each in bundles],
         charts=path_of(charts),
-        values=[os.fspath(path) for path in values],
+        values=values_files,
         set_flags=[(flag, text) for flag, texts in assignments.items() for text in texts],
         release_name=release_name,
         namespace=namespace,
         kube_version=kube_version,
         api_versions=tuple(api_versions),
-        kustomize_allow=permissions(kustomize_allow),
-        check_recipe=_recipe_checker(),
+        kustomize_allow=frozenset(map(_permission, kustomize_allow)),
+        stdin=_stdin(names, values_files, fix=fix),
     )
-    return runner.lint(inputs, settings, fix=fix)
+    return _repair(options) if fix else with_fixable(*_check(options))
 
 
 @checked
@@ -137,36 +145,55 @@ def preview(
     from trainstack.lint import preview as previewing
 
     names = [os.fspath(path) for path in paths]
-    settings = replace(_settings(config, trainer_version), show_secrets=show_secrets)
+    settings = replace(settings_of(config, trainer_version), show_secrets=show_secrets)
     return previewing.render(names, settings, bundle=path_of(bundle))
 
 
-def describe_rules(pattern: str | None) -> str:
-    """The page of a rule, those of a family, or with None a line for each rule."""
-    from trainstack.lint import reference
-
-    return reference.explain(pattern) if pattern else reference.rule_list()
+def _check(options: runner.LintOptions) -> tuple[Report, list[FilePlan]]:
+    survey = runner.read(options)
+    return runner.check(survey, _verdicts(survey.reading.recipes))
 
 
-def _recipe_checker() -> Callable[[str], list[Finding]]:
-    """Plans a recipe's bundle, which lint can't do by itself. Each catalog is loaded once, if at all."""
-
-    @cache
-    def resolver() -> "Resolver":
-        from trainstack.recipe.resolver import Resolver
-
-        return Resolver(*spec_of(None))
-
-    def check(file: str) -> list[Finding]:
-        from trainstack.bundle.build import findings_on
-
-        return findings_on(resolver()(file))
-
-    return check
+def _repair(options: runner.LintOptions) -> Report:
+    """Repair what is safe to, and report what remains."""
+    report, plans = _check(options)
+    remove_drafts(map(Path, {*report.files, *(each.file for each in report.findings)}))
+    fixed: list[Finding] = []
+    for _ in range(PASSES):
+        if not plans:
+            break
+        fixed += apply_fixes(plans)
+        report, plans = _check(options)
+    return replace(with_fixable(report, ()), fixed=tuple(fixed))
 
 
-def _settings(config: PathLike | None, trainer_version: str | None) -> Settings:
-    settings = Settings() if config is None else read_settings(Path(config))
-    if trainer_version is None:
-        return settings
-    return replace(settings, trainer_version=versions.named(trainer_version, Location("--trainer-version")))
+def _verdicts(recipes: Sequence[str]) -> RecipeVerdicts:
+    """What `bundle` says of each recipe. Like any command, it is imported only when it is to run."""
+    if not recipes:
+        return {}
+    from trainstack.bundle.build import findings_on
+    from trainstack.recipe.resolver import Resolver
+
+    resolve = Resolver(*spec_of(None))
+    verdicts: dict[str, Sequence[Finding] | TrainstackError] = {}
+    for file in recipes:
+        try:
+            verdicts[file] = findings_on(resolve(file))
+        except TrainstackError as error:
+            verdicts[file] = error
+    return verdicts
+
+
+def _permission(name: str) -> Permission:
+    if name not in KUSTOMIZE_PERMISSIONS:
+        remedy = did_you_mean(name, KUSTOMIZE_PERMISSIONS, listing="Valid")
+        raise TrainstackError(f"'{name}' can't be allowed", Location("--kustomize-allow"), remedy)
+    return Permission(name)
+
+
+def _stdin(paths: Sequence[str], values: Sequence[str], *, fix: bool) -> bytes:
+    if STDIN in paths and STDIN in values:
+        raise TrainstackError("stdin can be an input or a values file, not both")
+    if STDIN in paths and fix:
+        raise TrainstackError("--fix can't change stdin", remedy="Name the file instead.")
+    return read_stdin() if STDIN in (*paths, *values) else b""

@@ -9,7 +9,7 @@ from trainstack.documents import Location, TrainstackError, dump, dump_json, rep
 from trainstack.documents.precious import Inputs
 from trainstack.documents.tables import printable
 from trainstack.kube.manifest import Object
-from trainstack.lint.formats.text import describe, gaps
+from trainstack.lint.formats import describe, gaps
 from trainstack.lint.preview import Rendering
 from trainstack.trainer.render import objects
 from trainstack.trainer.summary import table

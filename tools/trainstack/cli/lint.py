@@ -5,31 +5,20 @@ from typing import Any
 
 import click
 
-from trainstack.api.jobs import (
-    DEFAULT_KUBE_VERSION,
-    FORMATS,
-    Permission,
-    all_rules,
-    describe_rules,
-    find_settings,
-    format_report,
-    lint,
-    summary,
-)
-from trainstack.cli.notes import print_notes
-from trainstack.cli.secrets_flag import show_secrets_flag
+from trainstack.api import jobs as api
+from trainstack.cli.shared import print_notes, show_secrets_flag
 
 _PATH = click.Path(path_type=Path)
 
 
 def _explain(context: click.Context, _: click.Parameter, rule: str | bool | None) -> None:
     if rule and not context.resilient_parsing:
-        click.echo(describe_rules(rule if isinstance(rule, str) else None), nl=False)
+        click.echo(api.describe_rules(rule if isinstance(rule, str) else None), nl=False)
         context.exit()
 
 
 def _complete_rule(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
-    return [id for id in all_rules() if id.startswith(start)]
+    return [id for id in api.rule_ids() if id.startswith(start)]
 
 
 _RULE: dict[str, Any] = {"metavar": "RULE", "shell_complete": _complete_rule}
@@ -38,7 +27,9 @@ _PRINTS: dict[str, Any] = {"callback": _explain, "is_eager": True, "expose_value
 
 @click.command("lint")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(allow_dash=True))
-@click.option("--format", "format_name", type=click.Choice(list(FORMATS)), default="text", show_default=True)
+@click.option(
+    "--format", "format_name", type=click.Choice(api.REPORT_FORMATS), default="text", show_default=True
+)
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--fix", is_flag=True, help="Make the safe repairs in place, and report what remains.")
 @click.option(
@@ -72,7 +63,7 @@ _PRINTS: dict[str, Any] = {"callback": _explain, "is_eager": True, "expose_value
 @click.option(
     "--kube-version",
     metavar="VERSION",
-    default=DEFAULT_KUBE_VERSION,
+    default=api.DEFAULT_KUBE_VERSION,
     show_default=True,
     help="The cluster's version, as charts see it.",
 )
@@ -84,7 +75,7 @@ _PRINTS: dict[str, Any] = {"callback": _explain, "is_eager": True, "expose_value
 )
 @click.option(
     "--kustomize-allow",
-    type=click.Choice([each.value for each in Permission]),
+    type=click.Choice(api.KUSTOMIZE_PERMISSIONS),
     multiple=True,
     help="What building a kustomization may fetch, run or read. Repeatable.",
 )
@@ -98,31 +89,7 @@ _PRINTS: dict[str, Any] = {"callback": _explain, "is_eager": True, "expose_value
 @show_secrets_flag
 @click.option("--explain", help="Print a rule's text and examples, and exit.", **_RULE, **_PRINTS)
 @click.option("--list-rules", is_flag=True, help="List the rules, and exit.", **_PRINTS)
-def command(
-    paths: tuple[str, ...],
-    format_name: str,
-    strict: bool,
-    fix: bool,
-    bundle: tuple[Path, ...],
-    complete: bool,
-    crds: tuple[Path, ...],
-    trainer_version: str | None,
-    charts: Path | None,
-    values: tuple[str, ...],
-    set_values: tuple[str, ...],
-    set_string: tuple[str, ...],
-    set_json: tuple[str, ...],
-    set_file: tuple[str, ...],
-    release_name: str | None,
-    namespace: str | None,
-    kube_version: str,
-    api_versions: tuple[str, ...],
-    kustomize_allow: tuple[str, ...],
-    config: Path | None,
-    enable: tuple[str, ...],
-    disable: tuple[str, ...],
-    show_secrets: bool,
-) -> None:
+def command(paths: tuple[str, ...], format_name: str, config: Path | None, **keywords: Any) -> None:
     """Check manifests, charts, kustomizations, recipes and bundles.
 
     A PATH is a file, a folder, a chart (a folder or a .tgz), a bundle, or - for stdin. The exit status is 1
@@ -137,32 +104,9 @@ def command(
       envsubst < job.yaml | trainstack lint - --complete --format github
       trainstack lint --explain hook/deleted-on-success
     """
-    report = lint(
-        *paths,
-        bundle=bundle,
-        charts=charts,
-        crds=crds,
-        trainer_version=trainer_version,
-        complete=complete,
-        strict=strict,
-        config=config or find_settings(Path()),
-        enable=enable,
-        disable=disable,
-        fix=fix,
-        values=values,
-        set_values=set_values,
-        set_string=set_string,
-        set_json=set_json,
-        set_file=set_file,
-        release_name=release_name,
-        namespace=namespace,
-        kube_version=kube_version,
-        api_versions=api_versions,
-        kustomize_allow=kustomize_allow,
-        show_secrets=show_secrets,
-    )
-    click.echo(format_report(report, format_name), nl=False)
+    report = api.lint(*paths, config=config or api.find_settings(Path()), **keywords)
+    click.echo(api.format_report(report, format_name), nl=False)
     if format_name not in ("text", "json"):
         print_notes(report.notes)
-        click.echo(summary(report), err=True)
+        click.echo(api.report_summary(report), err=True)
     raise click.exceptions.Exit(int(report.failed))

@@ -9,6 +9,7 @@ A value is idle if the output stays the same both when it is changed and when it
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -151,7 +152,7 @@ class _Trial:
     def _render(self, values: Mapping[str, Any]) -> list[str] | None:
         text = dump(values)
         if text not in self._outputs:
-            request = self._request._replace(values=(text,), flags=("--skip-schema-validation",))
+            request = replace(self._request, values=(text,), flags=("--skip-schema-validation",))
             rendering = render(self._chart, request)
             self._outputs[text] = None if rendering.error else _lines(rendering)
         return self._outputs[text]

@@ -1,13 +1,15 @@
 """Rendering a chart with the real helm, including the objects that `helm template` leaves out."""
 
 import re
+import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from trainstack.documents import Location
 from trainstack.documents.programs import run_program
 from trainstack.helm.binary import helm_error, require_helm
+from trainstack.helm.capabilities import served, without_previews
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import DEFAULT_KUBE_VERSION
 
@@ -20,7 +22,8 @@ _UNPARSABLE = "templates/trainstack-unparsable.yaml"
 _ERROR_PLACE = re.compile(r"(?<![^\s(\"])([^\s(:\"]++)(?::(\d{1,9}))?")
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True)
+class Request:
     """The arguments of `helm template`."""
 
     release: str = DEFAULT_RELEASE
@@ -33,7 +36,8 @@ class Request(NamedTuple):
     flags: tuple[str, ...] = ()
 
 
-class Rendering(NamedTuple):
+@dataclass(frozen=True)
+class Rendering:
     """The output of each template, by Helm's name for it, and Helm's error if it failed."""
 
     outputs: list[tuple[str, str]]
@@ -42,8 +46,6 @@ class Rendering(NamedTuple):
 
 def render(chart: Chart, request: Request) -> Rendering:
     """Everything that the templates print: also what has an unknown hook event or does not parse."""
-    import tempfile
-
     helm = require_helm("render a chart", Location(chart.label))
     whole = Location(chart.file("Chart.yaml"))
     with tempfile.TemporaryDirectory(prefix="trainstack-") as scratch:
@@ -82,8 +84,6 @@ def error_location(chart: Chart, error: str) -> Location:
 
 def _prepare(scratch: Path, chart: Chart, request: Request) -> list[str]:
     """Write the chart and the values to `scratch`, and return helm's arguments."""
-    from trainstack.helm.capabilities import served, without_previews
-
     values = {f"values-{number}.yaml": text.encode() for number, text in enumerate(request.values)}
     _write(scratch, values)
     files = {name: data for name, data in chart.files.items() if name != ".helmignore"}

@@ -7,6 +7,7 @@ their other templates can do nothing with the namespace but print it.
 
 import re
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.chart import Chart
@@ -35,16 +36,14 @@ class Twins:
         static = {name: text for name, text in texts.items() if text is not None}
         common = {name: data for name, data in chart.files.items() if name not in static}
         metadata = repr({**chart.metadata, "name": None})
-        key = (
-            frozenset({**common, CHART_FILE: metadata}.items()),
-            request._replace(release="", namespace=""),
-        )
+        files = frozenset({**common, CHART_FILE: metadata}.items())
+        key = files, replace(request, release="", namespace="")
         is_first = key not in self._seen
         self._seen.add(key)
         if is_first or not (_has_plain_names(chart, request) and _ignores_release(chart)):
             return render(chart, request)
         if key not in self._shared:
-            self._shared[key] = render(Chart(common, chart.label), request._replace(namespace=_STAND_IN))
+            self._shared[key] = render(Chart(common, chart.label), replace(request, namespace=_STAND_IN))
         if self._shared[key].error:
             return render(chart, request)  # So that the error is in this chart's own words.
         printed = [

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from trainstack.documents import ABSENT, Document, Location, differences, dig, replace_file, scan, spelling
 from trainstack.documents.editing import Edit, apply_edits, find_key, line_starts, set_item, set_value
@@ -13,12 +13,16 @@ from trainstack.helm.templates.mask import masked_yaml
 from trainstack.kube import quantity
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import SchemaRule, Violation
-from trainstack.lint.model import Finding
+from trainstack.lint.model import Finding, Report
+
+PASSES = 4
+"""One repair can uncover another on the same line."""
 
 _MOST_TRIED_SINGLY = 50
 
 
-class _Repair(NamedTuple):
+@dataclass(frozen=True)
+class _Repair:
     edit: Edit
     value: str | None
     was: object
@@ -29,7 +33,8 @@ class _Repair(NamedTuple):
     """Other faults of the same value, which the next pass repairs."""
 
 
-class FilePlan(NamedTuple):
+@dataclass(frozen=True)
+class FilePlan:
     """The new content of one file, and the findings that it repairs."""
 
     path: Path
@@ -55,6 +60,13 @@ def apply_fixes(plans: Iterable[FilePlan]) -> list[Finding]:
         replace_file(plan.path, plan.content, same_owner=True)
         repaired += plan.repaired
     return repaired
+
+
+def with_fixable(report: Report, plans: Iterable[FilePlan]) -> Report:
+    """The report in which only what these plans repair counts as fixable."""
+    fixable = {each for plan in plans for each in (*plan.repaired, *plan.waiting)}
+    findings = (replace(each, fixable=each in fixable) if each.fixable else each for each in report.findings)
+    return replace(report, findings=tuple(findings))
 
 
 def _plan(path: Path, violations: Mapping[Finding, Violation]) -> FilePlan | None:

@@ -7,9 +7,10 @@ from trainstack.documents import FieldPath, Location
 from trainstack.helm.chart import Chart
 from trainstack.helm.render import Request
 from trainstack.lint.engine import evaluate
-from trainstack.lint.inputs.charts import add_chart
+from trainstack.lint.inputs.charts import read_chart
 from trainstack.lint.inputs.files import read_plain
-from trainstack.lint.model import Batch, Installation, Report, Target, ValuesLayer
+from trainstack.lint.model import Installation, Report, Target, ValuesLayer
+from trainstack.lint.reading import Reading, batch_of
 from trainstack.lint.settings import Settings
 
 
@@ -32,18 +33,15 @@ def lint_planned(
 
     Templates with Go actions get the hook and release rules, from their masked source.
     """
-    batch = Batch(target=target, bundle=True)
+    parts = []
     for name, namespace, chart, needs in releases:
         if isinstance(chart, Chart):
             release = Installation(name, Location(chart.label), needs=needs, chart=chart)
-            add_chart(batch, release, Request(name, namespace), use_helm=False)
+            parts.append(read_chart(release, Request(name, namespace), None))
         else:
-            batch.installations.append(Installation(name, Location(name), needs=needs, absent_chart=chart))
-    for file, text in (examples or {}).items():
-        manifests, results, *_ = read_plain(text, file, named=True)
-        batch.installations.append(Installation(file, Location(file), tuple(manifests), by_helm=False))
-        batch.results += results
-    return evaluate([batch], Settings())[0]
+            parts.append(Reading((Installation(name, Location(name), needs=needs, absent_chart=chart),)))
+    parts += (read_plain(text, file, named=True) for file, text in (examples or {}).items())
+    return evaluate([batch_of(Reading.join(parts), target, bundle=True)], Settings())[0]
 
 
 def lint_values(chart: Chart, values: Mapping[str, Any], origin: Callable[[FieldPath], Location]) -> Report:
@@ -55,4 +53,4 @@ def lint_values(chart: Chart, values: Mapping[str, Any], origin: Callable[[Field
 
     layer = ValuesLayer(values, lambda path: origin(first_leaf(values, path)))
     release = Installation(chart.name, Location(chart.label), chart=chart, values=(layer,), upstream=True)
-    return evaluate([Batch([release])], Settings())[0]
+    return evaluate([batch_of(Reading((release,)), Target())], Settings())[0]

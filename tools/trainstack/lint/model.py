@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from trainstack.bundlefile.machine import Machine
-from trainstack.documents import FieldPath, Location
+from trainstack.documents import FieldPath, Location, merge
 from trainstack.helm.constants import SECRET_BYTES
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import SchemaRule, Severity, Violation
@@ -94,7 +94,8 @@ class Report:
         return bool(self.findings if self.strict else self.errors)
 
 
-class ValuesLayer(NamedTuple):
+@dataclass(frozen=True)
+class ValuesLayer:
     """Values given to a chart, and where each key was set."""
 
     values: Mapping[str, Any]
@@ -130,6 +131,10 @@ class Installation:
     """Such as "in the build of overlays/prod", if other installations may hold the same objects."""
     rendered: "tuple[Request, Rendering] | None" = None
     """The run of helm that gave the objects, if its values are to be tried."""
+
+    @property
+    def merged_values(self) -> dict[str, Any]:
+        return merge(*(layer.values for layer in self.values))
 
     def is_upstream(self, manifest: Manifest) -> bool:
         """Whether, in a bundle, the object comes from someone else's chart or subchart."""

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 from trainstack.documents import FieldPath
 from trainstack.kube.manifest import as_list
+from trainstack.lint.registry import Rule
+
+UNFILLED = Rule("yaml/placeholder")
 
 _BRACED = r"(?<!\$)\$\{[A-Za-z_]\w*(?:[-:=+?#%/^,][^{}\n]*)?\}"
 BRACED = re.compile(_BRACED)

@@ -13,6 +13,7 @@ from trainstack.lint.engine import Judge
 from trainstack.lint.inputs.jobs import is_job, is_trainers, read_jobs
 from trainstack.lint.inputs.plain import read_crds
 from trainstack.lint.model import Report, Target, Unchecked
+from trainstack.lint.reading import batch_of
 from trainstack.lint.rules import FAMILIES
 from trainstack.lint.rules.admission import missing_runtime
 from trainstack.lint.rules.checks import Result, results_of
@@ -73,8 +74,9 @@ def render(
     input that can't be read, or that holds no TrainJob.
     """
     settings = settings or Settings()
-    batch, judge = read_jobs(paths, settings, stdin), Judge(settings)
-    target = batch.target = _target(bundle, settings)
+    reading, judge = read_jobs(paths, settings, stdin), Judge(settings)
+    target = _target(bundle, settings)
+    batch = batch_of(reading, target)
     others = tuple(each for each in batch.manifests if not (is_trainers(each) or each.masked))
     if others:
         batch.notes.append(f"Objects that are not Trainer's are left out, such as {others[0].title}.")

@@ -5,7 +5,7 @@
 
 import re
 import shlex
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents import TrainstackError
 from trainstack.lint import registry
@@ -22,7 +22,8 @@ off or change its severity. The tests run every example. In them, `bundle` is th
 """
 
 
-class Example(NamedTuple):
+@dataclass(frozen=True)
+class Example:
     """One fenced block of a page."""
 
     text: str
@@ -36,18 +37,15 @@ def examples(rule_id: str, section: str) -> list[Example]:
     return [_example(match) for match in _FENCE.finditer(body)]
 
 
-def explain(rule_id: str) -> str:
-    """The page of a rule, or those of a family such as `hook/*`."""
-    if not (ids := registry.select(rule_id)):
-        raise TrainstackError(registry.unknown_rule(rule_id))
+def describe_rules(pattern: str | None = None) -> str:
+    """The page of a rule, those of a family such as `hook/*`, or with None a line for each rule."""
+    if not pattern:
+        rules = registry.all_rules()
+        width = max(map(len, rules))
+        return "".join(f"{id:{width}}  {_level(id):13}  {registry.page(id).summary}\n" for id in rules)
+    if not (ids := registry.select(pattern)):
+        raise TrainstackError(registry.unknown_rule(pattern))
     return "\n".join(_section(id, 1) for id in ids)
-
-
-def rule_list() -> str:
-    """One line for each rule."""
-    rules = registry.all_rules()
-    width = max(map(len, rules))
-    return "".join(f"{rule:{width}}  {_level(rule):13}  {registry.page(rule).summary}\n" for rule in rules)
 
 
 def reference() -> str:
@@ -80,14 +78,10 @@ def _example(match: re.Match[str]) -> Example:
 def _captioned(match: re.Match[str]) -> str:
     """A block with its file and arguments as a caption, since Markdown hides an info string."""
     example = _example(match)
-    parts = [
-        example.file and f"`{example.file}`",
-        example.arguments and f"linted with `{shlex.join(example.arguments)}`",
-    ]
-    caption = ", ".join(part for part in parts if isinstance(part, str))
-    return (
-        f"{caption[0].upper()}{caption[1:]}:\n\n" if caption else ""
-    ) + f"```{match[1]}\n{example.text}```"
+    parts = [f"`{example.file}`"] if example.file else []
+    parts += [f"linted with `{shlex.join(example.arguments)}`"] if example.arguments else []
+    caption, block = ", ".join(parts), f"```{match[1]}\n{example.text}```"
+    return f"{caption[0].upper()}{caption[1:]}:\n\n{block}" if caption else block
 
 
 if __name__ == "__main__":

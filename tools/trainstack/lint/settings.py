@@ -5,16 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from trainstack.documents import (
-    Location,
-    TrainstackError,
-    did_you_mean,
-    read_file,
-    spelling,
-)
-from trainstack.documents.schema import Schema, without_nulls
+from trainstack.documents import Location, TrainstackError, did_you_mean, read_file, spelling, without_nulls
+from trainstack.documents.schema import Schema
 from trainstack.kube.manifest import Locator, below
 from trainstack.lint import registry
 from trainstack.trainer.versions import TrainerVersion, named
@@ -29,7 +23,8 @@ Level = Literal["error", "warning", "on", "off"]
 _SWITCHES: dict[str, Level] = {"true": "on", "false": "off"}
 
 
-class Ignore(NamedTuple):
+@dataclass(frozen=True)
+class Ignore:
     """Rules that are not reported in some files, or for some objects. Patterns are globs."""
 
     rules: frozenset[str]
@@ -38,13 +33,14 @@ class Ignore(NamedTuple):
     """None matches everything, and an empty list nothing."""
 
 
-class ChartUse(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ChartUse:
     """One way in which a team installs a chart."""
 
     chart: Path
     values: tuple[Path, ...] = ()
-    overrides: Mapping[str, Any] = {}
-    set_files: Mapping[str, Path] = {}
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    set_files: Mapping[str, Path] = field(default_factory=dict)
     release_name: str | None = None
     namespace: str | None = None
     locate: Locator = lambda path: Location("")
@@ -112,14 +108,21 @@ def find_settings(start: Path) -> Path | None:
     for folder in (start.resolve(), *start.resolve().parents):
         found = [folder / name for name in SETTINGS_FILES if (folder / name).is_file()]
         if len(found) > 1:
-            raise TrainstackError(
-                f"there is also a {found[1].name}", Location(str(found[0])), "Keep one of them."
-            )
+            cause = f"there is also a {found[1].name}"
+            raise TrainstackError(cause, Location(str(found[0])), "Keep one of them.")
         if found:
             return Path(os.path.relpath(found[0]))
         if (folder / ".git").exists():
             break
     return None
+
+
+def settings_of(config: str | os.PathLike[str] | None, trainer_version: str | None) -> Settings:
+    """What `--config` and `--trainer-version` say."""
+    settings = Settings() if config is None else read_settings(Path(config))
+    if trainer_version is None:
+        return settings
+    return replace(settings, trainer_version=named(trainer_version, Location("--trainer-version")))
 
 
 def read_settings(file: Path) -> Settings:

@@ -15,9 +15,8 @@ from trainstack.kube.builtin.kubernetes import TYPES
 from trainstack.kube.manifest import Manifest, as_map
 from trainstack.kube.openapi.node import Node
 from trainstack.kube.violations import SchemaRule, Violation, field_name
-from trainstack.lint.inputs.faults import UNFILLED
 from trainstack.lint.model import Unchecked, needs_whole_object
-from trainstack.lint.placeholders import PLACEHOLDER, Field
+from trainstack.lint.placeholders import PLACEHOLDER, UNFILLED, Field
 from trainstack.lint.rules.checks import Result
 from trainstack.lint.run import Run
 from trainstack.lint.schemas import Schemas

@@ -5,13 +5,13 @@ several entries could have printed a field, the one that is most like the object
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
-from trainstack.documents import FieldPath, Location, spelling
+from trainstack.documents import ABSENT, FieldPath, Location, dig, spelling
 from trainstack.helm.templates.mask import PLACEHOLDER, is_masked, mask
-from trainstack.kube.manifest import Locator
 
 _ITEM = "-"
 _DASH = re.compile(r"-(?: +|$)")
@@ -19,15 +19,15 @@ _ENTRY = re.compile(r"""("[^"]*"|'[^']*'|[^\s#"'\[{][^#]*?(?<!\s))\s*+:(?:\s++(.
 _INDENT = re.compile(r"indent (\d+)")
 
 
-@dataclass
-class _Entry:
+@dataclass(frozen=True)
+class _Line:
     """A key, a list item (`key` is `-`), or an action that prints whole lines (`key` is None)."""
 
     key: str | None
     line: int
     indent: int
     value: str = ""
-    children: list["_Entry"] = field(default_factory=list)
+    children: list["_Line"] = field(default_factory=list)
 
 
 class Outline:
@@ -37,26 +37,21 @@ class Outline:
         self._source = source
         self._file = file
 
-    def locator(self, data: Any) -> Locator:
-        """Locates the fields of a document that this template printed."""
-        return lambda path: self._locate(data, path)
-
     def locate_text(self, rendered_line: str) -> Location:
         """The line that is most like a line of output."""
-        from difflib import get_close_matches
-
         lines = [PLACEHOLDER.sub("", line).strip() for line in self._lines]
         close = get_close_matches(rendered_line.strip()[:200], lines, n=1, cutoff=0.3)
         return Location(self._file, lines.index(close[0]) + 1 if close else 1)
 
-    def _locate(self, data: Any, path: FieldPath) -> Location:
+    def locate(self, data: Any, path: FieldPath) -> Location:
+        """A field of a document that this template printed."""
         entry = max(self._documents, key=lambda each: (_likeness(each, data), bool(each.children)))
         found = next((child for child in entry.children if child.key is not None), None) if not path else None
         for step in path:
-            data = data[step] if _has(data, step) else _ABSENT
+            data = dig(data, step, default=ABSENT)
             child = _child(entry, step, data)
             if child is None:
-                found = _printer(entry) if data is not _ABSENT else None
+                found = _printer(entry) if data is not ABSENT else None
                 break
             entry = child
         entry = found or (entry.children[0] if entry.indent < 0 and entry.children else entry)
@@ -67,12 +62,12 @@ class Outline:
         return mask(self._source, "all").split("\n")
 
     @cached_property
-    def _documents(self) -> list[_Entry]:
-        documents = [_Entry("", 1, -1)]
+    def _documents(self) -> list[_Line]:
+        documents = [_Line("", 1, -1)]
         stack = documents[:]
         for number, line in enumerate(self._lines, 1):
             if line.startswith("---"):
-                documents.append(_Entry("", number, -1))
+                documents.append(_Line("", number, -1))
                 stack = documents[-1:]
                 continue
             for entry in _entries(line.rstrip(), number):
@@ -84,22 +79,19 @@ class Outline:
         return documents
 
 
-_ABSENT = object()
-
-
-def _entries(line: str, number: int) -> list[_Entry]:
+def _entries(line: str, number: int) -> list[_Line]:
     text = line.lstrip(" ")
     if text and not PLACEHOLDER.sub("", text).strip():
         stated = _INDENT.search(text)
-        return [_Entry(None, number, int(stated[1]) if stated else len(line) - len(text))]
+        return [_Line(None, number, int(stated[1]) if stated else len(line) - len(text))]
     entries = []
     while dash := _DASH.match(text):
-        entries.append(_Entry(_ITEM, number, len(line) - len(text)))
+        entries.append(_Line(_ITEM, number, len(line) - len(text)))
         text = text[dash.end() :]
     if pair := _ENTRY.match(text):
-        entries.append(_Entry(pair[1].strip("\"'"), number, len(line) - len(text), _scalar(pair[2] or "")))
+        entries.append(_Line(pair[1].strip("\"'"), number, len(line) - len(text), _scalar(pair[2] or "")))
     elif entries:
-        entries[-1].value = _scalar(text)
+        entries[-1] = replace(entries[-1], value=_scalar(text))
     return entries
 
 
@@ -107,19 +99,13 @@ def _scalar(text: str) -> str:
     return re.sub(r"(?<!\S)#.*", "", text).rstrip().strip("\"'")
 
 
-def _holds(parent: _Entry, child: _Entry) -> bool:
+def _holds(parent: _Line, child: _Line) -> bool:
     """List items may stand at the indentation of their key."""
     level_item = child.key == _ITEM and parent.key != _ITEM and not parent.value
     return parent.indent < child.indent or (parent.indent == child.indent and level_item)
 
 
-def _has(data: Any, step: str | int) -> bool:
-    if isinstance(step, int):
-        return isinstance(data, list) and step < len(data)
-    return isinstance(data, dict) and step in data
-
-
-def _child(parent: _Entry, step: str | int, value: Any) -> _Entry | None:
+def _child(parent: _Line, step: str | int, value: Any) -> _Line | None:
     if isinstance(step, str):
         named = [child for child in parent.children if child.key == step]
         return max(named, key=lambda child: _likeness(child, value), default=None)
@@ -132,16 +118,16 @@ def _child(parent: _Entry, step: str | int, value: Any) -> _Entry | None:
     return items[max(ranked)[2]]
 
 
-def _printer(parent: _Entry) -> _Entry | None:
+def _printer(parent: _Line) -> _Line | None:
     """The first child that can print keys which the template does not spell out."""
     return next((child for child in parent.children if child.key is None or is_masked(child.key)), None)
 
 
-def _likeness(entry: _Entry, value: Any, depth: int = 8) -> int:
+def _likeness(entry: _Line, value: Any, depth: int = 8) -> int:
     """Above 0 if the entry looks like the source of this value, below 0 if it can't be."""
     if isinstance(value, dict | list):
         return _likeness_of_children(entry, value, depth - 1) if depth else 0
-    if value is _ABSENT or not entry.value or entry.value[0] in "|>":
+    if value is ABSENT or not entry.value or entry.value[0] in "|>":
         return 0
     if not is_masked(entry.value):
         return 3 if entry.value == spelling(value) else -3
@@ -149,7 +135,7 @@ def _likeness(entry: _Entry, value: Any, depth: int = 8) -> int:
     return 1 + bool(literals) if all(part in spelling(value) for part in literals) else -3
 
 
-def _likeness_of_children(entry: _Entry, value: dict[str, Any] | list[Any], depth: int) -> int:
+def _likeness_of_children(entry: _Line, value: dict[str, Any] | list[Any], depth: int) -> int:
     if isinstance(value, list):
         items = [child for child in entry.children if child.key == _ITEM]
         return sum(_likeness(item, each, depth) for item, each in zip(items, value, strict=False))

@@ -5,17 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainstack.bundlefile import index as bundle_index
 from trainstack.bundlefile.charts import release_chart
-from trainstack.bundlefile.index import ORIGINS_FILE, read_index
+from trainstack.bundlefile.index import ORIGINS_FILE, Release, read_index
 from trainstack.bundlefile.marker import INDEX_FILE
-from trainstack.documents import (
-    FieldPath,
-    format_path,
-    read_file,
-    read_text,
-    spelling,
-)
+from trainstack.documents import FieldPath, format_path, read_file, read_text, spelling
 from trainstack.helm.binary import find_helm
 from trainstack.helm.chart import Chart
 from trainstack.helm.kinds import api_versions
@@ -24,50 +17,49 @@ from trainstack.helm.render import Request, render
 from trainstack.helm.static import dynamic_templates
 from trainstack.helm.twins import Twins
 from trainstack.kube.manifest import as_map
-from trainstack.lint.inputs.charts import add_chart
-from trainstack.lint.inputs.values import file_layers
-from trainstack.lint.model import Batch, Installation, Unchecked, ValuesLayer
+from trainstack.lint.inputs.charts import Renderer, read_chart
+from trainstack.lint.inputs.values import read_values
+from trainstack.lint.model import Installation, Target, Unchecked, ValuesLayer
+from trainstack.lint.reading import Reading
 
 
-def add_bundle(
-    batch: Batch, folder: Path, pulled: Sequence[ChartEntry] | None, twins: Twins, *, try_values: bool
-) -> None:
-    """Add the bundle's releases. `pulled` are the charts of `--charts`, if it was given."""
+def read_bundle(
+    folder: Path, target: Target, pulled: Sequence[ChartEntry] | None, twins: Twins, *, try_values: bool
+) -> Reading:
+    """The bundle's releases. `pulled` are the charts of `--charts`, if it was given."""
     index = read_index(folder)
     document = read_file(folder / INDEX_FILE)[0]
-    batch.texts[document.file] = document.source.text
-    origins = _read_origins(folder)
-    served = batch.target.api_versions
+    parts = [Reading(texts={document.file: document.source.text})]
+    origins, served = _read_origins(folder), target.api_versions
     for position, entry in enumerate(index.releases):
-        release = Installation(
-            entry.name, document.locate(("releases", position)), needs=entry.needs, upstream=not entry.path
-        )
-        request = Request(entry.name, entry.namespace, batch.target.kube_version, served)
+        where = document.locate(("releases", position))
+        release = Installation(entry.name, where, needs=entry.needs, upstream=not entry.path)
+        request = Request(entry.name, entry.namespace, target.kube_version, served)
         if entry.values:
-            text = batch.texts[str(folder / entry.values)] = read_text(folder / entry.values)
-            layers, violations = file_layers(text, str(folder / entry.values))
-            batch.results += violations
+            text = read_text(folder / entry.values)
+            layers, values_file = read_values(str(folder / entry.values), text)
+            parts.append(values_file)
             origin = as_map(origins.get(entry.name))
             release = replace(release, values=tuple(_with_origins(layer, origin) for layer in layers))
-            request = request._replace(values=(text,))
+            request = replace(request, values=(text,))
         if chart := release_chart(folder, entry, pulled or ()):
-            release = replace(release, chart=chart)
-            use_helm, renderer = _uses_helm(entry, chart), twins.render if entry.path else render
-            add_chart(batch, release, request, use_helm=use_helm, try_values=try_values, render=renderer)
-            served += api_versions(batch.installations[-1].manifests)
+            renderer = _renderer(entry, chart, twins)
+            parts.append(read_chart(replace(release, chart=chart), request, renderer, try_values=try_values))
+            served += api_versions(parts[-1].manifests)
         else:
-            batch.installations.append(replace(release, absent_chart=entry.chart_name))
-            batch.results.append(Unchecked(release.location, _why_absent(entry, pulled)))
+            release = replace(release, absent_chart=entry.chart_name)
+            parts.append(Reading((release,), (Unchecked(where, _why_absent(entry, pulled)),)))
+    return Reading.join(parts)
 
 
-def _uses_helm(entry: bundle_index.Release, chart: Chart) -> bool:
+def _renderer(entry: Release, chart: Chart, twins: Twins) -> Renderer | None:
     """An upstream chart can't do without helm. Ours can, with what is left open listed as unchecked."""
-    if not entry.path or chart.dependencies:
-        return True
-    return bool(dynamic_templates(chart) and find_helm())
+    if not entry.path:
+        return render
+    return twins.render if chart.dependencies or (dynamic_templates(chart) and find_helm()) else None
 
 
-def _why_absent(entry: bundle_index.Release, pulled: Sequence[ChartEntry] | None) -> str:
+def _why_absent(entry: Release, pulled: Sequence[ChartEntry] | None) -> str:
     wanted = f"release {entry.name}: the chart {entry.chart_name} {entry.version or ''}".rstrip()
     if pulled is None:
         return f"{wanted} is not at hand. Pass --charts DIR, or vendor the bundle"
@@ -90,8 +82,7 @@ def _with_origins(layer: ValuesLayer, origins: Mapping[str, Any]) -> ValuesLayer
         place = origin(path) or ""
         if place.startswith("--"):
             return place.startswith("--set")
-        return place.partition(":")[0] not in ("", "machine") and not place.startswith(
-            ("overlays/", "recipes/")
-        )
+        is_built_in = place.startswith(("overlays/", "recipes/"))
+        return not is_built_in and place.partition(":")[0] not in ("", "machine")
 
-    return layer._replace(origin=origin, is_users=is_users)
+    return replace(layer, origin=origin, is_users=is_users)

@@ -1,8 +1,9 @@
 """Sorting the paths of a run into plain files, charts and bundles."""
 
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 
 from trainstack.bundlefile.marker import INDEX_FILE, is_bundle
@@ -14,27 +15,49 @@ STDIN = "-"
 KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Found:
     """Each input once, in the order given."""
 
-    files: dict[Path, bool] = field(default_factory=dict)
+    files: Mapping[Path, bool]
     """Plain files, and whether each was named rather than found in a folder."""
-    charts: list[Path] = field(default_factory=list)
-    bundles: list[Path] = field(default_factory=list)
-    skipped: list[Path] = field(default_factory=list)
-    stdin: bool = False
+    charts: tuple[Path, ...]
+    bundles: tuple[Path, ...]
+    skipped: tuple[Path, ...]
+    stdin: bool
 
 
-def discover(paths: Iterable[str | Path], excludes: Callable[[Path], bool] = lambda path: False) -> Found:
+def discover(paths: Sequence[str | Path], excludes: Callable[[Path], bool] = lambda path: False) -> Found:
     """Search folders to any depth, except hidden ones and those of installed packages."""
-    walker = _Walker(excludes)
-    for path in paths:
-        if str(path) == STDIN:
-            walker.found.stdin = True
+    files: dict[Path, bool] = {}
+    charts, bundles, skipped = [], [], []
+    seen: set[tuple[int, int]] = set()
+
+    def visit(path: Path, *, named: bool) -> None:
+        if not path.exists() or excludes(path):
+            skipped.append(path)
+            return
+        status = path.stat()
+        if (status.st_dev, status.st_ino) in seen:  # It is given twice, or a link leads to it.
+            return
+        seen.add((status.st_dev, status.st_ino))
+        is_folder = path.is_dir()
+        if is_folder and is_bundle(path) and _has_releases(path):
+            bundles.append(path)
+        elif (is_folder or named) and is_chart(path):
+            charts.append(path)
+        elif is_folder:
+            for child in filterfalse(_is_foreign, sorted(path.iterdir())):
+                visit(child, named=False)
+        elif named or (_may_be_yaml(path) and path.is_file()):
+            files[path] = named
         else:
-            walker.visit(_existing(Path(path)), named=True)
-    return walker.found
+            skipped.append(path)
+
+    for each in paths:
+        if str(each) != STDIN:
+            visit(_existing(Path(each)), named=True)
+    return Found(files, tuple(charts), tuple(bundles), tuple(skipped), STDIN in map(str, paths))
 
 
 def owning_chart(file: Path) -> Path | None:
@@ -67,49 +90,10 @@ def _may_be_yaml(path: Path) -> bool:
 def _existing(path: Path) -> Path:
     if not path.exists():
         siblings = os.listdir(path.parent) if path.parent.is_dir() else []
-        raise TrainstackError(
-            "no such file or folder", Location(str(path)), did_you_mean(path.name, siblings)
-        )
+        remedy = did_you_mean(path.name, siblings)
+        raise TrainstackError("no such file or folder", Location(str(path)), remedy)
     stands_for_folder = path.name == CHART_FILE or (path.name == INDEX_FILE and is_bundle(path.parent))
     return path.parent if stands_for_folder else path
-
-
-class _Walker:
-    def __init__(self, excludes: Callable[[Path], bool]) -> None:
-        self.found = Found()
-        self._excludes = excludes
-        self._seen: set[tuple[int, int]] = set()
-
-    def visit(self, path: Path, *, named: bool) -> None:
-        if not path.exists() or self._excludes(path):
-            self.found.skipped.append(path)
-        elif not self._is_new(path):
-            return
-        elif path.is_dir():
-            self._visit_folder(path)
-        elif named and is_chart(path):
-            self.found.charts.append(path)
-        elif named or (_may_be_yaml(path) and path.is_file()):
-            self.found.files[path] = named
-        else:
-            self.found.skipped.append(path)
-
-    def _visit_folder(self, folder: Path) -> None:
-        if is_bundle(folder) and _has_releases(folder):
-            self.found.bundles.append(folder)
-        elif is_chart(folder):
-            self.found.charts.append(folder)
-        else:
-            for child in sorted(folder.iterdir()):
-                if not _is_foreign(child):
-                    self.visit(child, named=False)
-
-    def _is_new(self, path: Path) -> bool:
-        """False for a path that is given twice, and for a link to something that was already read."""
-        status = path.stat()
-        is_new = (status.st_dev, status.st_ino) not in self._seen
-        self._seen.add((status.st_dev, status.st_ino))
-        return is_new
 
 
 def _has_releases(folder: Path) -> bool:

@@ -1,17 +1,24 @@
 """Reading the text of a plain file: manifests, Lists, Helm's output, or a lone Go template."""
 
 import re
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
-from trainstack.documents import Document, Location, YamlError, did_you_mean, nearest, scan
+from trainstack.documents import Document, Location, TrainstackError, YamlError, did_you_mean, nearest, scan
 from trainstack.helm.hooks import HOOK_KEYS
 from trainstack.helm.templates.mask import has_helm_actions, masked_objects, masked_yaml
 from trainstack.kube.manifest import Locator, Manifest, as_map, below, flatten
-from trainstack.kube.violations import Violation
-from trainstack.lint.inputs.faults import NOT_A_MANIFEST, fault
+from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.inputs.unfilled import is_syntax_fault, scan_unfilled
-from trainstack.lint.model import Unchecked
+from trainstack.lint.model import Installation, Unchecked
+from trainstack.lint.reading import Item, Reading
+from trainstack.lint.registry import Rule
+
+SYNTAX = Rule("yaml/syntax")
+DUPLICATE_KEY = Rule("yaml/duplicate-key")
+UNREADABLE = Rule("yaml/unreadable")
+NOT_A_MANIFEST = Rule("yaml/not-a-manifest")
 
 # Files with an apiVersion that configure a tool and never go to a cluster.
 _TOOL_GROUPS = (
@@ -35,55 +42,51 @@ _ANY_KEY = re.compile(r"""\b(apiVersion|kind)["']?[ \t]*:""")
 _RECIPE_KINDS = ("Recipe", "ResolvedRecipe")
 
 
-class Contents(NamedTuple):
-    """The objects of some text, and what is wrong with it."""
-
-    manifests: list[Manifest]
-    results: list[Violation | Unchecked]
-    left_out: tuple[Location, ...] = ()
-    """The placeholders that stand for whole lines."""
-    templated: Sequence[Manifest] = ()
-    """The objects that may have a placeholder."""
-
-
 def read_plain(
     text: str, file: str, *, named: bool, editable: bool = False, placeholders: bool = False
-) -> Contents:
+) -> Reading:
     """A file that was `named` must hold objects. One that was found in a folder may be anything else.
 
-    With `placeholders`, text is also read that would be YAML once its `${VAR}` are filled in.
+    With `placeholders`, a `${VAR}` is taken for something that is filled in later.
     """
-    items = list(scan(_as_documents(text), file))
+    scanned = list(scan(_as_documents(text), file))
     left_out: list[Location] = []
-    if placeholders and "${" in text and any(map(is_syntax_fault, items)):
-        items, left_out = scan_unfilled(text, file)
-    documents = [item for item in items if isinstance(item, Document)]
-    faults = [item for item in items if isinstance(item, YamlError)]
-    is_manifest = any(_resembles_object(document.data) for document in documents)
-    is_broken = any(error.kind != "duplicate-key" for error in faults)
-    if not (named or is_manifest or (is_broken and looks_like_manifest(text))):
-        return Contents([], [])
-    if (has_helm_actions(text) or _GO_ACTION.search(text)) and _is_template(text, file, items):
-        return read_masked(text, file, editable=editable)
-    if not (named or is_manifest):
-        return Contents([], [fault(error) for error in faults if error.kind != "duplicate-key"])
+    if placeholders and "${" in text and any(map(is_syntax_fault, scanned)):
+        scanned, left_out = scan_unfilled(text, file)
+    documents = [each for each in scanned if isinstance(each, Document)]
+    errors = [each for each in scanned if isinstance(each, YamlError)]
+    broken = [error for error in errors if error.kind != "duplicate-key"]
+    has_objects = named or any(_resembles_object(document.data) for document in documents)
+    if not (has_objects or (broken and looks_like_manifest(text))):
+        return Reading()
+    whole = Installation(file, Location(file), by_helm=_is_helm_output(text))
+    if (has_helm_actions(text) or _GO_ACTION.search(text)) and _is_template(text, file, scanned):
+        return Reading.of(whole, masked_items(text, file, editable=editable), texts={file: text})
+    if not has_objects:
+        return Reading(results=tuple(map(fault, broken)), texts={file: text})
+    items: list[Item] = list(map(fault, errors))
     templated: list[Manifest] = []
-    contents = Contents([], list(map(fault, faults)), tuple(left_out), templated)
-    from_helm = is_helm_output(text)
     for document in documents:
-        before = len(contents.manifests)
-        source = (
-            _SOURCE.search(document.source.lines(document.first_line, document.first_line + 2))
-            if from_helm
-            else None
-        )
-        preinstalled = bool(source and re.fullmatch(r"(?:charts/[^/]+/)*crds/.*", source[2]))
-        add_objects(
-            contents, document.data, document.locate, file, editable=editable, preinstalled=preinstalled
-        )
+        traits = {"editable": editable, "preinstalled": whole.by_helm and _is_from_crds(document)}
+        own = list(items_in(document.data, document.locate, file, **traits))
+        items += own
         if placeholders and "$" in document.text:
-            templated += contents.manifests[before:]
-    return contents
+            templated += (each for each in own if isinstance(each, Manifest))
+    reading = Reading.of(whole, items, texts={file: text}, templated=tuple(templated))
+    return replace(reading, left_out=tuple(left_out), incomplete=reading.manifests) if left_out else reading
+
+
+def fault(error: TrainstackError, where: Location | None = None, *, by_helm: bool = False) -> Violation:
+    """The violation that a reading error is. Helm, unlike the API server, lets a duplicate key pass."""
+    kind, path = (error.kind, error.path) if isinstance(error, YamlError) else ("", ())
+    rule = {"syntax": SYNTAX, "duplicate-key": DUPLICATE_KEY}.get(kind, UNREADABLE)
+    severity: Severity = "warning" if by_helm and rule is DUPLICATE_KEY else "error"
+    return rule.at(where or error.location or Location(""), path, sentence(error.message), severity=severity)
+
+
+def sentence(text: str) -> str:
+    """The text with a capital and a full stop."""
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?")) else ".")
 
 
 def looks_like_manifest(text: str) -> bool:
@@ -104,32 +107,32 @@ def is_recipe(text: str) -> bool:
     return is_ours and nearest(str(fields.get("kind")), _RECIPE_KINDS, likeness=0.8) is not None
 
 
-def read_masked(text: str, file: str, **traits: Any) -> Contents:
-    manifests, faults = masked_objects(text, file, **traits)
+def masked_items(source: str, file: str, **traits: Any) -> list[Item]:
+    """What can be read of a Go template without rendering it."""
+    manifests, errors = masked_objects(source, file, **traits)
     reason = "part of a Go template that can't be read without rendering it"
-    results: list[Violation | Unchecked] = [
-        Unchecked(error.location or Location(file), reason) for error in faults
-    ]
-    return Contents(manifests, results if manifests or results else [Unchecked(Location(file), reason)])
+    gaps = [Unchecked(error.location or Location(file), reason) for error in errors]
+    return [*manifests, *gaps] or [Unchecked(Location(file), reason)]
 
 
-def is_helm_output(text: str) -> bool:
+def items_in(data: Any, locate: Locator, file: str, **traits: Any) -> Iterator[Item]:
+    """A document's objects, or the reason that it has none."""
+    for prefix, item in flatten(data):
+        locate_item = below(locate, prefix)
+        if _is_tool_file(item):
+            yield Unchecked(locate_item(()), f"a {item.get('kind')} is not a cluster object")
+        else:
+            yield _why_not_an_object(item, locate_item) or Manifest(item, file, locate_item, **traits)
+
+
+def _is_helm_output(text: str) -> bool:
     """Whether this is what `helm template` printed for one chart."""
     return "# Source: " in text and len({match[1] for match in _SOURCE.finditer(text)}) == 1
 
 
-def add_objects(contents: Contents, data: Any, locate: Locator, file: str, **traits: Any) -> None:
-    """Add a document's objects, or the reason that it has none."""
-    for prefix, item in flatten(data):
-        locate_item = below(locate, prefix)
-        if _is_tool_file(item):
-            contents.results.append(
-                Unchecked(locate_item(()), f"a {item.get('kind')} is not a cluster object")
-            )
-        elif violation := _why_not_an_object(item, locate_item):
-            contents.results.append(violation)
-        else:
-            contents.manifests.append(Manifest(item, file, locate_item, **traits))
+def _is_from_crds(document: Document) -> bool:
+    source = _SOURCE.search(document.source.lines(document.first_line, document.first_line + 2))
+    return bool(source and re.fullmatch(r"(?:charts/[^/]+/)*crds/.*", source[2]))
 
 
 def _as_documents(text: str) -> str:

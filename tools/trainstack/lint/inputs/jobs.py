@@ -7,39 +7,39 @@ from trainstack.documents import Location, TrainstackError
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
 from trainstack.lint.inputs.discovery import discover
-from trainstack.lint.inputs.plain import add_files, add_stdin, read_stdin
-from trainstack.lint.model import Batch
+from trainstack.lint.inputs.plain import read_files, read_piped, read_stdin
+from trainstack.lint.reading import Reading
 from trainstack.lint.settings import Settings
 from trainstack.trainer.constants import GROUP, RUNTIME_KINDS, TRAIN_JOB
 
 _PIPE = "Pipe `helm template` into `trainstack render -`."
 
 
-def read_jobs(paths: Sequence[str | Path], settings: Settings, stdin: bytes | None) -> Batch:
+def read_jobs(paths: Sequence[str | Path], settings: Settings, stdin: bytes | None) -> Reading:
     """The plain files among the paths. One that is named is read even if the settings exclude it."""
     named = {Path(path) for path in paths if Path(path).is_file()}
-    found, batch = discover(paths, lambda path: path not in named and settings.excludes(path)), Batch()
+    found = discover(paths, lambda path: path not in named and settings.excludes(path))
     if found.bundles:
         raise TrainstackError("this is a bundle", Location(str(found.bundles[0])), "Name it with --bundle.")
     if found.charts:
         raise TrainstackError("this is a Helm chart", Location(str(found.charts[0])), _PIPE)
-    add_files(batch, found.files, editable=False)
+    reading = read_files(found.files)
     if found.stdin:
-        add_stdin(batch, read_stdin() if stdin is None else stdin)
-    for result in batch.results:
+        reading = Reading.join([reading, read_piped(read_stdin() if stdin is None else stdin)])
+    for result in reading.results:
         if isinstance(result, Violation) and result.severity == "error":
             subject = result.subject
             where = subject if isinstance(subject, Location) else subject.locate(result.path)
             raise TrainstackError(result.message, where)
-    for manifest in batch.manifests:
+    for manifest in reading.manifests:
         if manifest.masked and is_trainers(manifest):
             raise TrainstackError("this is a Go template", manifest.locate(()), _PIPE)
-    if not any(map(is_job, batch.manifests)):
+    if not any(map(is_job, reading.manifests)):
         remedy = "Name a file that holds one."
         if any(map(settings.excludes, found.skipped)):
             remedy = "The lint settings exclude some of these files. Name them one by one."
         raise TrainstackError(f"no {TRAIN_JOB} in {', '.join(map(str, paths))}", remedy=remedy)
-    return batch
+    return reading
 
 
 def is_trainers(manifest: Manifest) -> bool:

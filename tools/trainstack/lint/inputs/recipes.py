@@ -1,13 +1,15 @@
 """Recipes among the inputs: what `trainstack bundle` would say of each, with nothing written."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from trainstack.documents import Location, TrainstackError, YamlError, data_root
+from trainstack.documents import Location, TrainstackError, YamlError, is_built_in
 from trainstack.kube.violations import Violation
-from trainstack.lint.inputs.faults import fault, sentence
-from trainstack.lint.model import Batch, Finding, Unchecked
+from trainstack.lint.inputs.files import fault, sentence
+from trainstack.lint.model import Finding, Unchecked
+from trainstack.lint.reading import Reading
 from trainstack.lint.registry import Rule
 from trainstack.recipe.criteria import NoCriteriaError
 from trainstack.recipe.fleet_files import entries, looks_like_recipe, why_unread
@@ -15,45 +17,49 @@ from trainstack.recipe.recipe_files import extended_by
 
 BAD_RECIPE = Rule("release/recipe")
 
+RecipeVerdicts = Mapping[str, Sequence[Finding] | TrainstackError]
+"""For each recipe's file, the findings on the bundle that it gives, or the reason that it gives none."""
 
-def add_rest_of_fleets(batch: Batch, folders: set[Path], is_settled: Callable[[Path], bool]) -> set[Path]:
-    """Add what else `bundle` would build in these folders, and return it. Name what it would pass over."""
-    added = set()
+
+def with_whole_fleets(
+    reading: Reading, files: Mapping[Path, bool], excludes: Callable[[Path], bool]
+) -> Reading:
+    """Add what else `bundle` would build where a recipe was found. Name what it would pass over.
+
+    `files` are those that were read, each marked as named or found.
+    """
+    folders = {Path(each).parent for each in reading.recipes if files.get(Path(each)) is False}
+    read = files.keys() - set(reading.skipped)
+    added, gaps = [], []
     for path in (each for folder in sorted(folders) for each in entries(folder)):
-        if is_settled(path) or not looks_like_recipe(path):
+        if path in read or excludes(path) or not looks_like_recipe(path):
             continue
         if why := why_unread(path):
             reason = f"this looks like a recipe, but is not in its folder's fleet, as {why}"
-            batch.results.append(Unchecked(Location(str(path)), reason))
+            gaps.append(Unchecked(Location(str(path)), reason))
         else:
-            batch.recipes.append(str(path))
-            added.add(path)
-    return added
+            added.append(path)
+    reading = replace(reading, skipped=tuple(each for each in reading.skipped if each not in added))
+    return Reading.join([reading, Reading(results=tuple(gaps), recipes=tuple(map(str, added)))])
 
 
-def check_recipes(batch: Batch, check: Callable[[str], Sequence[Finding]]) -> None:
+def recipe_results(verdicts: RecipeVerdicts) -> Iterator[Violation | Unchecked]:
     """A file that another extends may be partial. It is then checked only as a part of that one."""
-    extended = extended_by(batch.recipes)
-    for file in batch.recipes:
-        batch.results += _results(file, check, is_extended=os.path.realpath(file) in extended)
-
-
-def _results(
-    file: str, check: Callable[[str], Sequence[Finding]], *, is_extended: bool
-) -> Iterator[Violation | Unchecked]:
-    try:
-        for each in check(file):
-            where, message = _placed(file, Location(each.file, each.line), each.message)
-            yield Rule(each.rule).at(where, (), message, severity=each.severity)
-    except YamlError as error:
-        yield fault(error)
-    except NoCriteriaError:
-        if not is_extended:
+    extended = extended_by(list(verdicts))
+    for file, verdict in verdicts.items():
+        if not isinstance(verdict, TrainstackError):
+            for each in verdict:
+                where, message = _placed(file, Location(each.file, each.line), each.message)
+                yield Rule(each.rule).at(where, (), message, severity=each.severity)
+        elif isinstance(verdict, YamlError):
+            yield fault(verdict)
+        elif os.path.realpath(file) in extended:
+            continue
+        elif isinstance(verdict, NoCriteriaError):
             reason = "this recipe has no criteria, so only its form was checked. Lint one that extends it"
             yield Unchecked(Location(file), reason)
-    except TrainstackError as error:
-        if not is_extended:
-            where, message = _placed(file, error.location, sentence(" ".join(error.message.split())))
+        else:
+            where, message = _placed(file, verdict.location, sentence(" ".join(verdict.message.split())))
             yield BAD_RECIPE.at(where, (), message)
 
 
@@ -61,6 +67,6 @@ def _placed(recipe: str, where: Location | None, message: str) -> tuple[Location
     """In the file at fault if that is the user's, and else in the recipe."""
     if where is None or Path(where.file) == Path(recipe):
         return where or Location(recipe), message
-    if Path(where.file).is_file() and not Path(where.file).is_relative_to(data_root()):
+    if Path(where.file).is_file() and not is_built_in(where.file):
         return where, f"{message} Found with the recipe {recipe}."
     return Location(recipe), f"{message} Found at {where}."

@@ -1,5 +1,6 @@
 """Reading a bundle as what a cluster already has."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from trainstack.bundlefile.charts import bundle_objects
@@ -19,6 +20,33 @@ def bundle_target(
     return Target.of_bundle(index, version)._replace(context=context, bundle=str(folder))
 
 
-def bundles_at(folder: Path) -> list[Path]:
-    """The bundles of a fleet, which lie side by side in the folder, or else the folder itself."""
-    return [folder] if is_bundle(folder) else bundles_in(folder) or [folder]
+class Targets:
+    """The clusters that bundles make. `bare` has what the flags say of every cluster."""
+
+    def __init__(self, bare: Target, version: TrainerVersion | None) -> None:
+        self.bare = bare
+        self._version = version
+        self._read: dict[Path, Target] = {}
+
+    def before(self, bundle: Path) -> Target:
+        """The cluster that a bundle is installed on."""
+        return self._of(bundle, with_objects=False)._replace(bundle="")
+
+    def after(self, folders: Iterable[Path]) -> list[Target]:
+        """One for each bundle. A folder is a bundle, or holds those of a fleet side by side."""
+        targets = []
+        for folder in folders:
+            for bundle in [folder] if is_bundle(folder) else bundles_in(folder) or [folder]:
+                if (real := bundle.resolve()) not in self._read:
+                    self._read[real] = self._of(bundle, with_objects=True)
+                targets.append(self._read[real])
+        return targets
+
+    def _of(self, bundle: Path, *, with_objects: bool) -> Target:
+        bare = self.bare
+        return bundle_target(bundle, self._version, with_objects=with_objects)._replace(
+            complete=bare.complete,
+            crds=bare.crds,
+            kube_version=bare.kube_version,
+            api_versions=bare.api_versions,
+        )

@@ -8,9 +8,9 @@ from typing import Any
 from trainstack.documents import Document, FieldPath, Location, TrainstackError, dig, merge, scan
 from trainstack.documents.assignments import Typing, assign, parse_assignments
 from trainstack.documents.files import read_bytes
-from trainstack.kube.violations import Violation
-from trainstack.lint.inputs.faults import fault
+from trainstack.lint.inputs.files import fault
 from trainstack.lint.model import ValuesLayer
+from trainstack.lint.reading import Reading
 
 SET_FLAGS: dict[str, Typing] = {
     "--set-json": "json",
@@ -21,8 +21,8 @@ SET_FLAGS: dict[str, Typing] = {
 """In the order in which Helm applies them."""
 
 
-def file_layers(text: str, file: str) -> tuple[list[ValuesLayer], list[Violation]]:
-    """A layer for each document of a values file, and a warning for each duplicate key."""
+def read_values(file: str, text: str) -> tuple[list[ValuesLayer], Reading]:
+    """A layer for each document of a values file, and its text with a warning for each duplicate key."""
     layers, violations = [], []
     for item in scan(text, file):
         if isinstance(item, Document):
@@ -33,7 +33,7 @@ def file_layers(text: str, file: str) -> tuple[list[ValuesLayer], list[Violation
             violations.append(fault(item, by_helm=True))
         else:
             raise item
-    return layers, violations
+    return layers, Reading(results=tuple(violations), texts={file: text})
 
 
 def with_flags(layers: Sequence[ValuesLayer], flags: Sequence[tuple[str, str]]) -> tuple[ValuesLayer, ...]:

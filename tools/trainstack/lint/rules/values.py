@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
-from trainstack.documents import FieldPath, Location, dig, format_path, leaves, merge
+from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, format_path, leaves, scan
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.model import Installation, Unchecked, ValuesLayer
 from trainstack.lint.registry import Rule
@@ -25,7 +25,6 @@ NO_EFFECT = Rule("values/no-effect")
 
 
 _SHOWN_LEAVES = 8
-_ABSENT = object()
 
 
 @check(whole_run)
@@ -80,7 +79,7 @@ def _check_effect(
 
     if not release.rendered:
         return
-    values = merge(*(layer.values for layer in release.values))
+    values = release.merged_values
     setters = {path: layer for layer in release.values for path, _ in leaves(dict(layer.values))}
     paths = [
         path
@@ -109,11 +108,11 @@ def _check_wrapper(chart: "Chart", *, generated: bool) -> Iterator[Violation]:
     Published charts keep keys for other versions of a subchart, so only plain slips count there.
     """
     from trainstack.helm.known_values import KnownValues, UnknownKey
-    from trainstack.lint.inputs.values import file_layers
 
     given = {each.key: chart.defaults[each.key] for each in chart.dependencies if each.key in chart.defaults}
     if given:
-        layer = file_layers(chart.text("values.yaml"), chart.file("values.yaml"))[0][0]
+        scanned = scan(chart.text("values.yaml"), chart.file("values.yaml"))
+        layer = next(ValuesLayer(each.data, each.locate) for each in scanned if isinstance(each, Document))
         for fault in KnownValues(chart, [given], own_defaults=False).check(given):
             if isinstance(fault, UnknownKey) and (generated or fault.is_slip):
                 yield _unknown(chart, layer, fault, "error" if generated else "warning")
@@ -127,10 +126,10 @@ def _check_schema(
     for file, reason in unusable_schemas(chart):
         yield Unchecked(Location(file), f"this schema can't be used: {reason}")
     defaults = ValuesLayer({}, lambda path: Location(chart.file("values.yaml")))
-    for path, complaint in schema_violations(chart, merge(*(layer.values for layer in release.values))):
+    for path, complaint in schema_violations(chart, release.merged_values):
         if path not in reported:
             setters = [
-                each for each in release.values if dig(each.values, *path, default=_ABSENT) is not _ABSENT
+                each for each in release.values if dig(each.values, *path, default=ABSENT) is not ABSENT
             ]
             message = (
                 f"Helm refuses {f'{format_path(path)!r}' if path else 'the values'} by the chart's"

@@ -1,4 +1,4 @@
-"""`yaml/`: input that can't be read as Kubernetes objects. The readers report most: see `inputs.faults`."""
+"""`yaml/`: input that can't be read as Kubernetes objects. The readers report most: see `inputs.files`."""
 
 from collections.abc import Iterator
 

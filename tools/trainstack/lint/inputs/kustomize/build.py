@@ -5,12 +5,12 @@ import re
 import tempfile
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.documents import Document, Location, dig, dump, scan
 from trainstack.documents.programs import find_program, run_program
 from trainstack.kube.manifest import Object, as_map
-from trainstack.lint.inputs.kustomize import Permission
+from trainstack.lint.inputs.kustomize.tree import Permission
 
 _ORIGIN = "config.kubernetes.io/origin"
 _FLAGS = {
@@ -19,17 +19,12 @@ _FLAGS = {
     Permission.OUTSIDE_FILES: ("--load-restrictor=LoadRestrictionsNone",),
 }
 
-
-class Built(NamedTuple):
-    """An object of the output, and the local file that it came from, if any."""
-
-    data: Object
-    origin: Path | None
+Built = tuple[Object, Path | None]
+"""An object of the output, and the local file that it came from, if any."""
 
 
-class Build(NamedTuple):
-    objects: list[Built]
-    error: str | None = None
+class BuildError(Exception):
+    """Why kustomize can't build a folder."""
 
 
 def find_kustomize() -> tuple[str, str] | None:
@@ -40,7 +35,9 @@ def find_kustomize() -> tuple[str, str] | None:
     return None
 
 
-def build(command: tuple[str, str], folder: Path, allowed: Collection[Permission], about: Location) -> Build:
+def build(
+    command: tuple[str, str], folder: Path, allowed: Collection[Permission], about: Location
+) -> list[Built]:
     """Build the folder as the base of a kustomization that asks for origins. Nothing is written to it."""
     program, subcommand = command
     flags = [flag for each in sorted(allowed) for flag in _FLAGS.get(each, ())]
@@ -55,13 +52,13 @@ def build(command: tuple[str, str], folder: Path, allowed: Collection[Permission
         (scratch / "kustomization.yaml").write_text(dump(wrapper), encoding="utf-8")
         outcome = run_program(program, [subcommand, scratch, *flags], env=env, about=about)
     if outcome.code:
-        return Build([], _cause(outcome.stderr) or f"it exited with status {outcome.code}")
+        raise BuildError(_cause(outcome.stderr) or f"it exited with status {outcome.code}")
     objects = []
     for item in scan(outcome.stdout, about.file):
         if not isinstance(item, Document):
-            return Build([], f"its output can't be read: {item.cause}")
-        objects.append(Built(item.data, _take_origin(item.data, scratch)))
-    return Build(objects)
+            raise BuildError(f"its output can't be read: {item.cause}")
+        objects.append((item.data, _take_origin(item.data, scratch)))
+    return objects
 
 
 def _take_origin(data: Any, scratch: Path) -> Path | None:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, scan, spelling
 from trainstack.kube.manifest import Locator, Object, as_list, as_map, below, flatten
@@ -15,7 +16,8 @@ _SETTERS = ("namespace", "labels", "commonLabels", "commonAnnotations", "replica
 """The fields of a kustomization whose values appear in objects as they are written."""
 
 
-class _Source(NamedTuple):
+@dataclass(frozen=True)
+class _Fragment:
     """Part of an object as a file has it. A JSON patch gives the part at `prefix`."""
 
     data: Any
@@ -23,75 +25,74 @@ class _Source(NamedTuple):
     prefix: tuple[str, ...] = ()
 
 
-class _Match(NamedTuple):
-    """How well a source explains a field. A greater one is better."""
+@dataclass(frozen=True)
+class _Match:
+    """How well a fragment explains a field."""
 
     is_exact: bool
     depth: int
     path: FieldPath
 
 
-class Tracer:
+class BuildTracer:
     """For the objects of one build. Files are read only when a place is asked for."""
 
     def __init__(self, root: Kustomization, documents: Callable[[Path], list[Document]]) -> None:
         self._root = root
         self._documents = documents
 
-    def locator(self, data: Object, origin: Path, fallback: Location) -> Locator:
-        return lambda path: self._locate(data, origin, path) or fallback
-
-    def _locate(self, data: Object, origin: Path, path: FieldPath) -> Location | None:
+    def locate(self, data: Object, origin: Path, fallback: Location, path: FieldPath) -> Location:
+        """A field of a built object, which came from the file `origin`."""
         base = self._base(data, origin)
         if base is None:
-            return None
+            return fallback
         best, match = base, _match(base, data, path)
-        for source in self._patches_of(data) if path and path[-1] not in ("kind", "apiVersion") else ():
-            other = _match(source, data, path)
-            is_name = path == ("metadata", "name")
-            if not is_name and (other.is_exact or other[:2] > match[:2]):
-                best, match = source, other
+        is_patchable = path and path[-1] not in ("kind", "apiVersion") and path != ("metadata", "name")
+        for fragment in self._patches_of(data) if is_patchable else ():
+            other = _match(fragment, data, path)
+            if other.is_exact or (not match.is_exact and other.depth > match.depth):
+                best, match = fragment, other
         return (None if match.is_exact else self._setter(dig(data, *path))) or best.locate(match.path)
 
-    def _base(self, data: Object, origin: Path) -> _Source | None:
+    def _base(self, data: Object, origin: Path) -> _Fragment | None:
         """The object in its file, under a name that lacks the prefixes and suffixes."""
-        sources = [
-            _Source(item, below(document.locate, prefix))
+        fragments = [
+            _Fragment(item, below(document.locate, prefix))
             for document in self._documents(origin)
             for prefix, item in flatten(document.data)
             if dig(item, "kind") == data.get("kind")
         ]
-        sources += self._generators(data, origin)
+        fragments += self._generators(data, origin)
 
-        def likeness(source: _Source) -> tuple[int, bool]:
-            same_namespace = dig(source.data, "metadata", "namespace") == dig(data, "metadata", "namespace")
-            return len(_name(source.data)) if _name(source.data) in _name(data) else -1, same_namespace
+        def likeness(fragment: _Fragment) -> tuple[int, bool]:
+            same_namespace = dig(fragment.data, "metadata", "namespace") == dig(data, "metadata", "namespace")
+            return len(_name(fragment.data)) if _name(fragment.data) in _name(data) else -1, same_namespace
 
-        return max(sources, key=likeness, default=None)
+        return max(fragments, key=likeness, default=None)
 
-    def _generators(self, data: Object, origin: Path) -> Iterator[_Source]:
+    def _generators(self, data: Object, origin: Path) -> Iterator[_Fragment]:
         key = {"ConfigMap": "configMapGenerator", "Secret": "secretGenerator"}.get(str(data.get("kind")), "")
         for document in self._documents(origin):
             for index, entry in enumerate(as_list(dig(document.data, key))):
                 stub = {"metadata": {"name": dig(entry, "name")}}
-                yield _Source(stub, below(document.locate, (key, index)))
+                yield _Fragment(stub, below(document.locate, (key, index)))
 
-    def _patches_of(self, data: Object) -> Iterator[_Source]:
-        for patch, source in self._patches:
-            kind = patch.target.get("kind") or (None if patch.target else dig(source.data, "kind"))
-            name = patch.target.get("name") if patch.target else re.escape(_name(source.data))
+    def _patches_of(self, data: Object) -> Iterator[_Fragment]:
+        for patch, fragment in self._patches:
+            kind = patch.target.get("kind") or (None if patch.target else dig(fragment.data, "kind"))
+            name = patch.target.get("name") if patch.target else re.escape(_name(fragment.data))
             if _fits(kind, str(data.get("kind"))) and _fits(name, _name(data)):
-                yield source
+                yield fragment
 
     @cached_property
-    def _patches(self) -> list[tuple[Patch, _Source]]:
+    def _patches(self) -> list[tuple[Patch, _Fragment]]:
         """Every patch of the build, in the order in which they are applied."""
         return [
-            (patch, source)
+            (patch, fragment)
             for node in self._root.tree()
             for patch in node.patches
             for data, locate in self._patch_documents(patch)
-            for source in _sources(data, locate)
+            for fragment in _fragments(data, locate)
         ]
 
     def _patch_documents(self, patch: Patch) -> Iterator[tuple[Any, Locator]]:
@@ -113,15 +114,15 @@ class Tracer:
         return None
 
 
-def _sources(data: Any, locate: Locator) -> Iterator[_Source]:
+def _fragments(data: Any, locate: Locator) -> Iterator[_Fragment]:
     """A strategic merge patch, or each operation of a JSON patch."""
     if isinstance(data, dict):
-        yield _Source(data, locate)
+        yield _Fragment(data, locate)
     for index, operation in enumerate(as_list(data)):
         if "value" in as_map(operation):
             steps = str(operation.get("path")).split("/")[1:]
             prefix = tuple(step.replace("~1", "/").replace("~0", "~") for step in steps)
-            yield _Source(operation["value"], below(locate, (index, "value")), prefix)
+            yield _Fragment(operation["value"], below(locate, (index, "value")), prefix)
 
 
 def _inside(outer: Document, path: FieldPath, inner: Document) -> Locator:
@@ -139,15 +140,15 @@ def _inside(outer: Document, path: FieldPath, inner: Document) -> Locator:
     return locate
 
 
-def _match(source: _Source, built: Any, path: FieldPath) -> _Match:
-    """How far the source has the path, which it may index otherwise."""
-    depth = len(source.prefix)
-    leads_there = all(own in ("-", str(step)) for own, step in zip(source.prefix, path, strict=False))
+def _match(fragment: _Fragment, built: Any, path: FieldPath) -> _Match:
+    """How far the fragment has the path, which it may index otherwise."""
+    depth = len(fragment.prefix)
+    leads_there = all(own in ("-", str(step)) for own, step in zip(fragment.prefix, path, strict=False))
     if not leads_there or depth > len(path):
         return _Match(False, -1, ())
-    value, built = source.data, dig(built, *path[:depth], default=ABSENT)
+    value, built = fragment.data, dig(built, *path[:depth], default=ABSENT)
     own: list[str | int] = []
-    if source.prefix[-1:] == ("-",) and _index([value], built, 0) is None:
+    if fragment.prefix[-1:] == ("-",) and _index([value], built, 0) is None:
         return _Match(False, -1, ())
     for step in path[depth:]:
         built = dig(built, step, default=ABSENT)
@@ -161,7 +162,7 @@ def _match(source: _Source, built: Any, path: FieldPath) -> _Match:
 
 
 def _index(items: list[Any], built: Any, position: int) -> int | None:
-    """Where a source's list has the item that the built list has at `position`."""
+    """Where a fragment's list has the item that the built list has at `position`."""
     key = next((each for each in _MERGE_KEYS if each in as_map(built)), None)
     same = [at for at, item in enumerate(items) if (dig(item, key) == built[key] if key else item == built)]
     if same:

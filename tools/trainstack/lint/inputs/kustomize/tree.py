@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from trainstack.documents import Document, FieldPath, Location, TrainstackError, read_text, scan
+from trainstack.documents import Document, FieldPath, TrainstackError, read_text, scan
 from trainstack.kube.manifest import as_list, as_map, flatten
 from trainstack.lint.inputs.discovery import kustomization_in
-from trainstack.lint.inputs.kustomize import Permission
 
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|git::|gh:|[\w.-]+@[\w.-]+[:/]|github\.com[:/]", re.IGNORECASE)
 # Kustomize reads its keys in any letter case, so these are in lower case.
@@ -18,21 +18,21 @@ _RESOURCES = ("resources", "bases", "components")
 _PLUGINS = ("generators", "transformers", "validators")
 _PATCHES = ("patchesstrategicmerge", "patches", "patchesjson6902")
 _HELM = ("helmcharts", "helmchartinflationgenerator")
-_FILE_KEYS = (
-    "path",
-    "paths",
-    "files",
-    "envs",
-    "env",
-    "configurations",
-    "crds",
-    "targetfilepath",
-    "valuesfile",
-)
+_FILE_KEY = re.compile(r"paths?|files|envs?|configurations|crds|targetfilepath|valuesfile")
 _ADDS_ONLY = {"apiversion", "kind", "metadata", "resources", "bases", "configmapgenerator", "secretgenerator"}
 
 
-class Patch(NamedTuple):
+class Permission(StrEnum):
+    """What a build does only if `--kustomize-allow` names it."""
+
+    REMOTE = "remote"
+    HELM = "helm"
+    PLUGINS = "plugins"
+    OUTSIDE_FILES = "outside-files"
+
+
+@dataclass(frozen=True)
+class Patch:
     """A patch in a file, or one that is written in the kustomization at `inline`."""
 
     file: Path
@@ -40,7 +40,8 @@ class Patch(NamedTuple):
     target: dict[str, Any]
 
 
-class Need(NamedTuple):
+@dataclass(frozen=True)
+class Demand:
     """Something that a build would fetch or run."""
 
     permission: Permission
@@ -62,7 +63,7 @@ class Kustomization:
     patches: list[Patch] = field(default_factory=list)
     parts: set[Path] = field(default_factory=set)
     """The files that it reads, and that hold no objects: patches, a generator's input and the like."""
-    needs: list[Need] = field(default_factory=list)
+    demands: list[Demand] = field(default_factory=list)
 
     @property
     def is_component(self) -> bool:
@@ -97,7 +98,7 @@ class Loader:
     def load(self, file: Path) -> Kustomization:
         file = file.parent.resolve() / file.name
         if file not in self._loaded:
-            node = self._loaded[file] = Kustomization(file, _text_of(file))
+            node = self._loaded[file] = Kustomization(file, text_of(file))
             node.data = next(iter(_maps_of(node.text)), {})
             for key, value in node.data.items():
                 self._add_field(node, key, value)
@@ -106,7 +107,7 @@ class Loader:
     def _add_field(self, node: Kustomization, key: str, value: Any) -> None:
         name = key.lower()
         if name in _HELM and value:
-            node.needs.append(Need(Permission.HELM, "a Helm chart", node.file, (key,)))
+            node.demands.append(Demand(Permission.HELM, "a Helm chart", node.file, (key,)))
         for index, entry in enumerate(as_list(value)):
             if name in _RESOURCES and isinstance(entry, str):
                 self._add_resource(node, entry, (key, index))
@@ -133,17 +134,17 @@ class Loader:
                 tree = self.load(inner).tree()
                 files = [file for each in tree for file in each.resources]
                 node.parts.update(part for each in tree for part in (each.file, *each.parts))
-                node.needs += (need for each in tree for need in each.needs)
+                node.demands += (demand for each in tree for demand in each.demands)
                 if any(each.changes_objects for each in tree):  # A patch could give one any address.
-                    node.needs.append(Need(Permission.PLUGINS, "patched plugins", node.file, at))
+                    node.demands.append(Demand(Permission.PLUGINS, "patched plugins", node.file, at))
             node.parts.update(files)
-            configurations = [each for file in files for each in _maps_of(_text_of(file))]
+            configurations = [each for file in files for each in _maps_of(text_of(file))]
         for each in configurations:
             kind = str(each.get("kind"))
             if each.get("apiVersion") != "builtin":
-                node.needs.append(Need(Permission.PLUGINS, f"the plugin {kind}", node.file, at))
+                node.demands.append(Demand(Permission.PLUGINS, f"the plugin {kind}", node.file, at))
             elif kind.startswith("HelmChart"):
-                node.needs.append(Need(Permission.HELM, "a Helm chart", node.file, at))
+                node.demands.append(Demand(Permission.HELM, "a Helm chart", node.file, at))
             _add_files(node, each, at)
 
 
@@ -174,25 +175,19 @@ def _file_names(value: Any, key: str = "") -> Iterator[str]:
     elif isinstance(value, list):
         for child in value:
             yield from _file_names(child, key)
-    elif isinstance(value, str) and key in _FILE_KEYS and "\n" not in value:
+    elif isinstance(value, str) and _FILE_KEY.fullmatch(key) and "\n" not in value:
         yield value
 
 
 def _local(node: Kustomization, name: str, at: FieldPath) -> Path | None:
-    """The path that an entry names. An address is noted as a need instead."""
+    """The path that an entry names. An address is noted as a demand instead."""
     if _REMOTE.match(name.strip()):
-        node.needs.append(Need(Permission.REMOTE, name, node.file, at))
+        node.demands.append(Demand(Permission.REMOTE, name, node.file, at))
         return None
     return None if "\0" in name else Path(os.path.realpath(node.file.parent / name))
 
 
-def locate_in(file: Path, name: str, path: FieldPath) -> Location:
-    """A field of a kustomization. `name` is what the report calls its file."""
-    documents = (each for each in scan(_text_of(file), name) if isinstance(each, Document))
-    return next((each.locate(path) for each in documents), Location(name))
-
-
-def _text_of(file: Path) -> str:
+def text_of(file: Path) -> str:
     try:
         return read_text(file) if os.path.isfile(file) else ""
     except TrainstackError:
