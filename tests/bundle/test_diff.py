@@ -220,7 +220,7 @@ def test_each_deployer_heeds_its_own_annotation(tmp_path, annotations, by_helm, 
     file = write_files(tmp_path, {"a.yaml": dump(item)}) / "a.yaml"
     more = {"componentRefs": [{"name": "training-runtimes", "manifestFiles": [str(file)]}]}
     for spec, fate in ((KIND, by_helm), (KIND | ARGO, by_argo)):
-        assert changes(spec | more, spec) == ((fate, "ConfigMap/a", (), None, None),)
+        assert changes(spec | more, spec) == (api.Change(fate, "ConfigMap/a", ()),)
 
 
 def lines(old, new):

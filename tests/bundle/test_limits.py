@@ -6,7 +6,7 @@ import pytest
 
 from support.catalogs import config_map, overlay, team_manifest
 from support.commands import TRAINSTACK, run, write_files
-from trainstack.bundle.pulling import pack
+from trainstack.bundle.supply import pack
 from trainstack.documents import TrainstackError, dump, dump_all, limits
 from trainstack.documents.programs import run_program
 from trainstack.helm import archives

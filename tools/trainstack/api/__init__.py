@@ -7,102 +7,44 @@ A name's module is loaded when the name is first used, so that no command pays f
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-_HOMES = {
-    "arguments": ("Location", "TrainstackError"),
-    "bundles": ("BundleIndex", "Outcome", "Outcomes", "Release", "bundle", "bundle_fleet"),
-    "clusters": ("ClusterReport", "preflight", "status"),
+# Each module's own `__all__` has the same names, for type checkers.
+_NAMES = {
     "acceptance": ("accept", "accept_jobs"),
-    "diagnoses": ("Cause", "Diagnosis", "why"),
+    "arguments": ("Location", "TrainstackError", "did_you_mean", "without_typed_secrets"),
+    "bundles": ("BundleIndex", "Outcome", "Outcomes", "RefusedError", "Release", "bundle", "bundle_fleet"),
+    "clusters": ("ClusterReport", "preflight", "status"),
     "contents": ("Drift", "vendor", "verify"),
     "conversions": ("Conversion", "Difference", "convert"),
+    "diagnoses": ("Cause", "Diagnosis", "why"),
     "diffs": ("Change", "Comparison", "diff"),
     "inventories": ("Inventory", "images"),
-    "jobs": ("Finding", "Gap", "RefusedError", "Report", "lint", "render"),
-    "recipes": (
-        "Component",
-        "Explanations",
-        "Offer",
-        "Recipe",
-        "explain",
-        "list_recipes",
-        "query",
-        "resolve",
-    ),
+    "jobs": ("Finding", "Gap", "Report", "lint", "render"),
+    "queries": ("Explanations", "Offer", "Selection", "explain", "list_recipes", "query", "select"),
+    "recipes": ("DEPLOYERS", "Component", "Recipe", "Spec", "format_recipe", "resolve", "save_recipe"),
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
-    from trainstack.api.acceptance import accept, accept_jobs
-    from trainstack.api.arguments import Location, TrainstackError
-    from trainstack.api.bundles import BundleIndex, Outcome, Outcomes, Release, bundle, bundle_fleet
-    from trainstack.api.clusters import ClusterReport, preflight, status
-    from trainstack.api.contents import Drift, vendor, verify
-    from trainstack.api.conversions import Conversion, Difference, convert
-    from trainstack.api.diagnoses import Cause, Diagnosis, why
-    from trainstack.api.diffs import Change, Comparison, diff
-    from trainstack.api.inventories import Inventory, images
-    from trainstack.api.jobs import Finding, Gap, RefusedError, Report, lint, render
-    from trainstack.api.recipes import (
-        Component,
-        Explanations,
-        Offer,
-        Recipe,
-        explain,
-        list_recipes,
-        query,
-        resolve,
-    )
+    # ruff: noqa: F403
+    from trainstack.api.acceptance import *
+    from trainstack.api.arguments import *
+    from trainstack.api.bundles import *
+    from trainstack.api.clusters import *
+    from trainstack.api.contents import *
+    from trainstack.api.conversions import *
+    from trainstack.api.diagnoses import *
+    from trainstack.api.diffs import *
+    from trainstack.api.inventories import *
+    from trainstack.api.jobs import *
+    from trainstack.api.queries import *
+    from trainstack.api.recipes import *
 else:
 
     def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
-            if name in names:
-                return getattr(import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__
-
-
-__all__ = [
-    "BundleIndex",
-    "Cause",
-    "Change",
-    "ClusterReport",
-    "Comparison",
-    "Component",
-    "Conversion",
-    "Diagnosis",
-    "Difference",
-    "Drift",
-    "Explanations",
-    "Finding",
-    "Gap",
-    "Inventory",
-    "Location",
-    "Offer",
-    "Outcome",
-    "Outcomes",
-    "Recipe",
-    "RefusedError",
-    "Release",
-    "Report",
-    "TrainstackError",
-    "accept",
-    "accept_jobs",
-    "bundle",
-    "bundle_fleet",
-    "convert",
-    "diff",
-    "explain",
-    "images",
-    "lint",
-    "list_recipes",
-    "preflight",
-    "query",
-    "render",
-    "resolve",
-    "status",
-    "vendor",
-    "verify",
-    "why",
-]

@@ -2,19 +2,18 @@
 
 import functools
 import inspect
-import math
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Any, NamedTuple, ParamSpec, TypeVar, get_args, get_origin
+from typing import Any, ParamSpec, TypeVar, get_args, get_origin
 
-from trainstack.documents import FieldPath, Location, TrainstackError, did_you_mean, format_path, limits
+from trainstack.documents import Location, TrainstackError, did_you_mean
+from trainstack.documents.secrets import masked_flag, without_quoted_secrets
 
-__all__ = ["Location", "PathLike", "Spec", "TrainstackError", "checked", "did_you_mean", "path_of", "spec_of"]
+__all__ = ["Location", "TrainstackError", "did_you_mean", "without_typed_secrets"]
 
 PathLike = str | os.PathLike[str]
-
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -29,13 +28,6 @@ _TYPE_NAMES: dict[object, str] = {
     Mapping: "a dict",
     Callable: "a function",
 }
-
-
-class Spec(NamedTuple):
-    """Settings in the shape of a recipe's `spec`. `name_of` gives a field's name in errors."""
-
-    data: Mapping[str, Any]
-    name_of: Callable[[FieldPath], str] = lambda path: format_path(("spec", *path))
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
@@ -63,53 +55,44 @@ def checked(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-def path_of(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
-
-
-def spec_of(spec: Mapping[str, Any] | Spec | None) -> Spec:
-    """The settings as plain data that shares nothing with the caller's."""
-    given = spec if isinstance(spec, Spec) else Spec(spec or {})
-    return given._replace(data=_plain(given.data, (), given.name_of))
-
-
 def _require(value: object, annotation: Any, where: Location) -> None:
     options = get_args(annotation) if isinstance(annotation, UnionType) else (annotation,)
-    fitting = next((each for each in options if _is_a(value, get_origin(each) or each)), None)
-    if fitting is None:
-        kinds = [get_origin(each) or each for each in options if each is not Spec]
+    kinds = {get_origin(each) or each: each for each in options}
+    if not any(_is_a(value, kind) for kind in kinds):
         wanted = " or ".join(_TYPE_NAMES.get(kind, f"a {kind.__name__}") for kind in kinds)
         raise TrainstackError(f"must be {wanted}, not {type(value).__name__}", where)
     if isinstance(value, str | os.PathLike) and "\0" in str(value):
         raise TrainstackError("must not hold a NUL character", where)
-    if get_origin(fitting) is Iterable and isinstance(value, list | tuple | set):
+    if Iterable in kinds and isinstance(value, list | tuple | set):
         for item in value:
-            _require(item, get_args(fitting)[0], where)
+            _require(item, get_args(kinds[Iterable])[0], where)
 
 
 def _is_a(value: object, kind: Any) -> bool:
-    if kind is bool:
-        return value in (None, 0, 1)
     if kind is Iterable and isinstance(value, str | bytes | Mapping):
         return False  # It would be read letter by letter, or by its keys.
-    return isinstance(value, kind)
+    return value in (None, 0, 1) if kind is bool else isinstance(value, kind)
 
 
-def _plain(value: Any, path: FieldPath, name_of: Callable[[FieldPath], str]) -> Any:
-    def refuse(cause: str, remedy: str) -> TrainstackError:
-        return TrainstackError(cause, Location(name_of(path)), remedy)
+def path_of(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
 
-    if len(path) > limits.NESTING:
-        raise refuse(f"nesting is deeper than the limit of {limits.NESTING} levels", "Does it hold itself?")
-    if isinstance(value, Mapping):
-        for key in value:
-            if not isinstance(key, str):
-                raise refuse(f"the key {key!r} is not text", "Put it in quotes.")
-        return {key: _plain(item, (*path, key), name_of) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item, (*path, at), name_of) for at, item in enumerate(value)]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    raise refuse(f"YAML can't hold {value!r}", "Give text, a number, True, False, None, a list or a dict.")
+
+def format_named(form: str, formats: Mapping[str, R]) -> R:
+    if form not in formats:
+        raise TrainstackError(
+            f"unknown format '{form}'", remedy=did_you_mean(form, formats, listing="Formats")
+        )
+    return formats[form]
+
+
+def without_typed_secrets(message: str) -> str:
+    """A complaint about the command line. It quotes an argument, or lists the surplus ones in brackets."""
+    lead, bracket, surplus = without_quoted_secrets(message).partition(" (")
+    if "extra argument" in lead:
+        surplus = f"{masked_flag(surplus.removesuffix(')'))})"
+    return lead + bracket + surplus
+
+
+def spec_of(spec: None) -> tuple[dict[str, Any], Callable[[Any], str]]:
+    return {}, str

@@ -1,28 +1,36 @@
-"""The functions behind `bundle`."""
+"""The functions behind `bundle`. For one recipe or a fleet, each bundle goes through `_make` and `_write`."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from trainstack.api.arguments import PathLike, Spec, checked, spec_of
-from trainstack.api.recipes import resolve_with, resolved
+from trainstack.api.arguments import PathLike, checked
+from trainstack.api.recipes import local_output, resolved, resolver_for
 from trainstack.bundle.build import build
 from trainstack.bundle.checksums import Drift
-from trainstack.bundle.cores import on_all_cores
 from trainstack.bundle.deployers.gitops import place_in_git
-from trainstack.bundle.fleet import Member, fleet, orphans
+from trainstack.bundle.fleet import fleet, orphans
 from trainstack.bundle.writer import pending, write_bundle
 from trainstack.bundlefile.index import BundleIndex, Release
 from trainstack.bundlefile.marker import is_bundle
 from trainstack.documents import TrainstackError
 from trainstack.documents.precious import Inputs
+from trainstack.documents.secrets import masked_flag
 from trainstack.lint.refusal import RefusedError
 from trainstack.recipe.model import Recipe
 from trainstack.recipe.resolver import Resolver
 
-__all__ = ["BundleIndex", "RefusedError", "Release"]
+__all__ = ["BundleIndex", "Outcome", "Outcomes", "RefusedError", "Release", "bundle", "bundle_fleet"]
+
+
+@dataclass(frozen=True)
+class NotedIndex(BundleIndex):
+    """A new bundle's index, with the warnings and notices that came with it."""
+
+    notes: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -31,107 +39,116 @@ class Outcome:
 
     recipe: str | None
     folder: Path
-    index: BundleIndex | None = None
+    index: NotedIndex | None = None
     error: TrainstackError | None = None
     changed: bool = False
     """Whether the folder was written or, in a check, would be."""
     drift: Drift | None = None
     """In a check, how the folder differs. None if it is missing."""
-    notes: tuple[str, ...] = ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.index.notes if self.index else ()
+
+    def named_error(self) -> str:
+        """Its error, starting with its recipe."""
+        text = str(self.error)
+        return text if text.startswith(f"{self.recipe}:") else f"{masked_flag(str(self.recipe))}: {text}"
 
 
-class Outcomes(NamedTuple):
+@dataclass(frozen=True)
+class Outcomes:
     members: tuple[Outcome, ...]
     several: bool
     """Whether each bundle has a subfolder of the output."""
     skipped: tuple[Path, ...]
     """What else a folder of recipes holds, such as values, shared settings and subfolders."""
-    notes: tuple[str, ...] = ()
-    """Why each of those was skipped."""
+    notes: tuple[str, ...]
+    """Why each of those was skipped, and then which bundles would overwrite each other in Git."""
+    orphan_notes: Mapping[Path, str]
 
     def orphans(self) -> list[Path]:
         """The bundles in the output whose recipe is gone. Nothing removes them."""
-        return orphans([Member(each.recipe, each.folder) for each in self.members]) if self.several else []
+        return list(self.orphan_notes)
 
-    def sharing_a_path(self) -> list[list[Path]]:
-        """Each group of bundles that a GitOps controller would look for in one folder of one repository."""
-        groups: dict[tuple[str, ...], list[Path]] = {}
-        for each in self.members:
-            if each.index and "repoPath" in each.index.traits.options:
-                groups.setdefault(place_in_git(each.index), []).append(each.folder)
-        return [folders for folders in groups.values() if len(folders) > 1]
+
+_Made = tuple[Outcome, Mapping[str, bytes], list[str]]
+"""An outcome so far, the files to be written, and the paths that were read. It passes between processes."""
 
 
 @checked
-def bundle(recipe: Recipe | PathLike, output: PathLike, *, force: bool = False) -> BundleIndex:
+def bundle(recipe: Recipe | PathLike, output: PathLike, *, force: bool = False) -> NotedIndex:
     """Write a bundle and return its index. Raises `RefusedError` if a lint rule refuses it."""
-    found = resolved(recipe)
-    made = build(found, Path(output), relock=force)
-    write_bundle(made.files, Path(output), force=force, inputs=Inputs(_inputs_of(found, Path(output))))
-    return made.index
+    folder = local_output(output)
+    given = recipe if isinstance(recipe, Recipe) else os.fspath(recipe)
+    (outcome,) = _write([_make((folder, given), resolver_for(None), force=force, check=False)], force=force)
+    if outcome.error:
+        raise outcome.error
+    assert outcome.index
+    return outcome.index
 
 
 @checked
 def bundle_fleet(
     recipes: Iterable[PathLike],
     output: PathLike,
-    spec: Mapping[str, Any] | Spec | None = None,
+    spec: Mapping[str, Any] | None = None,
     *,
     force: bool = False,
     check: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Outcomes:
     """Write a bundle for each recipe, or with `check` only compare it. A bad one doesn't stop the rest."""
-    resolver, names = Resolver(*spec_of(spec)), [os.fspath(each) for each in recipes]
-    members, several, skipped = fleet(names, Path(output), resolver)
-    made = on_all_cores(
-        lambda member: _make(member, resolver, force=force, check=check),
-        members,
-        lambda done: progress(done, len(members)),
-    )
-    # One recipe's folder may hold what another reads, so nothing is written until all are read.
-    inputs = Inputs(map(Path, dict.fromkeys(path for each in made for path in each.inputs)))
-    outcomes = (each.outcome if check else _write(each, inputs, force=force) for each in made)
-    return Outcomes(tuple(outcomes), several, tuple(each.path for each in skipped), tuple(map(str, skipped)))
+    folder, resolver = local_output(output), resolver_for(spec)
+    members, skipped = fleet([os.fspath(each) for each in recipes], folder, resolver)
+    make = partial(_make, resolver=resolver, force=force, check=check)
+    if several := folder not in members:
+        from trainstack.bundle.workers import on_all_cores
+
+        made = on_all_cores(make, list(members.items()), progress)
+    else:
+        made = [make(*members.items())]
+        progress(1, 1)
+    outcomes = [outcome for outcome, _, _ in made] if check else _write(made, force=force)
+    gone = {
+        each: f"{each} has no recipe here. If its cluster is gone, remove the folder."
+        for each in (orphans(folder, members) if several else ())
+    }
+    notes = (*skipped.values(), *_shared_repo_paths(outcomes))
+    return Outcomes(tuple(outcomes), several, tuple(skipped), notes, gone)
 
 
-class _Made(NamedTuple):
-    """A recipe's bundle, still to be written. It passes between processes."""
-
-    outcome: Outcome
-    files: Mapping[str, bytes]
-    inputs: tuple[str, ...]
-
-
-def _make(member: Member, resolver: Resolver, *, force: bool, check: bool) -> _Made:
-    outcome = Outcome(member.recipe, member.folder)
-    inputs: tuple[str, ...] = ()
+def _make(member: tuple[Path, Recipe | str | None], resolver: Resolver, *, force: bool, check: bool) -> _Made:
+    folder, given = member
+    name = given if isinstance(given, str) else None
+    inputs: list[str] = []
     try:
-        recipe = resolve_with(resolver, member.recipe)
+        recipe = resolved(given, resolver)
         try:
-            made = build(recipe, member.folder, relock=force)
+            made = build(recipe, folder, relock=force)
         finally:
-            inputs = tuple(map(str, _inputs_of(recipe, member.folder)))
-        drift = pending(made.files, member.folder) if check else None
+            inputs += map(str, _inputs_of(recipe, folder))
+        drift = pending(made.files, folder) if check else None
     except (TrainstackError, OSError) as error:
         failure = error if isinstance(error, TrainstackError) else TrainstackError.of(error)
-        inputs = inputs or tuple(map(str, resolver.inputs(member.recipe)))
-        return _Made(replace(outcome, error=failure), {}, inputs)
-    if check:
-        outcome = replace(outcome, changed=drift != Drift(), drift=drift, notes=made.remarks)
-    else:
-        outcome = replace(outcome, notes=tuple(dict.fromkeys((*made.index.notices, *made.remarks))))
-    return _Made(replace(outcome, index=made.index), {} if check else made.files, inputs)
+        return Outcome(name, folder, error=failure), {}, inputs or list(map(str, resolver.inputs(name)))
+    notes = made.remarks if check else tuple(dict.fromkeys((*made.index.notices, *made.remarks)))
+    facts = {each.name: getattr(made.index, each.name) for each in fields(made.index)}
+    outcome = Outcome(name, folder, NotedIndex(**facts, notes=notes), changed=drift != Drift(), drift=drift)
+    return outcome, {} if check else made.files, inputs
 
 
-def _write(made: _Made, inputs: Inputs, *, force: bool) -> Outcome:
-    outcome = made.outcome
-    if outcome.error:
-        return outcome
-    try:
-        return replace(outcome, changed=write_bundle(made.files, outcome.folder, force=force, inputs=inputs))
-    except TrainstackError as error:
-        return Outcome(outcome.recipe, outcome.folder, error=error)
+def _write(made: Sequence[_Made], *, force: bool) -> list[Outcome]:
+    # One recipe's folder may hold what another reads, so nothing is written until all are read.
+    inputs = Inputs(map(Path, dict.fromkeys(path for _, _, paths in made for path in paths)))
+
+    def written(outcome: Outcome, files: Mapping[str, bytes]) -> Outcome:
+        try:
+            return replace(outcome, changed=write_bundle(files, outcome.folder, force=force, inputs=inputs))
+        except TrainstackError as error:
+            return Outcome(outcome.recipe, outcome.folder, error=error)
+
+    return [outcome if outcome.error else written(outcome, files) for outcome, files, _ in made]
 
 
 def _inputs_of(recipe: Recipe, folder: Path) -> Iterator[Path]:
@@ -144,3 +161,17 @@ def _inputs_of(recipe: Recipe, folder: Path) -> Iterator[Path]:
         above = [each for each in (target, *target.parents) if each.is_relative_to(root)]
         if any((each / "Chart.yaml").is_file() and not is_bundle(each) for each in above):
             yield folder
+
+
+def _shared_repo_paths(outcomes: Iterable[Outcome]) -> Iterator[str]:
+    """A note on each group of bundles that a GitOps controller would look for in one place."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for each in outcomes:
+        if each.index and "repoPath" in each.index.traits.options:
+            groups.setdefault(place_in_git(each.index), []).append(str(each.folder))
+    for folders in groups.values():
+        if len(folders) > 1:
+            yield (
+                f"{', '.join(folders)} have the same --repo-path,"
+                " so their clusters would all sync one bundle. Give each recipe its own `repoPath`."
+            )

@@ -1,104 +1,92 @@
-"""The functions behind `recipe`, `list`, `explain` and `query`."""
+"""The functions behind `recipe`, and how each other function resolves the recipes that it is given."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainstack.api.arguments import PathLike, Spec, checked, spec_of
-from trainstack.bundlefile.deployers import DEPLOYERS
-from trainstack.documents import FieldPath, Location, dig, dump, dump_json, replace_file
-from trainstack.documents.assignments import parse_path
-from trainstack.documents.secrets import HIDDEN, masked, masked_flag, without_quoted_secrets
-from trainstack.recipe import explain as explaining
-from trainstack.recipe.explain import Explanations
+from trainstack.api.arguments import PathLike, checked, format_named
+from trainstack.bundlefile import deployers
+from trainstack.documents import FieldPath, Location, TrainstackError, format_path, limits, replace_file
+from trainstack.documents.precious import Inputs
 from trainstack.recipe.model import Component, Recipe
-from trainstack.recipe.offer import Offer
 from trainstack.recipe.resolver import Resolver
-from trainstack.recipe.views import FORMATS, as_query_tree
+from trainstack.recipe.views import FORMATS
+from trainstack.trainer.versions import notes_on
 
-__all__ = ["DEPLOYERS", "FORMATS", "Component", "Explanations", "Offer", "Recipe", "masked_flag"]
+__all__ = ["DEPLOYERS", "Component", "Recipe", "Spec", "format_recipe", "resolve", "save_recipe"]
+
+DEPLOYERS = tuple(each.name for each in deployers.DEPLOYERS)
+"""The default is the first."""
+
+
+class Spec(dict[str, Any]):
+    """A `spec` whose errors call a field what `name_of` says, such as the flag that set it."""
+
+    def __init__(self, data: Mapping[str, Any], name_of: Callable[[FieldPath], str]) -> None:
+        super().__init__(data)
+        self.name_of = name_of
 
 
 @checked
-def resolve(recipe: PathLike | None = None, spec: Mapping[str, Any] | Spec | None = None) -> Recipe:
+def resolve(recipe: PathLike | None = None, spec: Mapping[str, Any] | None = None) -> Recipe:
     """Resolve a named recipe or a recipe file. `spec`, shaped like a recipe's, lies over it."""
-    return resolve_with(Resolver(*spec_of(spec)), recipe)
+    return resolved(recipe, resolver_for(spec))
 
 
 @checked
-def list_recipes(spec: Mapping[str, Any] | Spec | None = None) -> Offer:
-    """The named recipes and the criteria of the built-in catalog, or of the one that `spec` names."""
-    return Offer.of(Resolver(*spec_of(spec)).catalog)
-
-
-def offer_with_remarks(spec: Spec) -> tuple[Offer, list[str]]:
-    """What `list` prints, and what may be wrong in the catalog."""
-    catalog = Resolver(*spec_of(spec)).catalog
-    return Offer.of(catalog), [*catalog.notices, *map(str, catalog.doubts)]
+def format_recipe(recipe: Recipe, form: str = "yaml") -> str:
+    """What `trainstack recipe` prints."""
+    return format_named(form, FORMATS)(recipe)
 
 
 @checked
-def explain(recipe: Recipe | PathLike, target: str, *, show_secrets: bool = False) -> Explanations:
-    """The values at or below `COMPONENT[:PATH]`, each with the layers that set it."""
-    return explaining.explain(_as_bundled(recipe), target, show_secrets=show_secrets)
+def save_recipe(recipe: Recipe, output: PathLike, form: str = "yaml") -> None:
+    """Write that to a file, which must not be one that the recipe was read from."""
+    file = local_output(output)
+    Inputs(recipe.inputs).refuse_file(file)
+    replace_file(file, format_recipe(recipe, form).encode())
 
 
-@checked
-def query(recipe: Recipe | PathLike, selector: str, *, show_secrets: bool = False) -> Any:
-    """One value of a resolved recipe, such as `components.kubeflow-trainer.version`. "." is all of it."""
-    tree, path = as_query_tree(_as_bundled(recipe)), _selected(selector)
-    value = explaining.select(tree, path)
-    # The whole tree is masked, as it may be a neighbour that says what is secret. Notices are plain prose.
-    shown = masked(tree) | {key: tree[key] for key in tree.keys() & {"notices"}}
-    return value if show_secrets else dig(shown, *path, default=HIDDEN)
+def resolver_for(spec: Mapping[str, Any] | None) -> Resolver:
+    name_of = spec.name_of if isinstance(spec, Spec) else lambda path: format_path(("spec", *path))
+    return Resolver(_plain(spec or {}, (), name_of), name_of)
 
 
-def without_typed_secrets(message: str) -> str:
-    """A complaint about the command line. It quotes an argument, or lists the surplus ones in brackets."""
-    lead, bracket, surplus = without_quoted_secrets(message).partition(" (")
-    if "extra argument" in lead:
-        surplus = f"{masked_flag(surplus.removesuffix(')'))})"
-    return lead + bracket + surplus
-
-
-def _selected(selector: str) -> FieldPath:
-    written = selector.removeprefix(".")
-    return parse_path(written, Location("--selector")) if written else ()
-
-
-def resolved(recipe: Recipe | PathLike) -> Recipe:
-    return recipe if isinstance(recipe, Recipe) else resolve(recipe)
-
-
-def _as_bundled(recipe: Recipe | PathLike) -> Recipe:
-    """With its images where `--registry` moves them."""
-    found = resolved(recipe)
-    if found.options.registry is None:
-        return found
-    from trainstack.bundle.images.mirror import as_bundled
-
-    return as_bundled(found)
-
-
-def resolve_with(resolver: Resolver, recipe: PathLike | None) -> Recipe:
-    """The recipe, with what is to be said of its Trainer version among its remarks."""
-    from trainstack.trainer.versions import notes_on
-
+def resolved(recipe: Recipe | PathLike | None, resolver: Resolver) -> Recipe:
+    """The recipe, with what is to be said of its Trainer version among its notes."""
+    if isinstance(recipe, Recipe):
+        return recipe
     found = resolver(None if recipe is None else os.fspath(recipe))
     return replace(found, remarks=(*found.remarks, *notes_on(found.trainer_version)))
 
 
-def save_recipe(recipe: Recipe, form: str, file: Path) -> None:
-    from trainstack.documents.precious import Inputs
+def local_output(output: PathLike) -> Path:
+    if "://" in os.fspath(output):
+        remedy = "trainstack doesn't push bundles to a registry. Push the folder with your own tool."
+        raise TrainstackError("the output must be a local path", Location(os.fspath(output)), remedy)
+    return Path(output)
 
-    Inputs(recipe.inputs).refuse_file(file)
-    replace_file(file, FORMATS[form](recipe).encode())
 
+def _plain(value: Any, path: FieldPath, name_of: Callable[[FieldPath], str]) -> Any:
+    """A copy that YAML can hold, and that shares nothing with the caller's."""
 
-def format_value(value: Any, form: str) -> str:
-    """What `query` prints. In the YAML form, text has no quotes."""
-    if form == "json":
-        return dump_json(value)
-    return f"{value}\n" if isinstance(value, str) else dump(value)
+    def refuse(cause: str, remedy: str) -> TrainstackError:
+        return TrainstackError(cause, Location(name_of(path)), remedy)
+
+    if len(path) > limits.NESTING:
+        raise refuse(f"nesting is deeper than the limit of {limits.NESTING} levels", "Does it hold itself?")
+    if isinstance(value, Mapping):
+        for key in value:
+            if not isinstance(key, str):
+                raise refuse(f"the key {key!r} is not text", "Put it in quotes.")
+        return {key: _plain(item, (*path, key), name_of) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, (*path, at), name_of) for at, item in enumerate(value)]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise refuse(f"YAML can't hold {value!r}", "Give text, a number, True, False, None, a list or a dict.")

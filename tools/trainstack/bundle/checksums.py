@@ -5,8 +5,8 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from trainstack.documents import Location, TrainstackError, dump_json, read_text
 from trainstack.documents.files import read_bytes
@@ -19,18 +19,23 @@ GIT_ATTRIBUTES = {
 _LINE = re.compile(r"([0-9a-f]{64}) [ *](.+)")
 
 
-class Drift(NamedTuple):
+@dataclass(frozen=True)
+class Drift:
     """Paths inside a folder."""
 
     changed: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     extra: tuple[str, ...] = ()
+    notes: tuple[str, ...] = field(default=(), compare=False)
+
+    def as_data(self) -> dict[str, tuple[str, ...]]:
+        return {"changed": self.changed, "missing": self.missing, "extra": self.extra}
 
     def as_json(self) -> str:
-        return dump_json(self._asdict())
+        return dump_json(self.as_data())
 
     def lines(self) -> list[str]:
-        return [f"{state}: {name}" for state, names in self._asdict().items() for name in names]
+        return [f"{state}: {name}" for state, names in self.as_data().items() for name in names]
 
 
 def digests(files: Mapping[str, bytes]) -> dict[str, str]:
@@ -61,7 +66,7 @@ def verify(folder: Path) -> Drift:
     if not (folder / CHECKSUMS_FILE).exists():
         return Drift(missing=(CHECKSUMS_FILE,))
     found = compare(folder, read_checksums(folder))
-    return found._replace(extra=tuple(name for name in found.extra if name != CHECKSUMS_FILE))
+    return replace(found, extra=tuple(name for name in found.extra if name != CHECKSUMS_FILE))
 
 
 def with_crlf(folder: Path, changed: Iterable[str]) -> list[str]:

@@ -1,22 +1,20 @@
 """Compares two bundles by meaning: versions, values, objects and order, not bytes."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from trainstack.bundle.diff_marks import WHILE_QUEUED, Mark, Marks, reaches_pods
-from trainstack.bundle.diff_variables import is_variables, variable_changes
 from trainstack.bundle.model import Bundle
 from trainstack.bundle.plan import per_namespace_name
 from trainstack.bundlefile.index import Release
 from trainstack.documents import ABSENT, FieldPath, differences, dig
 from trainstack.documents.secrets import HIDDEN, masked
-from trainstack.documents.trees import Difference
 from trainstack.helm.chart import Chart
 from trainstack.helm.hooks import RESOURCE_POLICY
 from trainstack.helm.static import dynamic_templates, static_objects
-from trainstack.kube.manifest import Object, as_map
+from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.trainer.constants import RUNTIME_KINDS
-from trainstack.trainer.versions import notes_on
 
 _FACTS = ("deployer", "criteria", "workloadNamespaces", "options")
 _RELEASE = "release "
@@ -24,74 +22,48 @@ _QUEUE_KINDS = ("ClusterQueue", "LocalQueue")
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
 
 
-class _Fields(NamedTuple):
+@dataclass(frozen=True)
+class Change:
+    """`subject` is a team, a release or an object, and `path` a field of it, or empty for all of it.
+
+    An object is "kept" if it leaves the bundle and stays on the cluster. A variable's path ends in its name.
+    `old` and `new` have *** in place of secrets.
+    """
+
     change: Literal["added", "removed", "changed", "kept"]
     subject: str
     path: FieldPath
     old: Any = None
     new: Any = None
-
-
-class Change(_Fields):
-    """`subject` is a team, a release or an object, and `path` a field of it, or empty for all of it.
-
-    An object is "kept" if it leaves the bundle and stays on the cluster. A variable's path ends in its name.
-    `old` and `new` have *** in place of secrets. `bundle` and `mark` are not among the tuple's five items.
-    """
-
     bundle: str | None = None
     """Its name, if two fleets are compared."""
     mark: Mark | None = None
 
 
-class Comparison(NamedTuple):
-    changes: tuple[Change, ...]
-    notes: tuple[str, ...]
-
-
-def diff(old: Bundle, new: Bundle, *, show_secrets: bool = False) -> Comparison:
+def changes_between(old: Bundle, new: Bundle, *, show_secrets: bool = False) -> Iterator[Change]:
     (before, old_holders), (after, new_holders) = _subjects(old), _subjects(new)
     changes: list[Change] = []
-    for subject in {**before, **after}:
+    for subject in before | after:
         if subject in before and subject in after:
             changes += _changes(subject, before[subject], after[subject], show_secrets=show_secrets)
         elif subject in old_holders and _is_kept(before[subject], old_holders[subject], new):
             changes.append(Change("kept", subject, ()))
         else:
             changes.append(Change("added" if subject in after else "removed", subject, ()))
-    names = [[release.name for release in each.index.releases] for each in (old, new)]
-    orders = [[name for name in each if name in names[0] and name in names[1]] for each in names]
-    if orders[0] != orders[1]:
+    if orders := _reordered(*([each.name for each in side.index.releases] for side in (old, new))):
         changes.append(Change("changed", "bundle", ("order",), *orders))
     marks = Marks(old, new)
+    warns_of_queues = any(dig(each, "kind") in _QUEUE_KINDS for each in before.values())
     for each in changes:
-        if each.subject.startswith(_RELEASE):
-            each.mark = marks.of(each.subject.removeprefix(_RELEASE), each.path)
-        elif each.subject in old_holders and each.subject in new_holders:
-            holders = old_holders[each.subject], new_holders[each.subject]
-            each.mark = marks.of_object(before[each.subject], after[each.subject], each.path, *holders)
-    if any(dig(each, "kind") in _QUEUE_KINDS for each in before.values()):
-        waiting = (
-            each for each in changes if not each.mark and _changes_pods(each, before.get(each.subject))
-        )
-        if first := next(waiting, None):
-            first.mark = WHILE_QUEUED
-    notes = (note for side in (old, new) for note in notes_on(side.index.trainer_version))
-    return Comparison(tuple(changes), tuple(dict.fromkeys(notes)))
-
-
-def diff_member(
-    name: str, old: Bundle | None, new: Bundle | None, *, show_secrets: bool = False
-) -> Comparison:
-    """The same for a bundle of two fleets, one of which may lack it."""
-    found = (
-        diff(old, new, show_secrets=show_secrets)
-        if old and new
-        else Comparison((Change("added" if new else "removed", "bundle", ()),), ())
-    )
-    for each in found.changes:
-        each.bundle = name
-    return found
+        subject, mark = each.subject, None
+        if subject.startswith(_RELEASE):
+            mark = marks.of_release(subject.removeprefix(_RELEASE), each.path)
+        elif subject in old_holders and subject in new_holders:
+            holders = old_holders[subject], new_holders[subject]
+            mark = marks.of_object(before[subject], after[subject], each.path, *holders)
+        if warns_of_queues and not mark and _changes_pods(each, before.get(subject)):
+            mark, warns_of_queues = WHILE_QUEUED, False  # It is said once.
+        yield replace(each, mark=mark)
 
 
 def _subjects(bundle: Bundle) -> tuple[dict[str, Any], dict[str, str]]:
@@ -161,21 +133,67 @@ def _changes(subject: str, old: Any, new: Any, *, show_secrets: bool) -> Iterato
     found = list(differences(old, new, by_item=_same_items))
     trees = (old, new) if show_secrets or not found else (masked(old), masked(new))
     for each in found:
+        real = [each.old, each.new]
         # A value that is masked whole has no parts to show.
-        before, after = (dig(tree, *each.path, default=HIDDEN) for tree in trees)
-        whole = Difference(
-            each.path, ABSENT if each.old is ABSENT else before, ABSENT if each.new is ABSENT else after
-        )
-        for path, was, becomes in variable_changes(each, whole) or [whole]:
-            if was is ABSENT:
-                yield Change("added", subject, path, new=becomes)
-            elif becomes is ABSENT:
-                yield Change("removed", subject, path, old=was)
-            else:
-                yield Change("changed", subject, path, was, becomes)
+        shown = [
+            ABSENT if side is ABSENT else dig(tree, *each.path, default=HIDDEN)
+            for side, tree in zip(real, trees, strict=True)
+        ]
+        by_name = _variable_changes(subject, each.path, real, shown)
+        yield from list(by_name) or [_change(subject, each.path, *shown)]
+
+
+def _change(subject: str, path: FieldPath, old: Any, new: Any) -> Change:
+    if old is ABSENT:
+        return Change("added", subject, path, new=new)
+    return (
+        Change("removed", subject, path, old) if new is ABSENT else Change("changed", subject, path, old, new)
+    )
 
 
 def _same_items(old: list[Any], new: list[Any]) -> bool:
     """Whether two lists are equally long, and their items' names agree."""
     is_alike = [dig(item, "name") for item in old] == [dig(item, "name") for item in new]
-    return is_alike and not is_variables(old)
+    return is_alike and not _is_variables(old)
+
+
+def _is_variables(items: Any) -> bool:
+    """Whether a list is one of `{name, value}`, which is never compared by position."""
+    return any("name" in each and ("value" in each or "valueFrom" in each) for each in maps_in(items))
+
+
+def _variable_changes(subject: str, path: FieldPath, real: list[Any], shown: list[Any]) -> Iterator[Change]:
+    """Each variable that differs between two lists, wherever it stands. Nothing for any other two values."""
+    sides: list[Any] = [[] if each is ABSENT else each for each in (*real, *shown)]
+    if not all(isinstance(each, list) for each in sides) or not any(map(_is_variables, sides)):
+        return
+    names = [[dig(item, "name") for item in each] for each in sides[:2]]
+    if not all(map(_are_distinct_texts, names)):
+        return
+    old, new, shown_old, shown_new = (
+        dict(zip(keys, items, strict=True)) for keys, items in zip(names * 2, sides, strict=True)
+    )
+    for name in old | new:
+        if old.get(name) != new.get(name):
+            values = (_value(side.get(name, ABSENT)) for side in (shown_old, shown_new))
+            yield _change(subject, (*path, name), *values)
+    if orders := _reordered(*names):  # A variable can use only those before it.
+        yield Change("changed", subject, path, *orders)
+
+
+def _are_distinct_texts(names: list[Any]) -> bool:
+    return len({each for each in names if isinstance(each, str)}) == len(names)
+
+
+def _value(variable: Any) -> Any:
+    if not isinstance(variable, dict):  # It is absent, or masked whole.
+        return variable
+    rest = {key: value for key, value in variable.items() if key != "name"}
+    return rest["value"] if list(rest) == ["value"] else rest
+
+
+def _reordered(old: list[str], new: list[str]) -> tuple[list[str], list[str]] | None:
+    """The names that both lists have, in the order of each, if that differs."""
+    shared = set(old) & set(new)
+    before, after = ([name for name in each if name in shared] for each in (old, new))
+    return None if before == after else (before, after)

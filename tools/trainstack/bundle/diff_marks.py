@@ -1,7 +1,8 @@
 """The changes between two bundles that a reviewer must not miss."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
 from trainstack.bundle.model import Bundle
 from trainstack.bundlefile.deployers import Deployer
@@ -20,7 +21,8 @@ _DRIVER_VALUES = ("driver", "daemonsets", "hostPaths", "gds", "gdrcopy")
 _ROLLOUT_VALUES = ("upgradePolicy", "updateStrategy", "rollingUpdate")
 
 
-class Mark(NamedTuple):
+@dataclass(frozen=True)
+class Mark:
     """`kind` is for programs, and `reason` for people."""
 
     kind: Literal["refused", "refused-while-queued", "restarts-drivers"]
@@ -40,40 +42,30 @@ class Marks:
 
     def __init__(self, old: Bundle, new: Bundle) -> None:
         self._refusals = dict(_trainer_refusals(old, new))
-        drivers = [(side, side.index.release_for(Role.GPU_DRIVER)) for side in (old, new)]
-        self._drivers = {each.name for _, each in drivers if each} if drivers[0][1] else set()
-        self._runs_driver = any(each and _runs_driver(side.values(each)) for side, each in drivers)
-        self._was_left = new.index.release_for(Role.GPU_DRIVER) is None and not new.index.traits.is_gitops
-        self._is_gitops = new.index.traits.is_gitops
-        self._remakes_runtimes = new.index.traits.remakes_runtimes
+        self._drivers = _driver_releases(old, new)
+        self._deployer = new.index.traits
         self._releases = {each.name for each in new.index.releases}
 
-    def of(self, release: str, path: FieldPath) -> Mark | None:
+    def of_release(self, release: str, path: FieldPath) -> Mark | None:
         """The mark of a change to one field of a release or, with no path, to all of it."""
         for (name, field), reason in self._refusals.items():
             if name == release and field[: len(path)] == path[: len(field)]:
                 return Mark("refused", reason)
-        # install.sh leaves a release that is no longer in the bundle, where a controller removes it.
-        if release in self._drivers and self._runs_driver and not self._was_left and _reaches_driver(path):
-            return _RESTARTS
-        return None
+        return _RESTARTS if release in self._drivers and _reaches_driver(path) else None
 
     def of_object(
         self, old: Object, new: Object, path: FieldPath, old_release: str, new_release: str
     ) -> Mark | None:
         """The mark of a change to one field of an object that both bundles hold."""
         # An object that moves is made anew, if its old release is still upgraded or is pruned.
-        is_made_anew = old_release != new_release and (old_release in self._releases or self._is_gitops)
-        if is_made_anew:
+        if old_release != new_release and (old_release in self._releases or self._deployer.is_gitops):
             return None
         if old.get("kind") in RUNTIME_KINDS:
-            return None if self._remakes_runtimes else _of_runtime(old, new, path)
+            return None if self._deployer.remakes_runtimes else _of_runtime(old, new, path)
         if not (field := fixed_field(old, path)):
             return None
-        cause = f"a {old['kind']}'s {format_path(field)} can't be changed"
-        return Mark(
-            "refused", f"Kubernetes refuses this: {cause}. Use a new name, or delete the old one first."
-        )
+        cause = f"Kubernetes refuses this: a {old['kind']}'s {format_path(field)} can't be changed."
+        return Mark("refused", f"{cause} Use a new name, or delete the old one first.")
 
 
 def reaches_pods(path: FieldPath) -> bool:
@@ -136,9 +128,16 @@ def _chart(bundle: Bundle, trainer: Release) -> TrainerChart:
     )
 
 
-def _runs_driver(values: dict[str, Any]) -> bool:
-    """It runs none where the node's image has one."""
-    return dig(values, "driver", "enabled") is not False
+def _driver_releases(old: Bundle, new: Bundle) -> set[str]:
+    """The releases whose change can restart a GPU driver."""
+    before, after = (side.index.release_for(Role.GPU_DRIVER) for side in (old, new))
+    # install.sh leaves a release that is no longer in the bundle, where a controller removes it.
+    if not before or not (after or new.index.traits.is_gitops):
+        return set()
+    releases = [(old, before), (new, after)] if after else [(old, before)]
+    # It runs none where the node's image has one.
+    runs_one = any(dig(side.values(each), "driver", "enabled") is not False for side, each in releases)
+    return {each.name for _, each in releases} if runs_one else set()
 
 
 def _reaches_driver(path: FieldPath) -> bool:

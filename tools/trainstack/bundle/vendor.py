@@ -19,7 +19,7 @@ from trainstack.documents import Location, TrainstackError
 from trainstack.documents.precious import Inputs
 
 
-def vendor(folder: Path, supply: Supply, progress: Callable[[str], None]) -> tuple[Release, ...]:
+def vendor(folder: Path, supply: Supply) -> tuple[Release, ...]:
     """Returns the releases that are vendored. The folder changes only once every chart is at hand."""
     index, lock = read_index(folder), read_lock(folder)
     _refuse_unreplaceable(folder, supply)
@@ -33,7 +33,7 @@ def vendor(folder: Path, supply: Supply, progress: Callable[[str], None]) -> tup
     archives = {}
     for number, release in enumerate(upstream, 1):
         title = f"[{number}/{len(upstream)}] {release.chart_name} {release.version}"
-        source = replace(supply, progress=_titled(progress, title))
+        source = replace(supply, progress=_titled(supply.progress, title), note=_titled(supply.note, title))
         archives[release.name] = source.archive(release, lock.entry_for(release))
     edited, old = _edited_files(folder, lock), read_bundle(folder)
     if old.index != index:
@@ -41,20 +41,19 @@ def vendor(folder: Path, supply: Supply, progress: Callable[[str], None]) -> tup
     new = seal(steps_of(index.traits).deploy(with_archives(old, archives)))
     write_bundle(_keeping_edits(folder, old, new, edited), folder, force=True)
     for name in edited:
-        progress(f"note: {name} was edited. The edit is kept, and `trainstack verify` reports it.")
+        supply.note(f"{name} was edited. The edit is kept, and `trainstack verify` reports it.")
     return tuple(each for each in new.index.releases if each.archive)
 
 
-def _titled(progress: Callable[[str], None], title: str) -> Callable[[str], None]:
-    return lambda text: progress(f"{title}: {text}")
+def _titled(tell: Callable[[str], None], title: str) -> Callable[[str], None]:
+    return lambda text: tell(f"{title}: {text}")
 
 
 def _refuse_unreplaceable(folder: Path, supply: Supply) -> None:
     target, where = folder.resolve(), Location(str(folder))
     if Path.cwd().is_relative_to(target):
-        raise TrainstackError(
-            "vendoring replaces this folder, and you are in it", where, "Run it from outside."
-        )
+        cause = "vendoring replaces this folder, and you are in it"
+        raise TrainstackError(cause, where, "Run it from outside.")
     refuse_precious(folder, Inputs([supply.charts] if supply.charts else []))
 
 
@@ -75,9 +74,8 @@ def _keeping_edits(folder: Path, old: Bundle, new: Bundle, edited: list[str]) ->
     """An edited file keeps its old checksum, so that vendoring never passes it off as ours."""
     if lost := [name for name in edited if name != INDEX_FILE and new.files.get(name) != old.files.get(name)]:
         cause = f"vendoring writes {', '.join(lost)} again, which would lose your edits"
-        raise TrainstackError(
-            cause, Location(str(folder)), "Undo them, or write the bundle again with --force."
-        )
+        remedy = "Undo them, or write the bundle again with --force."
+        raise TrainstackError(cause, Location(str(folder)), remedy)
     files = {name: data for name, data in new.files.items() if name != CHECKSUMS_FILE}
     recorded = read_checksums(folder)
     sums = digests(files) | {name: recorded[name] for name in edited}

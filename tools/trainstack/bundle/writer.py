@@ -4,6 +4,7 @@ The new files are written to a hidden folder beside it, and the two are then swa
 """
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import os
@@ -11,6 +12,7 @@ import shutil
 import stat
 import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from trainstack.bundle.checksums import CHECKSUMS_FILE, Drift, compare, digests, verify, with_crlf
@@ -52,7 +54,7 @@ def pending(files: Mapping[str, bytes], folder: Path) -> Drift | None:
         return None
     drift = compare(folder, digests(files))
     lame = [name for name in not_executable(folder) if name in files and name not in drift.changed]
-    return drift._replace(changed=tuple(sorted((*drift.changed, *lame))))
+    return replace(drift, changed=tuple(sorted((*drift.changed, *lame))))
 
 
 def not_executable(folder: Path) -> list[str]:
@@ -114,10 +116,8 @@ def _replace(target: Path, files: Mapping[str, bytes]) -> None:
         for folder in sorted({os.path.dirname(name) for name in files}):
             os.makedirs(draft / folder, exist_ok=True)
         for name, content in files.items():
-            handle = os.open(
-                f"{draft}/{name}", os.O_WRONLY | os.O_CREAT, 0o777 if _is_script(name) else 0o666
-            )
-            with open(handle, "wb") as stream:
+            mode = 0o777 if _is_script(name) else 0o666
+            with open(os.open(f"{draft}/{name}", os.O_WRONLY | os.O_CREAT, mode), "wb") as stream:
                 stream.write(content)
         if target.exists():
             shutil.copymode(target, draft)
@@ -145,8 +145,6 @@ def _swap(draft: Path, target: Path, aside: Path) -> None:
 
 def _exchange(one: bytes, other: bytes) -> bool:
     """Swap two paths atomically. False if this system or file system can't."""
-    import ctypes
-
     libc = ctypes.CDLL(None, use_errno=True)
     from_current_directory, exchange = -100, 2
     if sys.platform == "darwin":

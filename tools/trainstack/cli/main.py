@@ -1,32 +1,34 @@
 """The `trainstack` command. Each subcommand's module is loaded only when it is used."""
 
-import atexit
 import os
 import sys
+from contextlib import suppress
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
-from trainstack import __version__
+from trainstack import __version__, api
 
-COMMANDS = (
-    "bundle",
-    "recipe",
-    "list",
-    "explain",
-    "query",
-    "diff",
-    "lint",
-    "render",
-    "convert",
-    "vendor",
-    "images",
-    "verify",
-    "preflight",
-    "status",
-    "accept",
-    "why",
-)
+# The module and the function of each, in the order of the help.
+COMMANDS = {
+    "bundle": "bundle:command",
+    "recipe": "recipes:recipe",
+    "list": "recipes:list_recipes",
+    "explain": "recipes:explain",
+    "query": "recipes:query",
+    "diff": "recipes:diff",
+    "lint": "lint:command",
+    "render": "render:command",
+    "convert": "convert:command",
+    "vendor": "contents:vendor",
+    "images": "contents:images",
+    "verify": "contents:verify",
+    "preflight": "preflight:command",
+    "status": "status:command",
+    "accept": "accept:command",
+    "why": "why:command",
+}
 
 
 class _Commands(click.Group):
@@ -34,62 +36,22 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        match cmd_name:
-            case "bundle":
-                from trainstack.cli.bundle import command
-            case "recipe":
-                from trainstack.cli.recipe import command
-            case "list":
-                from trainstack.cli.list import command
-            case "explain":
-                from trainstack.cli.explain import command
-            case "query":
-                from trainstack.cli.query import command
-            case "diff":
-                from trainstack.cli.diff import command
-            case "lint":
-                from trainstack.cli.lint import command
-            case "render":
-                from trainstack.cli.render import command
-            case "convert":
-                from trainstack.cli.convert import command
-            case "vendor":
-                from trainstack.cli.vendor import command
-            case "images":
-                from trainstack.cli.images import command
-            case "verify":
-                from trainstack.cli.verify import command
-            case "preflight":
-                from trainstack.cli.preflight import command
-            case "status":
-                from trainstack.cli.status import command
-            case "accept":
-                from trainstack.cli.accept import command
-            case "why":
-                from trainstack.cli.why import command
-            case _:
-                return None
-        return command
+        return resolve_name(f"trainstack.cli.{COMMANDS[cmd_name]}") if cmd_name in COMMANDS else None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from trainstack.api.arguments import did_you_mean
-
-            ctx.fail(f"No such command '{args[0]}'. {did_you_mean(args[0], COMMANDS, listing='Commands')}")
+            remedy = api.did_you_mean(args[0], COMMANDS, listing="Commands")
+            ctx.fail(f"No such command '{args[0]}'. {remedy}")
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        from trainstack.api.arguments import TrainstackError
-
         try:
             return super().invoke(ctx)
-        except TrainstackError as error:
+        except api.TrainstackError as error:
             message = str(error)
         except click.UsageError as error:
-            from trainstack.api.recipes import without_typed_secrets
-
             said = error.format_message()
-            if (hidden := without_typed_secrets(said)) == said:
+            if (hidden := api.without_typed_secrets(said)) == said:
                 raise
             raise click.UsageError(hidden, error.ctx) from None
         except UnicodeEncodeError as error:
@@ -99,7 +61,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise
         except OSError as error:
-            message = str(TrainstackError.of(error))
+            message = str(api.TrainstackError.of(error))
         click.echo(f"error: {message}", err=True)
         raise click.exceptions.Exit(2)
 
@@ -122,16 +84,8 @@ def cli() -> None:
 
 
 def main() -> None:
-    """Run the command line as a process."""
+    """Run the command line as a process. Output that can't be written is an error."""
     _prepare_streams()
-    status: list[int] = []
-    atexit.register(_exit_at_once, status)
-    status.append(_run())
-    raise SystemExit(status[0])
-
-
-def _run() -> int:
-    """The exit status. Output that can't be written is an error, unless one was reported already."""
     status = 0
     try:
         try:
@@ -139,13 +93,14 @@ def _run() -> int:
         except SystemExit as done:
             status = int(done.code or 0)
         sys.stdout.flush()
-    except BrokenPipeError:
-        return 1
     except OSError as error:
-        if status != 2:
+        with suppress(OSError):  # Or else Python tries the rest again at its exit, and complains.
+            sys.stdout.close()
+        is_unread = isinstance(error, BrokenPipeError)
+        if not is_unread and status != 2:  # With 2, an error was reported already.
             click.echo(f"error: can't write the output: {error.strerror}", err=True)
-        return 2
-    return status
+        status = 1 if is_unread else 2
+    raise SystemExit(status)
 
 
 def _prepare_streams() -> None:
@@ -157,9 +112,3 @@ def _prepare_streams() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-
-
-def _exit_at_once(status: list[int]) -> None:
-    """Runs after the libraries' own handlers. What Python would still do only frees memory, and slowly."""
-    if status:
-        os._exit(status[0])

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from trainstack.bundle.images.references import Mirror
 from trainstack.bundle.images.sites import Site, image_sites
@@ -26,7 +25,8 @@ _PER_OS = {
 _PER_OS_NOTE = "Its operator adds the node's OS to the tag, as in -ubuntu22.04."
 
 
-class Use(NamedTuple):
+@dataclass(frozen=True)
+class Use:
     release: str
     object: str
 
@@ -38,19 +38,15 @@ class Image:
     notes: tuple[str, ...]
 
 
-class Gap(NamedTuple):
+@dataclass(frozen=True)
+class UncheckedRelease:
     """A release whose images may be missing from the list."""
 
     release: str
     reason: str
 
 
-class Inventory(NamedTuple):
-    images: list[Image]
-    unchecked: list[Gap]
-
-
-def inventory(folder: Path, charts: Path | None = None) -> Inventory:
+def inventory(folder: Path, charts: Path | None) -> tuple[list[Image], list[UncheckedRelease]]:
     """Upstream charts come from the bundle, if it is vendored, or else from the folder `charts`."""
     index = read_index(folder)
     pulled = list_charts(charts) if charts else []
@@ -59,13 +55,13 @@ def inventory(folder: Path, charts: Path | None = None) -> Inventory:
     unchecked = []
     for release in index.releases:
         objects = list(_objects(folder, release, pulled, installed))
-        unchecked += [Gap(release.name, each) for each in objects if isinstance(each, str)]
+        unchecked += [UncheckedRelease(release.name, each) for each in objects if isinstance(each, str)]
         for manifest in (each for each in objects if isinstance(each, Manifest)):
             installed.append(manifest)
             for site in image_sites(manifest.data):
                 found.setdefault(site.image, []).append((release.name, manifest, site))
     mirror = Mirror(index.options["registry"]) if "registry" in index.options else None
-    return Inventory([_image(each, found[each], mirror) for each in sorted(found)], unchecked)
+    return [_image(each, found[each], mirror) for each in sorted(found)], unchecked
 
 
 def _image(reference: str, places: list[tuple[str, Manifest, Site]], mirror: Mirror | None) -> Image:

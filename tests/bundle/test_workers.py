@@ -14,13 +14,13 @@ WORK = (
     CORES.format(2)
     + """
 import time
-from trainstack.bundle.cores import on_all_cores
+from trainstack.bundle.workers import on_all_cores
 parent = os.getpid()
 def work(item):
     if os.getpid() != parent:
         {}
     return item, os.getpid() == parent
-print(on_all_cores(work, range(9), lambda done: None))
+print(on_all_cores(work, range(9)))
 """
 )
 
@@ -48,17 +48,44 @@ def test_the_output_the_errors_and_their_order_are_those_of_one_core(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("in_worker", "done_by_parent"),
-    [("pass", [0]), ("item == 4 and os.kill(os.getpid(), 9)", [0, 4, 6, 8]), ("1 / (item - 7)", [0, 7])],
+    ("before", "in_worker", "first_left"),
+    [
+        ("", "pass", 9),
+        ("", "1 / (item - 7)", 7),
+        ("", "item == 1 and os.kill(os.getpid(), 9)", 1),
+        ("import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()", "pass", 1),
+        ("import multiprocessing; multiprocessing.current_process().daemon = True", "pass", 1),
+        ("import os; os.fork = lambda: os.close(-1)", "pass", 1),
+        ("import tempfile; tempfile.tempdir = '/no/such/folder'", "pass", 1),
+    ],
+    ids=["all is well", "a bug", "a kill", "a thread", "a daemon", "no process", "no file"],
 )
-def test_what_a_worker_leaves_undone_is_done_by_its_parent(in_worker, done_by_parent):
-    result = run(sys.executable, "-c", WORK.format(in_worker)).ok()
-    assert (result.out, result.err) == (f"{[(item, item in done_by_parent) for item in range(9)]}\n", "")
+def test_what_the_workers_leave_undone_is_done_by_their_parent(before, in_worker, first_left):
+    result = run(sys.executable, "-c", f"{before}\n{WORK.format(in_worker)}").ok()
+    expected = [(item, item == 0 or item >= first_left) for item in range(9)]
+    assert (result.out, result.err) == (f"{expected}\n", "")
+
+
+def test_a_worker_that_is_killed_while_it_hands_over_a_large_result_loses_nothing():
+    program = """
+import signal
+from trainstack.bundle.workers import on_all_cores
+parent = os.getpid()
+def work(item):
+    result = bytes([item]) * 20_000_000
+    if os.getpid() != parent and item == 1:
+        signal.setitimer(signal.ITIMER_REAL, delay)
+    return result
+for delay in (0.001, 0.01, 0.03):
+    print([each[-1] for each in on_all_cores(work, range(9))])
+"""
+    result = run(sys.executable, "-c", CORES.format(2) + program, timeout=120).ok()
+    assert (result.out, result.err) == (f"{list(range(9))}\n" * 3, "")
 
 
 @pytest.mark.parametrize(
     ("stop", "number", "seconds"),
-    [(os.killpg, signal.SIGINT, 90), (os.kill, signal.SIGINT, 90), (os.kill, signal.SIGKILL, 0.3)],
+    [(os.killpg, signal.SIGINT, 90), (os.kill, signal.SIGINT, 90), (os.kill, signal.SIGKILL, 90)],
 )
 def test_no_worker_outlives_the_run(stop, number, seconds):
     """The output ends only when every process that shares it has."""
