@@ -45,9 +45,7 @@ def test_static_objects_restore_literal_braces():
     ],
 )
 def test_hooks_are_dropped_from_lasting_objects(before, after):
-    text, (dropped,) = drop_lasting_hooks(HEAD + before, "a.yaml")
-    assert text == HEAD + after
-    assert dropped.annotations["helm.sh/hook"] == "post-install"
+    assert drop_lasting_hooks(HEAD + before, "a.yaml") == (HEAD + after, ["ConfigMap/«.Release.Name»"])
 
 
 def test_a_job_and_its_account_stay_hooks():

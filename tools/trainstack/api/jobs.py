@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from trainstack.api.arguments import PathLike, checked, path_of, spec_of
+from trainstack.api.arguments import PathLike, checked, path_of
 from trainstack.documents import Location, TrainstackError, did_you_mean
 from trainstack.documents.files import remove_drafts
 from trainstack.helm.constants import DEFAULT_KUBE_VERSION
@@ -18,7 +18,6 @@ from trainstack.lint.formats import format_report, report_summary
 from trainstack.lint.inputs.discovery import STDIN
 from trainstack.lint.inputs.kustomize.tree import Permission
 from trainstack.lint.inputs.plain import read_stdin
-from trainstack.lint.inputs.recipes import RecipeVerdicts
 from trainstack.lint.model import Finding, Gap, Report
 from trainstack.lint.reference import describe_rules
 from trainstack.lint.refusal import RefusedError
@@ -151,7 +150,12 @@ def preview(
 
 def _check(options: runner.LintOptions) -> tuple[Report, list[FilePlan]]:
     survey = runner.read(options)
-    return runner.check(survey, _verdicts(survey.reading.recipes))
+    if survey.reading.recipes:
+        from trainstack.api.recipe_checks import check_recipes  # It loads the command `bundle`.
+
+        reading = check_recipes(survey.reading, survey.found.files, options.settings.excludes)
+        survey = replace(survey, reading=reading)
+    return runner.check(survey)
 
 
 def _repair(options: runner.LintOptions) -> Report:
@@ -165,23 +169,6 @@ def _repair(options: runner.LintOptions) -> Report:
         fixed += apply_fixes(plans)
         report, plans = _check(options)
     return replace(with_fixable(report, ()), fixed=tuple(fixed))
-
-
-def _verdicts(recipes: Sequence[str]) -> RecipeVerdicts:
-    """What `bundle` says of each recipe. Like any command, it is imported only when it is to run."""
-    if not recipes:
-        return {}
-    from trainstack.bundle.build import findings_on
-    from trainstack.recipe.resolver import Resolver
-
-    resolve = Resolver(*spec_of(None))
-    verdicts: dict[str, Sequence[Finding] | TrainstackError] = {}
-    for file in recipes:
-        try:
-            verdicts[file] = findings_on(resolve(file))
-        except TrainstackError as error:
-            verdicts[file] = error
-    return verdicts
 
 
 def _permission(name: str) -> Permission:

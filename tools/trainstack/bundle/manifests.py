@@ -134,7 +134,7 @@ class Manifests:
         beside = [each.text for _, each in siblings if each is not file]
         text, dropped = drop_lasting_hooks(text, str(file.path), beside)
         self.notices += [
-            f"Dropped the Helm hook annotations of {each.object} in {file.label}: it is a plain object here."
+            f"Dropped the Helm hook annotations of {each} in {file.label}: it is a plain object here."
             for each in dropped
         ]
         return text

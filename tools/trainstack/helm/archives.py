@@ -1,6 +1,9 @@
 """Telling a chart on disk, and reading its archive in memory and within Helm's limit."""
 
+import gzip
 import io
+import tarfile
+import zlib
 from pathlib import Path
 
 from trainstack.documents import Location, TrainstackError, limits
@@ -18,10 +21,6 @@ def is_chart(path: Path) -> bool:
 
 def unpack(archive: bytes, where: Location) -> dict[str, bytes]:
     """The files of a chart's archive, without its top folder. Nothing is written to disk."""
-    import gzip
-    import tarfile
-    import zlib
-
     files: dict[str, bytes] = {}
     size = 0
     try:

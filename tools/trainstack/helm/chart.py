@@ -3,21 +3,25 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.documents import Document, Location, TrainstackError, decode, scan, spelling
 from trainstack.helm.archives import CHART_FILE, unpack
 from trainstack.kube.manifest import as_list, as_map, maps_in
 
+Keys = tuple[str, ...]
 
-class Dependency(NamedTuple):
+
+@dataclass(frozen=True)
+class Dependency:
     """A subchart, whose values lie under `key`. `chart` is None if it is declared and not there."""
 
     key: str
     chart: "Chart | None"
     conditions: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
-    imports: tuple[Any, ...] = ()
+    imports: tuple[tuple[Keys, Keys], ...] = ()
+    """Each `import-values` entry, as its path in the subchart and its path in the parent."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +54,17 @@ class Chart:
     def dependencies(self) -> tuple[Dependency, ...]:
         """The declared subcharts, then those that only lie in charts/."""
         present = list(self._subcharts())
-        declared = maps_in(
-            self.metadata.get("dependencies") or self._map("requirements.yaml").get("dependencies")
-        )
+        holder = self.metadata if self.metadata.get("dependencies") else self._map("requirements.yaml")
+        declared = maps_in(holder.get("dependencies"))
         names = [entry.get("name") for entry in declared]
         undeclared = [Dependency(chart.name, chart) for chart in present if chart.name not in names]
         return (*(_dependency(entry, present) for entry in declared), *undeclared)
+
+    def family(self, prefix: Keys = ()) -> Iterator[tuple[Keys, "Chart"]]:
+        """The chart and its subcharts at any depth, each with the place of its values."""
+        yield prefix, self
+        for dependency in self.dependencies:
+            yield from dependency.chart.family((*prefix, dependency.key)) if dependency.chart else ()
 
     def file(self, name: str) -> str:
         """What messages call one of the chart's files."""
@@ -110,7 +119,12 @@ def _dependency(entry: dict[str, Any], present: list[Chart]) -> Dependency:
         next(iter(exact or named), None),
         tuple(condition.strip() for condition in conditions if condition.strip()),
         tuple(map(spelling, as_list(entry.get("tags")))),
-        tuple(
-            each if isinstance(each, str) else as_map(each) for each in as_list(entry.get("import-values"))
-        ),
+        tuple(map(_import, as_list(entry.get("import-values")))),
     )
+
+
+def _import(entry: Any) -> tuple[Keys, Keys]:
+    if isinstance(entry, str):
+        return ("exports", entry), ()
+    child, parent = (str(as_map(entry).get(side, "")).split(".") for side in ("child", "parent"))
+    return tuple(filter(None, child)), tuple(filter(None, parent))

@@ -1,7 +1,8 @@
 """What Helm makes of an object's hook annotations."""
 
 import re
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from trainstack.documents import FieldPath, spelling
 from trainstack.helm.templates.mask import is_masked
@@ -36,7 +37,8 @@ DEPLOY_EVENTS = REPEATED_EVENTS | set(_INSTALL)
 _EVENT_ALIASES = {"test-success": "test"}
 
 
-class Hook(NamedTuple):
+@dataclass(frozen=True)
+class Hook:
     """A hook as Helm reads it. Entries that a masked template leaves open are in none of the fields."""
 
     events: tuple[str, ...]

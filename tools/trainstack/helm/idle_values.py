@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.documents import ABSENT, FieldPath, dig, dump, leaves, spelling
 from trainstack.documents.assignments import assign
@@ -28,30 +28,23 @@ _UNFORESEEABLE = re.compile(
 _FIRST_MARKER = 61_001
 
 
-class Findings(NamedTuple):
-    idle: list[FieldPath]
-    untried: list[FieldPath]
-    """Values that were still in doubt after the last run."""
-
-
 def find_idle(
-    chart: Chart,
-    request: Request,
-    rendering: Rendering,
-    values: Mapping[str, Any],
-    paths: Iterable[FieldPath],
-) -> Findings:
-    """Try the leaves of `values` at `paths`. `rendering` is what the request, which has them, gave."""
-    trial = _Trial(chart, request, rendering, values)
-    suspects = trial.unprinted(list(trial.worth_trying(paths)))
+    chart: Chart, request: Request, rendering: Rendering, values: Mapping[str, Any], paths: list[FieldPath]
+) -> tuple[list[FieldPath], list[FieldPath]]:
+    """Of the leaves of `values` at `paths`, the idle ones and those still in doubt after the last run.
+
+    `rendering` is what the request, which has these values, gave.
+    """
+    variations = _Variations(chart, request, rendering, values)
+    suspects = variations.unprinted(list(variations.worth_trying(paths)))
     switches = [[path] for path in suspects if isinstance(dig(values, *path), bool)]
     others = [path for path in suspects if [path] not in switches]
     # Most switches do something, so halving a group of them would only cost runs.
-    unmoved = trial.sift([others, *switches], trial.changed, MOST_RUNS - 2)
-    return Findings(trial.sift([unmoved], trial.removed, MOST_RUNS), trial.untried)
+    unmoved = variations.sift([others, *switches], variations.changed, MOST_RUNS - 2)
+    return variations.sift([unmoved], variations.removed, MOST_RUNS), variations.untried
 
 
-class _Trial:
+class _Variations:
     """Renderings of one chart with variations of its values."""
 
     def __init__(
@@ -116,10 +109,8 @@ class _Trial:
         for path in paths:
             inner, old = _first_scalar(dig(values, *path))
             marker = self._markers[path]
-            new = (
-                not old if isinstance(old, bool) else marker if isinstance(old, int | float) else f"x{marker}"
-            )
-            values = assign(values, (*path, *inner), new)
+            new = marker if isinstance(old, int | float) else f"x{marker}"
+            values = assign(values, (*path, *inner), not old if isinstance(old, bool) else new)
         return values
 
     def removed(self, paths: Sequence[FieldPath]) -> Any:

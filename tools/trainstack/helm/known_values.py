@@ -2,25 +2,25 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from trainstack.documents import FieldPath, dig, merge, nearest
+from trainstack.documents import ABSENT, FieldPath, dig, merge, nearest
 from trainstack.helm.chart import Chart
-from trainstack.helm.templates.reads import Template, find_reads
+from trainstack.helm.templates.reads import find_reads
 from trainstack.helm.templates.symbols import Reads
-from trainstack.helm.values import all_defaults, imports
-from trainstack.helm.values_schema import Schema, chart_schema
+from trainstack.helm.values import all_defaults
+from trainstack.helm.values_schema import SchemaPart, chart_schema
 from trainstack.kube.manifest import as_map
 
 _SWITCHES = ("enabled", "enable", "install", "create", "deploy")
 # Top-level keys that only hold YAML anchors.
 ANCHOR_HOLDERS = ("x-", "_", ".")
-_ABSENT = object()
 
 
-class UnknownKey(NamedTuple):
+@dataclass(frozen=True)
+class UnknownKey:
     """A key that the chart ignores. `misspelt` says that `suggestion` is all but the same word."""
 
     path: FieldPath
@@ -31,25 +31,26 @@ class UnknownKey(NamedTuple):
     @property
     def is_slip(self) -> bool:
         """Whether a known key was plainly meant: a misspelling, or `enabled` for `install`."""
-        return self.misspelt or (
-            self.path[-1] in _SWITCHES and any(each in _SWITCHES for each in self.siblings)
-        )
+        is_wrong_switch = self.path[-1] in _SWITCHES and any(each in _SWITCHES for each in self.siblings)
+        return self.misspelt or is_wrong_switch
 
 
-class WrongType(NamedTuple):
+@dataclass(frozen=True)
+class WrongType:
     """A known key with a value of a shape that the chart does not expect."""
 
     path: FieldPath
     problem: str
 
 
-class _Place(NamedTuple):
+@dataclass(frozen=True)
+class _Known:
     """What is known of one place in the values."""
 
     path: FieldPath
     default: Any
     reads: list[Reads]
-    schemas: list[Schema]
+    schemas: list[SchemaPart]
 
     @property
     def keys(self) -> set[str]:
@@ -66,14 +67,14 @@ class KnownValues:
     def __init__(
         self, chart: Chart, given: Iterable[Mapping[str, Any]], *, own_defaults: bool = True
     ) -> None:
-        self._charts = dict(_charts(chart, ()))
+        self._charts: dict[Any, Chart] = dict(chart.family())
         subcharts = {each.key: all_defaults(each.chart) for each in chart.dependencies if each.chart}
         defaults = all_defaults(chart) if own_defaults else subcharts
         shared = merge(*(as_map(dig(defaults, *prefix, "global")) for prefix in self._charts))
         self._defaults = {**defaults, "global": shared}
-        templates = [each for prefix, part in self._charts.items() for each in _templates(part, prefix)]
+        templates = [(text, prefix) for prefix, part in self._charts.items() for text in _templates(part)]
         for text in _embedded_templates([defaults, *given]):
-            templates += (Template(text, prefix) for prefix in self._charts)
+            templates += ((text, prefix) for prefix in self._charts)
         self._reads = find_reads(templates, self._charts)
         for prefix, part in self._charts.items():
             _add_chart_file_reads(self._reads, part, prefix)
@@ -81,13 +82,10 @@ class KnownValues:
     def check(self, values: Mapping[str, Any]) -> Iterator[UnknownKey | WrongType]:
         """The faults in one layer of values. Below an unknown key, nothing more is reported."""
         given = {key: value for key, value in values.items() if not key.startswith(ANCHOR_HOLDERS)}
-        return self._check(given, self._root)
+        root = _Known((), self._defaults, [self._reads], chart_schema(self._charts[()]))
+        return self._check(given, root)
 
-    @cached_property
-    def _root(self) -> _Place:
-        return _Place((), self._defaults, [self._reads], chart_schema(self._charts[()]))
-
-    def _check(self, value: Any, place: _Place) -> Iterator[UnknownKey | WrongType]:
+    def _check(self, value: Any, place: _Known) -> Iterator[UnknownKey | WrongType]:
         if problem := _type_problem(value, place):
             yield WrongType(place.path, problem)
         elif any(node.whole for node in place.reads) and place.path not in self._charts:
@@ -98,7 +96,7 @@ class KnownValues:
         elif isinstance(value, dict):
             yield from self._check_map(value, place)
 
-    def _check_map(self, value: dict[str, Any], place: _Place) -> Iterator[UnknownKey | WrongType]:
+    def _check_map(self, value: dict[str, Any], place: _Known) -> Iterator[UnknownKey | WrongType]:
         known = place.keys | ({"global"} if place.path in self._charts else set())
         for key, child in value.items():
             below = self._below(place, key)
@@ -114,7 +112,7 @@ class KnownValues:
             elif known and not self._is_open(place):
                 yield unknown
 
-    def _check_free_form(self, value: Any, place: _Place) -> Iterator[UnknownKey]:
+    def _check_free_form(self, value: Any, place: _Known) -> Iterator[UnknownKey]:
         """Any key may be meant here, but not a misspelling of one that a template also reads by name."""
         named = {key for node in place.reads for key in node.children if key is not None}
         for key, child in as_map(value).items() if named else ():
@@ -123,7 +121,7 @@ class KnownValues:
             elif key not in place.keys and (unknown := self._unknown(place, key, named)).misspelt:
                 yield unknown
 
-    def _is_open(self, place: _Place) -> bool:
+    def _is_open(self, place: _Known) -> bool:
         """Whether users may fairly put keys of their own here, so that only a misspelling is a fault."""
         if place.path in self._charts:
             return any(node.whole for node in place.reads)
@@ -131,24 +129,22 @@ class KnownValues:
         is_global = place.path[-1] == "global" and place.path[:-1] in self._charts
         return is_item or is_global or place.default in (None, {}, [], "")
 
-    def _below(self, place: _Place, step: str | int) -> _Place:
+    def _below(self, place: _Known, step: str | int) -> _Known:
         path = (*place.path, step)
         schemas = [each for schema in place.schemas for each in schema.below(step)]
         if step == "global" and place.path in self._charts:
             tops = [schema for chart in self._charts.values() for schema in chart_schema(chart)]
-            schemas = [
-                each for schema in tops if "global" in schema.properties for each in schema.below(step)
-            ]
-            return _Place(path, self._defaults["global"], [self._reads.at(("global",))], schemas)
+            schemas = [each for top in tops if "global" in top.properties for each in top.below(step)]
+            return _Known(path, self._defaults["global"], [self._reads.at(("global",))], schemas)
         if path in self._charts:
             schemas += chart_schema(self._charts[path])
         steps = (None,) if isinstance(step, int) else (step, None)
         reads = [node.children[each] for node in place.reads for each in steps if each in node.children]
         if any(node.whole for node in place.reads) and step in place.keys:
             reads.append(Reads(whole=True))
-        return _Place(path, as_map(place.default).get(str(step), _ABSENT), reads, schemas)
+        return _Known(path, as_map(place.default).get(str(step), ABSENT), reads, schemas)
 
-    def _unknown(self, place: _Place, key: str, known: set[str]) -> UnknownKey:
+    def _unknown(self, place: _Known, key: str, known: set[str]) -> UnknownKey:
         close = nearest(key, known)
         misspelt = close is not None and _is_misspelling(key, close)
         switch = next((each for each in _SWITCHES if each in known), None) if key in _SWITCHES else None
@@ -161,30 +157,21 @@ class KnownValues:
             suggestion = (*place.path, close)
         return UnknownKey((*place.path, key), suggestion, misspelt, tuple(sorted(known)))
 
-    def _elsewhere(self, place: _Place, key: str) -> FieldPath:
+    def _elsewhere(self, place: _Known, key: str) -> FieldPath:
         """The one place, a level up or down from here, that has this very key."""
         parent = place.path[:-1]
         nearby = [parent, *((*place.path, child) for child in as_map(place.default))]
-        found = [
-            path
-            for path in nearby
-            if key in as_map(dig(self._defaults, *path)) and (*path, key) != place.path
-        ]
+        holders = (path for path in nearby if key in as_map(dig(self._defaults, *path)))
+        found = [path for path in holders if (*path, key) != place.path]
         return (*found[0], key) if len(found) == 1 and key not in _SWITCHES else ()
 
 
-def _charts(chart: Chart, prefix: tuple[str, ...]) -> Iterator[tuple[Any, Chart]]:
-    yield prefix, chart
-    for dependency in chart.dependencies:
-        yield from _charts(dependency.chart, (*prefix, dependency.key)) if dependency.chart else ()
-
-
-def _templates(chart: Chart, prefix: tuple[str, ...]) -> Iterator[Template]:
+def _templates(chart: Chart) -> Iterator[str]:
     """The templates, and the other files that `tpl` may be given."""
     for name, content in chart.files.items():
         is_extra = b".Values" in content and not name.startswith(("charts/", "tests/", "ci/", "values."))
         if name.startswith("templates/") or (is_extra and not name.endswith((".md", ".gotmpl"))):
-            yield Template(content.decode(errors="replace"), prefix)
+            yield content.decode(errors="replace")
 
 
 def _embedded_templates(value: Any) -> Iterator[str]:
@@ -205,7 +192,7 @@ def _add_chart_file_reads(reads: Reads, chart: Chart, prefix: tuple[str, ...]) -
             reads.at(steps if steps[0] == "global" else (*prefix, *steps))
         for tag in dependency.tags:
             reads.at(("tags", tag))
-        for child, _ in imports(dependency):
+        for child, _ in dependency.imports:
             reads.at((*own, *child)).whole = True
 
 
@@ -218,7 +205,7 @@ def _is_misspelling(word: str, known: str) -> bool:
     return not differs_in_a_number and (swapped or SequenceMatcher(None, one, other).ratio() >= 0.85)
 
 
-def _type_problem(value: Any, place: _Place) -> str | None:
+def _type_problem(value: Any, place: _Known) -> str | None:
     default = place.default
     if value is None or not place.path or place.schemas or any(node.any_shape for node in place.reads):
         return None

@@ -6,22 +6,19 @@ each Job and Pod, and deletes the `hook-succeeded` hooks once all of the event's
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 from trainstack.helm.hooks import DEPLOY_EVENTS, EARLIER_EVENTS, SUCCEEDED, Hook, hook_of, is_kept
 from trainstack.helm.kinds import RUN_TO_COMPLETION, cluster_scoped, identity, install_rank
-from trainstack.helm.references import (
-    BINDINGS,
-    ROLES,
-    bound_accounts,
-    mentioned_words,
-    references,
-    selects,
-)
+from trainstack.helm.references import BINDINGS, ROLES, bound_accounts, mentioned_words, references, selects
 from trainstack.helm.templates.mask import is_masked
 from trainstack.kube.kinds import CRD, GroupKind, defined_kind, group_kind
 from trainstack.kube.manifest import Manifest
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
 
 _DATA_KINDS = ("ConfigMap", "Secret", "PersistentVolumeClaim")
 _SELECTING_KINDS = ("NetworkPolicy", "CiliumNetworkPolicy", "Service")
@@ -111,9 +108,13 @@ class Lifecycle:
     @cached_property
     def installed(self) -> list[Manifest]:
         """The objects that Helm does not drop for an unknown event."""
-        return [
-            each for each in self.manifests if each not in self.hooks or not self.hooks[each].unknown_events
-        ]
+        dropped = {each for each, hook in self.hooks.items() if hook.unknown_events}
+        return [each for each in self.manifests if each not in dropped]
+
+    @cached_property
+    def plain(self) -> list[Manifest]:
+        """The objects that the release owns: neither hooks nor from crds/."""
+        return [each for each in self.manifests if each not in self.hooks and not each.preinstalled]
 
     def _survives(self, hook: Manifest) -> bool:
         return hook.kind == CRD or SUCCEEDED not in self.hooks[hook].policies
@@ -123,46 +124,29 @@ class Lifecycle:
 
     @cached_property
     def _by_name(self) -> dict[tuple[str, str], list[Manifest]]:
-        index = defaultdict(list)
-        for each in self.installed:
-            index[each.kind, each.name].append(each)
-        return index
-
-    def _identity(self, manifest: Manifest) -> tuple[str, ...]:
-        return (manifest.file if self._loose else "", *identity(manifest, self.cluster_kinds))
+        return _grouped(((each.kind, each.name), each) for each in self.installed)
 
     @cached_property
     def _twins(self) -> dict[Manifest, list[Manifest]]:
-        index = defaultdict(list)
-        for each in self.installed:
-            if _is_comparable(each):
-                index[self._identity(each)].append(each)
-        return {each: twins for twins in index.values() for each in twins}
+        groups = _grouped(
+            ((each.file if self._loose else "", identity(each, self.cluster_kinds)), each)
+            for each in filter(is_comparable, self.installed)
+        )
+        return {each: twins for twins in groups.values() for each in twins}
 
     @cached_property
     def _crds(self) -> dict[GroupKind, list[Manifest]]:
-        index = defaultdict(list)
-        for each in self.installed:
-            if each.kind == CRD:
-                index[defined_kind(each)].append(each)
-        return index
+        return _grouped((defined_kind(each), each) for each in self.installed if each.kind == CRD)
 
     @cached_property
     def _bindings(self) -> dict[str, list[tuple[Manifest, str]]]:
-        index = defaultdict(list)
-        for each in self.installed:
-            for account, namespace in bound_accounts(each) if each.kind in BINDINGS else ():
-                index[account].append((each, namespace))
-        return index
+        bindings = (each for each in self.installed if each.kind in BINDINGS)
+        return _grouped((name, (each, space)) for each in bindings for name, space in bound_accounts(each))
 
     @cached_property
     def _users(self) -> dict[Manifest, list[Manifest]]:
-        users = defaultdict(list)
-        for root in self.manifests:
-            if root.kind not in _SUPPORT_KINDS:
-                for used in self._reach(root):
-                    users[used].append(root)
-        return users
+        roots = (each for each in self.manifests if each.kind not in _SUPPORT_KINDS)
+        return _grouped((used, root) for root in roots for used in self._reach(root))
 
     def _reach(self, root: Manifest) -> set[Manifest]:
         reached: set[Manifest] = set()
@@ -190,7 +174,14 @@ class Lifecycle:
         return [each for each in self.hooks if each.kind in _SELECTING_KINDS]
 
 
-def _is_comparable(manifest: Manifest) -> bool:
+def _grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
+def is_comparable(manifest: Manifest) -> bool:
     """Which branches of a masked template are taken is unknown, and what is in crds/ is only a seed."""
     return bool(manifest.name) and not manifest.masked and not manifest.preinstalled
 

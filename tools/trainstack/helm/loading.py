@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
 
 from trainstack.documents import Location, TrainstackError, read_text
 from trainstack.documents.files import read_bytes
@@ -13,7 +13,8 @@ from trainstack.helm.archives import CHART_FILE, is_chart, unpack, within_limit
 from trainstack.helm.chart import Chart
 
 
-class ChartEntry(NamedTuple):
+@dataclass(frozen=True)
+class ChartEntry:
     """A chart in a folder of charts."""
 
     name: str
@@ -54,9 +55,9 @@ def find_chart(entries: Iterable[ChartEntry], name: str, version: str | None) ->
 
 
 def _metadata_only(path: Path) -> Chart:
-    return (
-        Chart({CHART_FILE: read_bytes(path / CHART_FILE)}, str(path)) if path.is_dir() else load_chart(path)
-    )
+    if not path.is_dir():
+        return load_chart(path)
+    return Chart({CHART_FILE: read_bytes(path / CHART_FILE)}, str(path))
 
 
 def _ignore_patterns(folder: Path) -> list[str]:

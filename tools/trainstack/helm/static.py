@@ -1,7 +1,5 @@
 """The objects of a local chart that can be known without running helm."""
 
-from collections.abc import Iterator
-
 from trainstack.documents import parse
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import MANIFEST_SUFFIXES
@@ -14,21 +12,14 @@ def static_objects(chart: Chart, namespace: str = "") -> list[Manifest]:
 
     Subcharts are left out. `Manifest.namespace` is `namespace` where an object names none.
     """
+    crds = {name: chart.text(name) for name in crd_files(chart)}
+    templates = {name: static_text(chart.text(name)) for name in chart.object_templates()}
     objects: list[Manifest] = []
-    for name, text in static_files(chart):
-        for document in parse(text, chart.file(name)):
-            traits = {"default_namespace": namespace, "preinstalled": name.startswith("crds/")}
+    for name, text in (crds | templates).items():
+        traits = {"default_namespace": namespace, "preinstalled": name in crds}
+        for document in parse(text or "", chart.file(name)):
             objects += manifests_of(document, document.file, **traits)
     return objects
-
-
-def static_files(chart: Chart) -> Iterator[tuple[str, str]]:
-    """The name and final text of each file that needs no rendering."""
-    for name in crd_files(chart):
-        yield name, chart.text(name)
-    for name in chart.object_templates():
-        if (text := static_text(chart.text(name))) is not None:
-            yield name, text
 
 
 def dynamic_templates(chart: Chart) -> list[str]:

@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
-from typing import NamedTuple
 
-from trainstack.documents import Location, TrainstackError
+from trainstack.documents import TrainstackError
 from trainstack.documents.editing import Edit, apply_edits, find_key, line_starts, remove_entry
-from trainstack.helm.hooks import HOOK, HOOK_KEYS, annotation, as_written
+from trainstack.helm.hooks import HOOK, HOOK_KEYS, annotation
 from trainstack.helm.lifecycle import Lifecycle
 from trainstack.helm.templates.mask import masked_objects
 from trainstack.kube.manifest import Manifest
@@ -16,51 +14,28 @@ _ANNOTATIONS = re.compile(r"^ *annotations:[ \t]*\r?\n\Z", re.MULTILINE)
 _ACTION_NEXT = re.compile(r"(?:\s*#[^\n]*+)*+\s*\{\{")
 
 
-class Dropped(NamedTuple):
-    """The hook annotations that were removed from one object."""
-
-    object: str
-    location: Location
-    annotations: dict[str, str]
-
-
-def drop_lasting_hooks(text: str, file: str, beside: Iterable[str] = ()) -> tuple[str, list[Dropped]]:
-    """The template without the hook annotations of its lasting objects, and what was removed.
+def drop_lasting_hooks(text: str, file: str, beside: Iterable[str] = ()) -> tuple[str, list[str]]:
+    """The template without the hook annotations of its lasting objects, and the titles of those objects.
 
     Jobs, Pods and what only they use stay hooks. `beside` holds the texts of the release's other
     templates, whose Jobs may use this one's objects.
     """
     if HOOK not in text:
         return text, []
-    edited, dropped = _without_hooks(text, file, tuple(beside))
-    return edited, list(dropped)
-
-
-@lru_cache(maxsize=64)
-def _without_hooks(text: str, file: str, beside: tuple[str, ...]) -> tuple[str, list[Dropped]]:
-    """The bundles of a fleet share their manifests."""
     objects, _ = masked_objects(text, file)
     others = [each for other in beside if other != text for each in masked_objects(other, "")[0]]
     lifecycle = Lifecycle([*objects, *others])
     lasting = [each for each in objects if each in lifecycle.hooks and lifecycle.is_lasting(each)]
     starts = line_starts(text)
     edits = [edit for manifest in lasting for edit in _removals(manifest, text, starts)]
-    return apply_edits(text, edits), [_describe(manifest) for manifest in lasting]
-
-
-def _hook_annotations(manifest: Manifest) -> dict[str, str]:
-    return {key: as_written(value) for key, value in manifest.annotations.items() if key in HOOK_KEYS}
-
-
-def _describe(manifest: Manifest) -> Dropped:
-    return Dropped(manifest.title, manifest.locate(annotation(HOOK)), _hook_annotations(manifest))
+    return apply_edits(text, edits), [manifest.title for manifest in lasting]
 
 
 def _removals(manifest: Manifest, text: str, starts: list[int]) -> list[Edit]:
-    keys = list(_hook_annotations(manifest))
+    keys = [key for key in manifest.annotations if key in HOOK_KEYS]
     edits = [_removal(manifest, key, text, starts) for key in keys]
     # An `annotations:` with nothing left below it goes too, unless an action may print more.
-    first = min(edits).start
+    first = min(edit.start for edit in edits)
     header = _ANNOTATIONS.search(text, max(first - 200, 0), first)
     is_empty = len(keys) == len(manifest.annotations)
     if header and is_empty and not _ACTION_NEXT.match(apply_edits(text, edits), first):

@@ -1,7 +1,8 @@
 """How Helm combines values, and which subcharts they switch on."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from trainstack.documents import dig, merge
 from trainstack.documents.assignments import assign
@@ -9,7 +10,8 @@ from trainstack.helm.chart import Chart, Dependency
 from trainstack.kube.manifest import as_map
 
 
-class Scope(NamedTuple):
+@dataclass(frozen=True)
+class EnabledChart:
     """A chart or subchart of a release, where its values lie, and what it sees as `.Values`."""
 
     chart: Chart
@@ -24,29 +26,19 @@ def all_defaults(chart: Chart) -> dict[str, Any]:
     return merge(below, *imported, chart.defaults)
 
 
-def imports(dependency: Dependency) -> Iterator[tuple[tuple[str, ...], tuple[str, ...]]]:
-    """Each `import-values` entry, as its path in the subchart and its path in the parent."""
-    for entry in dependency.imports:
-        if isinstance(entry, str):
-            yield ("exports", entry), ()
-        else:
-            child, parent = (str(entry.get(side, "")).split(".") for side in ("child", "parent"))
-            yield tuple(filter(None, child)), tuple(filter(None, parent))
-
-
-def enabled_scopes(chart: Chart, given: Mapping[str, Any]) -> list[Scope]:
+def enabled_scopes(chart: Chart, given: Mapping[str, Any]) -> list[EnabledChart]:
     """The chart, then each subchart that these values leave switched on."""
     values = merge(all_defaults(chart), given, null_erases=True)
-    return list(_scopes(Scope(chart, (), values), as_map(values.get("tags"))))
+    return list(_scopes(EnabledChart(chart, (), values), as_map(values.get("tags"))))
 
 
-def _scopes(scope: Scope, tags: dict[str, Any]) -> Iterator[Scope]:
+def _scopes(scope: EnabledChart, tags: dict[str, Any]) -> Iterator[EnabledChart]:
     yield scope
     for dependency in scope.chart.dependencies:
         if dependency.chart and _is_enabled(dependency, scope.values, tags):
             own = as_map(scope.values.get(dependency.key))
             values = merge(own, {"global": as_map(scope.values.get("global"))})
-            yield from _scopes(Scope(dependency.chart, (*scope.prefix, dependency.key), values), tags)
+            yield from _scopes(EnabledChart(dependency.chart, (*scope.prefix, dependency.key), values), tags)
 
 
 def _is_enabled(dependency: Dependency, values: dict[str, Any], tags: dict[str, Any]) -> bool:
@@ -58,6 +50,6 @@ def _is_enabled(dependency: Dependency, values: dict[str, Any], tags: dict[str, 
 
 
 def _imported(dependency: Dependency, defaults: Any) -> Iterator[dict[str, Any]]:
-    for child, parent in imports(dependency):
+    for child, parent in dependency.imports:
         if isinstance(part := dig(defaults, *child), dict):
             yield assign({}, parent, part)

@@ -2,7 +2,10 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import jsonschema_rs
 
 from trainstack.documents import FieldPath, dig
 from trainstack.helm.chart import Chart
@@ -12,58 +15,56 @@ from trainstack.kube.manifest import as_list, as_map
 SCHEMA_FILE = "values.schema.json"
 
 
-class Schema(NamedTuple):
+@dataclass(frozen=True)
+class SchemaPart:
     """A part of a schema, with the document that its `$ref`s point into."""
 
     node: dict[str, Any]
     root: Any
 
-    def variants(self) -> list["Schema"]:
-        """This part, and all that it refers to or combines."""
-        found: dict[int, Schema] = {}
-        pending: list[Any] = [self.node]
-        while pending:
-            node = pending.pop()
-            if isinstance(node, dict) and id(node) not in found:
-                found[id(node)] = Schema(node, self.root)
-                pending += (each for key in ("allOf", "anyOf", "oneOf") for each in as_list(node.get(key)))
-                pending += (node.get("then"), node.get("else"), self._target(node.get("$ref")))
-        return list(found.values())
-
     @property
     def properties(self) -> dict[str, Any]:
         return as_map(self.node.get("properties"))
 
-    def below(self, step: str | int) -> list["Schema"]:
+    def below(self, step: str | int) -> list["SchemaPart"]:
         """The parts that describe a key or an item. Empty if this part says nothing of it."""
         if isinstance(step, int):
             nodes = [self.node.get("items")]
         elif step in self.properties:
             nodes = [self.properties[step]]
         else:
-            nodes = [
-                self.node.get("additionalProperties"),
-                *as_map(self.node.get("patternProperties")).values(),
-            ]
-        return [
-            each for node in nodes if isinstance(node, dict) for each in Schema(node, self.root).variants()
-        ]
-
-    def _target(self, reference: Any) -> Any:
-        if not isinstance(reference, str) or not reference.startswith("#"):
-            return None
-        return dig(
-            self.root, *(step.replace("~1", "/").replace("~0", "~") for step in reference.split("/")[1:])
-        )
+            patterns = as_map(self.node.get("patternProperties"))
+            nodes = [self.node.get("additionalProperties"), *patterns.values()]
+        return [each for node in nodes for each in variants(node, self.root)]
 
 
-def chart_schema(chart: Chart) -> list[Schema]:
+def variants(node: Any, root: Any) -> list[SchemaPart]:
+    """A part of a schema, and all that it refers to or combines."""
+    found: dict[int, SchemaPart] = {}
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict) and id(node) not in found:
+            found[id(node)] = SchemaPart(node, root)
+            pending += (each for key in ("allOf", "anyOf", "oneOf") for each in as_list(node.get(key)))
+            pending += (node.get("then"), node.get("else"))
+            if isinstance(reference := node.get("$ref"), str) and reference.startswith("#"):
+                pending.append(dig(root, *pointer_steps(reference)))
+    return list(found.values())
+
+
+def pointer_steps(pointer: str) -> tuple[str, ...]:
+    """The keys of a JSON pointer such as `/a/b~1c`."""
+    return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+
+
+def chart_schema(chart: Chart) -> list[SchemaPart]:
     """The variants of the top of the chart's schema. Empty if it has none that can be read."""
     try:
         root = json.loads(chart.text(SCHEMA_FILE)) if SCHEMA_FILE in chart.files else None
     except (ValueError, RecursionError):
         return []
-    return Schema(as_map(root), root).variants() if root else []
+    return variants(as_map(root), root) if root else []
 
 
 def schema_violations(chart: Chart, given: Mapping[str, Any]) -> Iterator[tuple[FieldPath, str]]:
@@ -82,18 +83,15 @@ def schema_violations(chart: Chart, given: Mapping[str, Any]) -> Iterator[tuple[
 
 def unusable_schemas(chart: Chart) -> Iterator[tuple[str, str]]:
     """The schema files of the chart and its subcharts that can't be applied, with the reason."""
-    if isinstance(reason := _validator(chart), str):
-        yield chart.file(SCHEMA_FILE), reason
-    for dependency in chart.dependencies:
-        yield from unusable_schemas(dependency.chart) if dependency.chart else ()
+    for _, part in chart.family():
+        if isinstance(reason := _validator(part), str):
+            yield part.file(SCHEMA_FILE), reason
 
 
 def _validator(chart: Chart) -> Any:
     """A validator, or the reason that there is none, or None for a chart without a schema."""
     if SCHEMA_FILE not in chart.files:
         return None
-    import jsonschema_rs
-
     try:
         schema = json.loads(chart.text(SCHEMA_FILE))
         # Helm takes the version-less address for the latest draft.

@@ -16,7 +16,6 @@ from trainstack.lint.inputs.discovery import STDIN, Found, discover
 from trainstack.lint.inputs.kustomize.reader import read_kustomized
 from trainstack.lint.inputs.kustomize.tree import Permission
 from trainstack.lint.inputs.plain import STDIN_NAME, read_crds, read_files, read_piped
-from trainstack.lint.inputs.recipes import RecipeVerdicts, recipe_results, with_whole_fleets
 from trainstack.lint.inputs.targets import Targets
 from trainstack.lint.model import Batch, Finding, Report, Target, Unchecked
 from trainstack.lint.placeholders import UNFILLED
@@ -75,14 +74,15 @@ def read(options: LintOptions) -> Survey:
     files, only_patches = read_kustomized(found.files, options.kustomize_allow)
     piped = read_piped(options.stdin, placeholders=True) if found.stdin else Reading()
     reading = Reading.join([Reading(skipped=found.skipped), files, piped, *_charts(options, found, bare)])
-    reading = with_whole_fleets(reading, found.files, settings.excludes)
+    unfilled = (_left_out(where, settings) for where in reading.left_out)
+    reading = replace(reading, results=(*reading.results, *unfilled))
     only_patches = only_patches and not (found.charts or found.bundles or found.stdin)
     return Survey(options, found, targets, reading, only_patches)
 
 
-def check(survey: Survey, verdicts: RecipeVerdicts) -> tuple[Report, list[FilePlan]]:
-    """The report, and the repairs that can be made. `verdicts` is what `bundle` says of the recipes."""
-    report, fixable = evaluate(_batches(survey, verdicts), survey.options.settings)
+def check(survey: Survey) -> tuple[Report, list[FilePlan]]:
+    """The report, and the repairs that can be made."""
+    report, fixable = evaluate(_batches(survey), survey.options.settings)
     report = replace(report, skipped=tuple(map(str, survey.reading.skipped)))
     if not (report.checked or report.errors or survey.only_patches):
         report = replace(report, findings=(*report.findings, _nothing_checked(survey.options.paths, report)))
@@ -109,7 +109,7 @@ def _charts(options: LintOptions, found: Found, target: Target) -> Iterator[Read
         yield from read_uses(path, given, options.settings.uses_of(path))
 
 
-def _batches(survey: Survey, verdicts: RecipeVerdicts) -> Iterator[Batch]:
+def _batches(survey: Survey) -> Iterator[Batch]:
     """A bundle is a batch of its own, and the other inputs share one."""
     options, settings, twins = survey.options, survey.options.settings, Twins()
     pulled = list_charts(options.charts) if options.charts else None
@@ -125,9 +125,7 @@ def _batches(survey: Survey, verdicts: RecipeVerdicts) -> Iterator[Batch]:
         folders = options.bundles or settings.bundles_of(file)
         return survey.targets.after(survey.found.bundles if folders is None else folders)
 
-    unfilled = (_left_out(where, settings) for where in survey.reading.left_out)
-    rest = Reading.join([survey.reading, Reading(results=(*unfilled, *recipe_results(verdicts)))])
-    yield batch_of(rest, survey.targets.bare, targets_of=targets_of)
+    yield batch_of(survey.reading, survey.targets.bare, targets_of=targets_of)
 
 
 def _left_out(where: Location, settings: Settings) -> Violation | Unchecked:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from trainstack.documents import limits
 
@@ -17,21 +17,24 @@ _TRIM_MARKS = re.compile(r"^-\s|\s-$")
 _KEYWORD = re.compile(r"(if|with|range|define|block|else|end)\b\s*")
 
 
-class Text(NamedTuple):
+@dataclass(frozen=True)
+class Text:
     """Literal text that starts on `line`, counted from 1."""
 
     text: str
     line: int
 
 
-class Action(NamedTuple):
+@dataclass(frozen=True)
+class Action:
     """What stands between `{{` and `}}`."""
 
     body: str
     line: int
 
 
-class Branch(NamedTuple):
+@dataclass(frozen=True)
+class Branch:
     """One arm of a block. `else if x` has the keyword `if`, and a bare `else` has none."""
 
     keyword: str
@@ -39,7 +42,8 @@ class Branch(NamedTuple):
     nodes: list["Node"]
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True)
+class Block:
     """An `if`, `with`, `range`, `define` or `block`, up to its `end`."""
 
     branches: list[Branch]
@@ -75,9 +79,8 @@ def syntax_fault(source: str) -> tuple[int, str] | None:
     for piece in _pieces(source):
         if isinstance(piece, Text):
             if (at := piece.text.find("{{")) >= 0:
-                return piece.line + piece.text.count(
-                    "\n", 0, at
-                ), "this '{{', or a quote inside it, is never closed"
+                line = piece.line + piece.text.count("\n", 0, at)
+                return line, "this '{{', or a quote inside it, is never closed"
         elif (keyword := _split(piece.body)[0]) in ("else", "end"):
             if not opened:
                 return piece.line, f"this '{keyword}' has no block to belong to"

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from trainstack.documents import Document, YamlError, scan
-from trainstack.helm.templates.gotemplate import STRING, Action, Block, Node, Text, parse_template, unquote
+from trainstack.helm.templates.gotemplate import STRING, Action, Node, Text, parse_template, unquote
 from trainstack.kube.manifest import Manifest, manifests_of
 
 Branches = Literal["first", "last", "all"]
@@ -48,12 +48,12 @@ def mask(source: str, branches: Branches) -> str:
     """The template with a placeholder for each printing action. Every line keeps its number."""
     output: list[str] = []
     line = 1
-    for text, first_line in _printed(parse_template(source), branches):
-        head, newline, tail = text.partition("\n")
+    for piece in _printed(parse_template(source), branches):
+        head, newline, tail = piece.text.partition("\n")
         output.append(head)
         if newline:
-            output.append("\n" * (first_line + 1 - line) + tail)
-            line = first_line + 1 + tail.count("\n")
+            output.append("\n" * (piece.line + 1 - line) + tail)
+            line = piece.line + 1 + tail.count("\n")
     return "".join(output)
 
 
@@ -96,13 +96,9 @@ def _printed(nodes: list[Node], branches: Branches) -> Iterator[Text]:
         elif isinstance(node, Action):
             yield Text(_placeholder(node.body), node.line)
         elif node.branches[0].keyword != "define":
-            for chosen in _chosen(node, branches):
-                yield from _printed(chosen, branches)
-
-
-def _chosen(block: Block, branches: Branches) -> list[list[Node]]:
-    arms = [branch.nodes for branch in block.branches]
-    return {"first": arms[:1], "last": arms[-1:], "all": arms}[branches]
+            arms = node.branches
+            for arm in {"first": arms[:1], "last": arms[-1:], "all": arms}[branches]:
+                yield from _printed(arm.nodes, branches)
 
 
 def _placeholder(body: str) -> str:

@@ -1,7 +1,7 @@
 """The inside of a Go template's action: variables, commands and their operands."""
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents import limits
 from trainstack.helm.templates.gotemplate import STRING, unquote
@@ -10,27 +10,25 @@ _TOKEN = re.compile(rf"{STRING}|\".*|'(?:\\.|[^'\\]){{1,10}}'|\)(?:\.\w+)*|[(|]|
 _DECLARATION = re.compile(r"(\$\w*)(?:\s*,\s*(\$\w*))?\s*(:?=)")
 
 
-class Literal(NamedTuple):
+@dataclass(frozen=True)
+class Literal:
     text: str
 
 
-class Name(NamedTuple):
-    """A function, or a constant such as `true` or `8`."""
-
-    name: str
-
-
-class Chain(NamedTuple):
+@dataclass(frozen=True)
+class Chain:
     """Fields of the dot (`.`), of a variable, or of a pipeline in brackets."""
 
     start: "str | Pipeline"
     fields: tuple[str, ...]
 
 
-Operand = Literal | Name | Chain
+Operand = Literal | Chain | str
+"""A `str` is the name of a function, or a constant such as `true` or `8`."""
 
 
-class Pipeline(NamedTuple):
+@dataclass(frozen=True)
+class Pipeline:
     """Commands, each a list of operands, whose result goes to `variables` if there are any."""
 
     commands: list[list[Operand]]
@@ -62,7 +60,7 @@ def _operand(token: str) -> Operand:
         return Literal(unquote(token))
     if token[0] in ".$":
         return Chain(token.partition(".")[0] or ".", _fields(token))
-    return Name(token)
+    return token
 
 
 def _fields(token: str) -> tuple[str, ...]:

@@ -6,18 +6,18 @@ followed counts as read in full, so the result errs towards knowing too many key
 
 from collections import ChainMap
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import product
-from typing import NamedTuple
 
 from trainstack.helm.templates.gotemplate import Action, Block, Branch, Node, parse_template
-from trainstack.helm.templates.pipeline import Chain, Literal, Name, Operand, Pipeline, parse_pipeline
+from trainstack.helm.templates.pipeline import Chain, Literal, Operand, Pipeline, parse_pipeline
 from trainstack.helm.templates.symbols import (
     MAX_PATH,
     OPAQUE,
+    Composite,
     Context,
     Path,
     Reads,
-    Record,
     Ref,
     Subcharts,
     Symbol,
@@ -28,65 +28,46 @@ from trainstack.helm.templates.symbols import (
 Variables = ChainMap[str, Value]
 
 # Functions whose result is one of their arguments, or has the same keys.
-_PASSING = frozenset(
-    {
-        "and",
-        "or",
-        "default",
-        "coalesce",
-        "required",
-        "deepCopy",
-        "mustDeepCopy",
-        "fromYaml",
-        "fromJson",
-        "concat",
-    }
-    | {"compact", "uniq", "reverse", "rest", "initial", "indent", "nindent", "trim"}
-)
-_MERGING = frozenset(("merge", "mergeOverwrite", "mustMerge", "mustMergeOverwrite"))
-_DUMPING = frozenset(
-    ("toYaml", "toYamlPretty", "toJson", "toPrettyJson", "toRawJson", "mustToJson", "mustToYaml")
-)
-_PROBING = frozenset(("kindIs", "kindOf", "typeIs", "typeOf", "typeIsLike"))
+_CHOOSING = {"and", "or", "default", "coalesce", "required"}
+_COPYING = {"deepCopy", "mustDeepCopy", "fromYaml", "fromJson", "indent", "nindent", "trim"}
+_REARRANGING = {"concat", "compact", "uniq", "reverse", "rest", "initial"}
+_MERGING = {"merge", "mergeOverwrite", "mustMerge", "mustMergeOverwrite"}
+_DUMPING = {"toYaml", "toYamlPretty", "toJson", "toPrettyJson", "toRawJson", "mustToJson", "mustToYaml"}
+_PASSING = _CHOOSING | _COPYING | _REARRANGING | _MERGING | _DUMPING
 # Functions through which no key reaches the output.
-_TESTING = frozenset(
-    ("not", "eq", "ne", "lt", "le", "gt", "ge", "empty", "len", "sha256sum", "sha1sum", "adler32sum")
-)
+_PROBING = {"kindIs", "kindOf", "typeIs", "typeOf", "typeIsLike"}
+_TESTING = {"not", "eq", "ne", "lt", "le", "gt", "ge", "empty", "len", "sha256sum", "sha1sum", "adler32sum"}
 _MAX_CALL_DEPTH = 12
 _MAX_STEPS = 1_000_000
 _MAX_SYMBOLS = 200
 
 
-class Template(NamedTuple):
-    """A template's text, and where the values of its chart lie."""
+def find_reads(templates: Iterable[tuple[str, Path]], prefixes: Iterable[Path]) -> Reads:
+    """What the templates read. Each is its text, and the place of its chart's values.
 
-    source: str
-    prefix: Path
-
-
-def find_reads(templates: Iterable[Template], prefixes: Iterable[Path]) -> Reads:
-    """What the templates read. `prefixes` are the places of the chart's and every subchart's values."""
-    tracer = _Tracer(frozenset(prefixes))
+    `prefixes` are those places for the chart and every subchart.
+    """
+    interpreter = _Interpreter(frozenset(prefixes))
     trees = [(parse_template(source), prefix) for source, prefix in templates]
     for nodes, prefix in trees:
-        tracer.collect_definitions(nodes, prefix)
+        interpreter.collect_definitions(nodes, prefix)
     for nodes, prefix in trees:
-        tracer.run(nodes, frozenset((Context(prefix),)))
-    tracer.run_uncalled()
+        interpreter.run(nodes, frozenset((Context(prefix),)))
+    interpreter.run_uncalled()
     # Whatever is read from a map is also read from those that were merged into it.
-    for target, source in dict.fromkeys(tracer.merges):
-        tracer.reads.at(source).absorb(tracer.reads.at(target), MAX_PATH - len(source))
-    return tracer.reads
+    for target, source in dict.fromkeys(interpreter.merges):
+        interpreter.reads.at(source).absorb(interpreter.reads.at(target), MAX_PATH - len(source))
+    return interpreter.reads
 
 
-class _Tracer:
+class _Interpreter:
     def __init__(self, prefixes: frozenset[Path]) -> None:
         self.reads = Reads()
         self.merges: list[tuple[Path, Path]] = []
         self._prefixes = prefixes
         self._definitions: dict[str, list[tuple[list[Node], Path]]] = {}
         self._calls: dict[str, set[Value]] = {}
-        self._pipelines: dict[str, Pipeline] = {}
+        self._parse = cache(parse_pipeline)
         self._depth = 0
         self._steps = 0
 
@@ -142,20 +123,17 @@ class _Tracer:
         scope = next((scope for scope in variables.maps if name in scope), variables)
         scope[name] = union(scope.get(name, OPAQUE), value)
 
-    def _parse(self, body: str) -> Pipeline:
-        return self._pipelines.get(body) or self._pipelines.setdefault(body, parse_pipeline(body))
-
     def _pipeline(self, pipeline: Pipeline, variables: Variables) -> Value:
         piped: list[Value] = []
         for head, *rest in filter(None, pipeline.commands):
             arguments = [*(self._operand(operand, variables) for operand in rest), *piped]
-            if not isinstance(head, Name):
+            if not isinstance(head, str):
                 self._consume(*arguments)
                 piped = [self._operand(head, variables)]
                 continue
-            if head.name in _MERGING and rest:
+            if head in _MERGING and rest:
                 self._merge_into(rest[0], arguments, variables)
-            piped = [self._call(head.name, arguments)]
+            piped = [self._call(head, arguments)]
         if piped and len(piped[0]) > _MAX_SYMBOLS:
             return self._consume(piped[0])
         return piped[0] if piped else OPAQUE
@@ -173,7 +151,7 @@ class _Tracer:
     def _operand(self, operand: Operand, variables: Variables) -> Value:
         if isinstance(operand, Literal):
             return frozenset((operand.text,))
-        if isinstance(operand, Name):
+        if isinstance(operand, str):
             return OPAQUE
         start = operand.start
         value = variables.get(start, OPAQUE) if isinstance(start, str) else self._pipeline(start, variables)
@@ -186,7 +164,7 @@ class _Tracer:
             self._allow_any_shape(*arguments)
         if function in _TESTING or function in _PROBING or not arguments:
             return OPAQUE
-        if function in _PASSING or function in _MERGING or function in _DUMPING:
+        if function in _PASSING:
             return union(*arguments)
         first, *rest = arguments
         match function:
@@ -207,11 +185,10 @@ class _Tracer:
                 return union(*arguments[:2])
             case "dict":
                 pairs = zip(arguments[::2], arguments[1::2], strict=False)
-                return frozenset(
-                    (Record(tuple((key, value) for keys, value in pairs for key in _keys(keys))),)
-                )
+                items = tuple((key, value) for keys, value in pairs for key in _keys(keys))
+                return frozenset((Composite(items),))
             case "list" | "tuple":
-                return frozenset((Record(tuple((None, value) for value in arguments)),))
+                return frozenset((Composite(tuple((None, value) for value in arguments)),))
             case "set":
                 self._consume(*rest)
                 return first
@@ -247,7 +224,7 @@ class _Tracer:
                 return frozenset((Ref(prefix) if key == "Values" else Subcharts(prefix),))
             case Subcharts(prefix):
                 return frozenset((Context((*prefix, key)),))
-            case Record(items):
+            case Composite(items):
                 return union(*(value for name, value in items if None in (name, key) or name == key))
             case Ref(path) if len(path) >= MAX_PATH:
                 return self._consume(frozenset((symbol,)))
@@ -265,7 +242,7 @@ class _Tracer:
             for symbol in pending.pop():
                 if isinstance(symbol, Ref):
                     self.reads.at(symbol.path).whole = True
-                elif isinstance(symbol, Record) and id(symbol) not in seen:
+                elif isinstance(symbol, Composite) and id(symbol) not in seen:
                     seen.add(id(symbol))
                     pending += (value for _, value in symbol.items)
         return OPAQUE

@@ -30,13 +30,13 @@ class Ref:
 
 
 @dataclass(frozen=True)
-class Record:
+class Composite:
     """The result of `dict` or `list`. A key that is computed is None."""
 
     items: tuple[tuple[str | None, "Value"], ...]
 
 
-Symbol = Context | Subcharts | Ref | Record | str | None
+Symbol = Context | Subcharts | Ref | Composite | str | None
 """A `str` is that very string, and None is anything that does not come from the values."""
 
 Value = frozenset[Symbol]

@@ -2,44 +2,39 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, format_path, leaves, scan
+from trainstack.helm.chart import Chart
+from trainstack.helm.idle_values import MOST_RUNS, find_idle
+from trainstack.helm.known_values import ANCHOR_HOLDERS, KnownValues, UnknownKey
+from trainstack.helm.values_schema import schema_violations, unusable_schemas
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.model import Installation, Unchecked, ValuesLayer
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import (
-    check,
-    whole_run,
-)
+from trainstack.lint.rules.checks import Result, check, whole_run
 from trainstack.lint.run import Run
-
-if TYPE_CHECKING:
-    from trainstack.helm.chart import Chart
-    from trainstack.helm.known_values import UnknownKey
 
 UNKNOWN_KEY = Rule("values/unknown-key")
 WRONG_TYPE = Rule("values/wrong-type")
 SCHEMA = Rule("values/schema")
 NO_EFFECT = Rule("values/no-effect")
 
-
 _SHOWN_LEAVES = 8
+_SHOWN_SIBLINGS = 12
 
 
 @check(whole_run)
-def chart_values(run: Run) -> Iterator[Violation | Unchecked]:
+def chart_values(run: Run) -> Iterator[Result]:
     for release in run.installations:
-        if release.chart and release.values:
-            yield from _check_given(release, release.chart)
-        if release.chart and release.chart.dependencies and not release.upstream:
-            yield from _check_wrapper(release.chart, generated=run.bundle)
-        if (
-            release.chart
-            and not release.values
-            and any(name.endswith(".schema.json") for name in release.chart.files)
-        ):
-            yield from _check_schema(release, release.chart, set())
+        if not (chart := release.chart):
+            continue
+        if release.values:
+            yield from _check_given(release, chart)
+        elif any(name.endswith(".schema.json") for name in chart.files):
+            yield from _check_schema(release, chart, set())
+        if chart.dependencies and not release.upstream:
+            yield from _check_wrapper(chart, generated=run.bundle)
 
 
 def first_leaf(values: Mapping[str, Any], path: FieldPath) -> FieldPath:
@@ -48,9 +43,7 @@ def first_leaf(values: Mapping[str, Any], path: FieldPath) -> FieldPath:
     return next(leaves(dig(values, *keys), keys), (keys, None))[0]
 
 
-def _check_given(release: Installation, chart: "Chart") -> Iterator[Violation | Unchecked]:
-    from trainstack.helm.known_values import KnownValues, UnknownKey
-
+def _check_given(release: Installation, chart: Chart) -> Iterator[Result]:
     known = KnownValues(chart, [layer.values for layer in release.values])
     reported = set()
     for layer in release.values:
@@ -66,17 +59,11 @@ def _check_given(release: Installation, chart: "Chart") -> Iterator[Violation | 
                 yield Unchecked(layer.locate((each.key,)), f"the subchart {each.key} is not in charts/")
     refusals = list(_check_schema(release, chart, reported))
     yield from refusals
-    yield from _check_effect(
-        release, chart, reported | {each.path for each in refusals if isinstance(each, Violation)}
-    )
+    reported.update(each.path for each in refusals if isinstance(each, Violation))
+    yield from _check_effect(release, chart, reported)
 
 
-def _check_effect(
-    release: Installation, chart: "Chart", reported: set[FieldPath]
-) -> Iterator[Violation | Unchecked]:
-    from trainstack.helm.idle_values import MOST_RUNS, find_idle
-    from trainstack.helm.known_values import ANCHOR_HOLDERS
-
+def _check_effect(release: Installation, chart: Chart, reported: set[FieldPath]) -> Iterator[Result]:
     if not release.rendered:
         return
     values = release.merged_values
@@ -102,13 +89,11 @@ def _check_effect(
         yield Unchecked(setters[path].locate(path), reason)
 
 
-def _check_wrapper(chart: "Chart", *, generated: bool) -> Iterator[Violation]:
+def _check_wrapper(chart: Chart, *, generated: bool) -> Iterator[Violation]:
     """What a chart's own values.yaml gives its subcharts.
 
     Published charts keep keys for other versions of a subchart, so only plain slips count there.
     """
-    from trainstack.helm.known_values import KnownValues, UnknownKey
-
     given = {each.key: chart.defaults[each.key] for each in chart.dependencies if each.key in chart.defaults}
     if given:
         scanned = scan(chart.text("values.yaml"), chart.file("values.yaml"))
@@ -118,45 +103,35 @@ def _check_wrapper(chart: "Chart", *, generated: bool) -> Iterator[Violation]:
                 yield _unknown(chart, layer, fault, "error" if generated else "warning")
 
 
-def _check_schema(
-    release: Installation, chart: "Chart", reported: set[FieldPath]
-) -> Iterator[Violation | Unchecked]:
-    from trainstack.helm.values_schema import schema_violations, unusable_schemas
-
+def _check_schema(release: Installation, chart: Chart, reported: set[FieldPath]) -> Iterator[Result]:
     for file, reason in unusable_schemas(chart):
         yield Unchecked(Location(file), f"this schema can't be used: {reason}")
     defaults = ValuesLayer({}, lambda path: Location(chart.file("values.yaml")))
     for path, complaint in schema_violations(chart, release.merged_values):
         if path not in reported:
-            setters = [
-                each for each in release.values if dig(each.values, *path, default=ABSENT) is not ABSENT
-            ]
-            message = (
-                f"Helm refuses {f'{format_path(path)!r}' if path else 'the values'} by the chart's"
-                f" schema: {complaint}."
-            )
+            setters = [each for each in release.values if dig(each.values, *path, default=ABSENT) != ABSENT]
+            what = repr(format_path(path)) if path else "the values"
+            message = f"Helm refuses {what} by the chart's schema: {complaint}."
             yield _at(SCHEMA, setters[-1] if setters else defaults, path, message)
 
 
 def _unknown(
-    chart: "Chart", layer: ValuesLayer, key: "UnknownKey", severity: Severity | None = None
+    chart: Chart, layer: ValuesLayer, key: UnknownKey, severity: Severity | None = None
 ) -> Violation:
     message = f"The chart {chart.name} {chart.version} has no value '{format_path(key.path)}'"
-    below = [
-        format_path(path) for path, _ in leaves(dig(layer.values, *key.path), key.path) if path != key.path
-    ]
+    held = leaves(dig(layer.values, *key.path), key.path)
+    below = [format_path(path) for path, _ in held if path != key.path]
     more = f" and {len(below) - _SHOWN_LEAVES} more" if len(below) > _SHOWN_LEAVES else ""
-    message += (
-        f", so it ignores {', '.join(below[:_SHOWN_LEAVES])}{more}." if below else ", so this does nothing."
-    )
+    if not below:
+        message += ", so this does nothing."
+    else:
+        message += f", so it ignores {', '.join(below[:_SHOWN_LEAVES])}{more}."
     if key.suggestion:
         message += f" Did you mean '{format_path(key.suggestion)}'?"
+    elif 0 < len(key.siblings) <= _SHOWN_SIBLINGS:
+        message += f" Remove it, or choose from: {', '.join(key.siblings)}."
     else:
-        message += (
-            f" Remove it, or choose from: {', '.join(key.siblings)}."
-            if 0 < len(key.siblings) <= 12
-            else " Remove it."
-        )
+        message += " Remove it."
     return _at(UNKNOWN_KEY, layer, key.path, message, severity)
 
 
@@ -164,6 +139,5 @@ def _at(
     rule: Rule, layer: ValuesLayer, path: FieldPath, message: str, severity: Severity | None = None
 ) -> Violation:
     origin = layer.origin(first_leaf(layer.values, path))
-    return rule.at(
-        layer.locate(path), path, f"{message} Set at {origin}." if origin else message, severity=severity
-    )
+    message += f" Set at {origin}." if origin else ""
+    return rule.at(layer.locate(path), path, message, severity=severity)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, scan, spelling
+from trainstack.helm.values_schema import pointer_steps
 from trainstack.kube.manifest import Locator, Object, as_list, as_map, below, flatten
 from trainstack.lint.inputs.kustomize.tree import Kustomization, Patch
 
@@ -120,8 +121,7 @@ def _fragments(data: Any, locate: Locator) -> Iterator[_Fragment]:
         yield _Fragment(data, locate)
     for index, operation in enumerate(as_list(data)):
         if "value" in as_map(operation):
-            steps = str(operation.get("path")).split("/")[1:]
-            prefix = tuple(step.replace("~1", "/").replace("~0", "~") for step in steps)
+            prefix = pointer_steps(str(operation.get("path")))
             yield _Fragment(operation["value"], below(locate, (index, "value")), prefix)
 
 

@@ -18,10 +18,7 @@ from trainstack.kube.kinds import CRD
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Fix, Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import (
-    check,
-    lifecycles,
-)
+from trainstack.lint.rules.checks import check, lifecycles
 
 DELETED = Rule("hook/deleted-on-success")
 RECREATED = Rule("hook/recreated")
@@ -32,7 +29,7 @@ CRD_HOOK = Rule("hook/crd")
 NAMESPACE = Rule("hook/namespace")
 SHADOWS = Rule("hook/shadows-object")
 
-
+_AT_HOOK, _AT_POLICY = annotation(HOOK), annotation(DELETE_POLICY)
 _MAKE_PLAIN = (
     "Remove the hook annotations; if it must wait for a CRD or a webhook, put it in a later release."
 )
@@ -41,30 +38,49 @@ _MAKE_PLAIN = (
 @check(lifecycles)
 def fates(lifecycle: Lifecycle) -> Iterator[Violation]:
     for manifest, hook in lifecycle.hooks.items():
-        if not hook.unknown_events and (violation := _fate(lifecycle, manifest, hook)):
-            yield violation
         if not hook.unknown_events:
+            yield from filter(None, [_fate(lifecycle, manifest, hook)])
             yield from _shadows(lifecycle, manifest, hook)
 
 
 def _fate(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Violation | None:
     """The worst thing that happens to a hook, if anything does."""
+    title, is_namespace = manifest.title, manifest.kind == "Namespace"
     if manifest.kind == CRD:
-        return _crd(manifest)
+        message = (
+            "Helm never deletes a CRD that is a hook, whatever its policy: Helm 3 fails when the hook runs"
+            f" again, and uninstall leaves {manifest.name} behind."
+            " Move it to crds/, or to a release of its own."
+        )
+        return CRD_HOOK.at(manifest, _AT_HOOK, message)
     lasting = lifecycle.is_lasting(manifest)
     repeats = not REPEATED_EVENTS.isdisjoint(hook.events)
     if lasting and SUCCEEDED in hook.policies:
         return _deleted(lifecycle, manifest, hook)
-    if manifest.kind == "Namespace" and repeats and BEFORE_CREATION in hook.policies:
-        return _namespace(manifest)
+    if is_namespace and repeats and BEFORE_CREATION in hook.policies:
+        message = (
+            f"Each time this hook runs again, Helm deletes {title} with everything in it, and exits 0."
+            " Remove the hook annotations, or create the namespace with --create-namespace."
+        )
+        return NAMESPACE.at(manifest, _AT_HOOK, message)
     if not hook.certain or any(hook.unknown_policies) or not hook.policies:
         return None
     if set(hook.policies) == {FAILED}:
-        return _never_replaced(manifest)
+        message = (
+            f"With only '{FAILED}', nothing removes {title} before the hook runs again: Helm 3 fails because"
+            " it exists, and Helm 4 updates it in place, which fails for a changed Job."
+            f" Add '{BEFORE_CREATION}'."
+        )
+        fix = None if is_namespace else Fix(f"{BEFORE_CREATION},{FAILED}")
+        return NEVER_REPLACED.at(manifest, _AT_POLICY, message, fix=fix)
     if lasting:
         return _recreated(manifest) if repeats else _never_updated(manifest, hook)
     if lifecycle.is_task(manifest) and set(hook.policies) == {SUCCEEDED} and manifest.name:
-        return _blocks_retry(manifest)
+        message = (
+            f"With only '{SUCCEEDED}', {title} stays after a failure, and the next attempt fails on the"
+            f" leftover. Add '{BEFORE_CREATION}'."
+        )
+        return BLOCKS_RETRY.at(manifest, _AT_POLICY, message, fix=Fix(f"{BEFORE_CREATION},{SUCCEEDED}"))
     return None
 
 
@@ -81,7 +97,7 @@ def _deleted(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Violation:
     kept = dict.fromkeys((BEFORE_CREATION, *(policy for policy in hook.policies if policy != SUCCEEDED)))
     # Recreating a namespace is no safer than deleting it.
     safe = hook.certain and not any(hook.unknown_policies) and manifest.kind != "Namespace"
-    return DELETED.at(manifest, annotation(DELETE_POLICY), message, fix=Fix(",".join(kept)) if safe else None)
+    return DELETED.at(manifest, _AT_POLICY, message, fix=Fix(",".join(kept)) if safe else None)
 
 
 def _recreated(manifest: Manifest) -> Violation:
@@ -91,7 +107,7 @@ def _recreated(manifest: Manifest) -> Violation:
         f"{policy} makes Helm delete and recreate {manifest.title} each time the hook runs, and uninstall"
         f" leaves it behind. {_MAKE_PLAIN}"
     )
-    return RECREATED.at(manifest, annotation(DELETE_POLICY if stated else HOOK), message)
+    return RECREATED.at(manifest, _AT_POLICY if stated else _AT_HOOK, message)
 
 
 def _never_updated(manifest: Manifest, hook: Hook) -> Violation:
@@ -99,44 +115,7 @@ def _never_updated(manifest: Manifest, hook: Hook) -> Violation:
         f"{manifest.title} is only created at {' and '.join(hook.events)}: upgrades never update it, and"
         f" uninstall leaves it behind. {_MAKE_PLAIN}"
     )
-    return NEVER_UPDATED.at(manifest, annotation(HOOK), message)
-
-
-def _never_replaced(manifest: Manifest) -> Violation:
-    message = (
-        f"With only '{FAILED}', nothing removes {manifest.title} before the hook runs again:"
-        " Helm 3 fails because"
-        f" it exists, and Helm 4 updates it in place, which fails for a changed Job. Add '{BEFORE_CREATION}'."
-    )
-    fix = None if manifest.kind == "Namespace" else Fix(f"{BEFORE_CREATION},{FAILED}")
-    return NEVER_REPLACED.at(manifest, annotation(DELETE_POLICY), message, fix=fix)
-
-
-def _blocks_retry(manifest: Manifest) -> Violation:
-    message = (
-        f"With only '{SUCCEEDED}', {manifest.title} stays after a failure, and the next attempt fails on the"
-        f" leftover. Add '{BEFORE_CREATION}'."
-    )
-    return BLOCKS_RETRY.at(
-        manifest, annotation(DELETE_POLICY), message, fix=Fix(f"{BEFORE_CREATION},{SUCCEEDED}")
-    )
-
-
-def _crd(manifest: Manifest) -> Violation:
-    message = (
-        "Helm never deletes a CRD that is a hook, whatever its policy: Helm 3 fails when"
-        " the hook runs again,"
-        f" and uninstall leaves {manifest.name} behind. Move it to crds/, or to a release of its own."
-    )
-    return CRD_HOOK.at(manifest, annotation(HOOK), message)
-
-
-def _namespace(manifest: Manifest) -> Violation:
-    message = (
-        f"Each time this hook runs again, Helm deletes {manifest.title} with everything in it, and exits 0."
-        " Remove the hook annotations, or create the namespace with --create-namespace."
-    )
-    return NAMESPACE.at(manifest, annotation(HOOK), message)
+    return NEVER_UPDATED.at(manifest, _AT_HOOK, message)
 
 
 def _shadows(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Iterator[Violation]:
@@ -149,7 +128,6 @@ def _shadows(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Iterator[V
             effect = "deletes" if SUCCEEDED in hook.policies else "collides with"
             message = (
                 f"This hook has the name of the plain {twin.title} at {twin.locate(())},"
-                f" so running it {effect}"
-                " that object. Give the hook another name."
+                f" so running it {effect} that object. Give the hook another name."
             )
             yield SHADOWS.at(manifest, ("metadata", "name"), message)

@@ -1,7 +1,7 @@
 """Objects that need another one before Helm has made it, or after Helm has deleted it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents import FieldPath
 from trainstack.helm.hooks import HOOK, SUCCEEDED, WEIGHT
@@ -13,17 +13,15 @@ from trainstack.kube.kinds import group_kind
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import (
-    check,
-    lifecycles,
-)
+from trainstack.lint.rules.checks import check, lifecycles
 
 NEEDS_PLAIN = Rule("hook/needs-plain-object")
 NEEDS_LATER = Rule("hook/needs-later-hook")
 TOO_LATE = Rule("hook/too-late-for-workload")
 
 
-class _Need(NamedTuple):
+@dataclass(frozen=True)
+class _Prerequisite:
     """A field that is satisfied by any one of `candidates`, and what happens without them."""
 
     path: FieldPath
@@ -55,22 +53,24 @@ def _check_hook(lifecycle: Lifecycle, hook: Manifest) -> Iterator[Violation]:
                 break
 
 
-def _needs(lifecycle: Lifecycle, hook: Manifest) -> Iterator[_Need]:
-    yield _Need(("kind",), lifecycle.definitions(hook), "the hook fails with 'no matches for kind'")
+def _needs(lifecycle: Lifecycle, hook: Manifest) -> Iterator[_Prerequisite]:
+    yield _Prerequisite(("kind",), lifecycle.definitions(hook), "the hook fails with 'no matches for kind'")
     # The release's own namespace exists beforehand, or the release could not be stored.
     if hook.namespace != hook.default_namespace and hook.kind not in lifecycle.cluster_kinds:
         namespaces = lifecycle.find("Namespace", hook.namespace, hook)
-        yield _Need(("metadata", "namespace"), namespaces, "the hook can't be created")
+        yield _Prerequisite(("metadata", "namespace"), namespaces, "the hook can't be created")
     if lifecycle.is_task(hook):
         for reference in references(hook):
             if reference.required:
                 found = lifecycle.find(reference.kind, reference.name, hook)
-                yield _Need(reference.path, found, "its pod never starts and Helm waits until its timeout")
+                yield _Prerequisite(
+                    reference.path, found, "its pod never starts and Helm waits until its timeout"
+                )
             if reference.kind == "ServiceAccount":
                 yield from _rights(lifecycle, hook, reference.name, reference.path)
 
 
-def _rights(lifecycle: Lifecycle, task: Manifest, account: str, path: FieldPath) -> Iterator[_Need]:
+def _rights(lifecycle: Lifecycle, task: Manifest, account: str, path: FieldPath) -> Iterator[_Prerequisite]:
     """The bindings and roles that are hooks of this task's events and serve no other task."""
     events = set(lifecycle.hooks[task].events)
     for binding in lifecycle.bindings(account, task):
@@ -78,10 +78,10 @@ def _rights(lifecycle: Lifecycle, task: Manifest, account: str, path: FieldPath)
         for each in (binding, *roles):
             hook = lifecycle.hooks.get(each)
             if hook and events.issubset(hook.events) and lifecycle.users(each) == [task]:
-                yield _Need(path, [each], "it runs without those permissions")
+                yield _Prerequisite(path, [each], "it runs without those permissions")
 
 
-def _unmet(lifecycle: Lifecycle, user: Manifest, event: str, need: _Need) -> Violation:
+def _unmet(lifecycle: Lifecycle, user: Manifest, event: str, need: _Prerequisite) -> Violation:
     needed = next((each for each in need.candidates if each in lifecycle.hooks), need.candidates[0])
     start = f"{user.title} needs {needed.title} at {event}"
     if needed in lifecycle.hooks:
@@ -91,9 +91,8 @@ def _unmet(lifecycle: Lifecycle, user: Manifest, event: str, need: _Need) -> Vio
     if event == "post-delete":
         state, other = "are already deleted", "pre-delete"
     remedy = f"Run it at {other}, or give it a copy that is a {event} hook with a lower weight."
-    return NEEDS_PLAIN.at(
-        user, need.path, f"{start}, when plain objects {state}, so {need.outcome}. {remedy}"
-    )
+    message = f"{start}, when plain objects {state}, so {need.outcome}. {remedy}"
+    return NEEDS_PLAIN.at(user, need.path, message)
 
 
 def _why_not_yet(lifecycle: Lifecycle, needed: Manifest, user: Manifest, event: str) -> tuple[str, str]:
@@ -114,8 +113,7 @@ def _check_workload(lifecycle: Lifecycle, workload: Manifest) -> Iterator[Violat
         if hooks and all(hook and hook.certain and "pre-install" not in hook.events for hook in hooks):
             message = (
                 f"{workload.title} can't start without {found[0].title}, a hook that does not run before it."
-                " With --wait, and under Argo CD, that hook in turn waits for these"
-                " pods, so the install never"
-                " ends. Make it a plain object."
+                " With --wait, and under Argo CD, that hook in turn waits for these pods, so the install"
+                " never ends. Make it a plain object."
             )
             yield TOO_LATE.at(workload, reference.path, message)

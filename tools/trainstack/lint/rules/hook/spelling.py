@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from trainstack.documents import FieldPath, did_you_mean, dig, format_path, nearest
 from trainstack.helm.hooks import (
@@ -26,10 +25,7 @@ from trainstack.kube.kinds import is_custom
 from trainstack.kube.manifest import Manifest, as_map
 from trainstack.kube.violations import Fix, Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import (
-    check,
-    lifecycles,
-)
+from trainstack.lint.rules.checks import check, lifecycles
 from trainstack.lint.run import Run
 
 UNKNOWN_EVENT = Rule("hook/unknown-event")
@@ -40,7 +36,6 @@ MISPLACED = Rule("hook/misplaced")
 MISSPELT_KEY = Rule("hook/misspelt-key")
 UPPER_CASE = Rule("hook/upper-case")
 REQUIRED = Rule("hook/required")
-
 
 SKIP_VALIDATION = "aicr/skip-hook-validation"
 
@@ -86,8 +81,8 @@ def required(lifecycle: Lifecycle) -> Iterator[Violation]:
         excused = entries(manifest.annotations.get(SKIP_VALIDATION)) == ["true"]
         if is_custom(manifest) and manifest not in lifecycle.hooks and not excused:
             message = (
-                f"{manifest.title} is a custom resource without a hook. Add '{HOOK}:"
-                " post-install,post-upgrade',"
+                f"{manifest.title} is a custom resource without a hook."
+                f" Add '{HOOK}: post-install,post-upgrade',"
                 f" or '{SKIP_VALIDATION}: \"true\"' if its CRD comes from an earlier release."
             )
             yield REQUIRED.at(manifest, ("metadata", "annotations"), message)
@@ -149,34 +144,27 @@ def _types(manifest: Manifest) -> Iterator[Violation]:
         if value is not None and not isinstance(value, str):
             text = as_written(value)
             advice = "Write it as one string." if isinstance(value, dict) else f'Write "{text}".'
-            message = (
-                f"The install fails: '{key}' must be a string, and this is {_type_name(value)}. {advice}"
-            )
+            found = {list: "a list", dict: "a map", bool: "a boolean"}.get(type(value), "a number")
+            message = f"The install fails: '{key}' must be a string, and this is {found}. {advice}"
             fix = None if parse_weight(text) is None else Fix()
             if isinstance(value, list):
                 fix = Fix(text)
             yield NOT_A_STRING.at(manifest, annotation(key), message, fix=fix)
 
 
-def _type_name(value: Any) -> str:
-    names = {list: "a list", dict: "a map", bool: "a boolean"}
-    return names.get(type(value), "a number")
-
-
 def _events(manifest: Manifest, hook: Hook) -> Iterator[Violation]:
     dropped = f"so Helm drops {manifest.title} and still exits 0"
     for event in dict.fromkeys(hook.unknown_events):
+        fix = None
         if event:
             advice = _CRD_INSTALL if event == "crd-install" else did_you_mean(event, EVENTS, listing="Events")
-            yield UNKNOWN_EVENT.at(
-                manifest, annotation(HOOK), f"'{event}' is not a hook event, {dropped}. {advice}"
-            )
+            message = f"'{event}' is not a hook event, {dropped}. {advice}"
         elif kept := [entry for entry in entries(manifest.annotations[HOOK]) if entry]:
             message = f"The list of events has an empty entry, {dropped}. Remove the stray comma."
-            yield UNKNOWN_EVENT.at(manifest, annotation(HOOK), message, fix=Fix(",".join(kept)))
+            fix = Fix(",".join(kept))
         else:
             message = f"The list of events is empty, {dropped}. Name an event, or remove the annotation."
-            yield UNKNOWN_EVENT.at(manifest, annotation(HOOK), message)
+        yield UNKNOWN_EVENT.at(manifest, annotation(HOOK), message, fix=fix)
 
 
 def _policies(manifest: Manifest, hook: Hook) -> Iterator[Violation]:

@@ -13,10 +13,7 @@ from trainstack.kube.manifest import Manifest, as_list, as_map, maps_in
 from trainstack.kube.violations import Fix, Violation
 from trainstack.lint.model import Installation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import (
-    check,
-    installations,
-)
+from trainstack.lint.rules.checks import check, installations
 
 CRD_IN_RELEASE = Rule("release/crd-in-same-release")
 WEBHOOK_IN_RELEASE = Rule("release/webhook-in-same-release")
@@ -24,7 +21,6 @@ DUPLICATE = Rule("release/duplicate-object")
 ONLY_HOOKS = Rule("release/only-hooks")
 KEEP = Rule("release/resource-policy")
 TOO_LARGE = Rule("release/too-large")
-
 
 # The estimate of a size has been seen to run about 1% high.
 _SURELY_OVER = 1.02
@@ -39,13 +35,10 @@ def one_release(release: Installation) -> Iterator[Violation]:
         if manifest not in lifecycle.hooks:
             yield from _resource_policy(manifest)
     if release.by_helm:
-        plain = [
-            each for each in lifecycle.installed if each not in lifecycle.hooks and not each.preinstalled
-        ]
-        custom = list(filter(is_custom, plain))
+        custom = list(filter(is_custom, lifecycle.plain))
         yield from _own_crds(lifecycle, custom)
         yield from _own_webhooks(lifecycle, custom)
-        yield from () if plain else _only_hooks(lifecycle)
+        yield from () if lifecycle.plain else _only_hooks(lifecycle)
         yield from _size(release)
 
 
@@ -75,9 +68,8 @@ def _resource_policy(manifest: Manifest) -> Iterator[Violation]:
         policy = as_written(manifest.annotations[RESOURCE_POLICY])
         if policy != "keep" and policy.strip() and not is_masked(policy):
             message = (
-                f"'{policy}' keeps {manifest.title} on uninstall, but an upgrade that no"
-                " longer has it deletes"
-                " it: only exactly 'keep' prevents that. Write 'keep', or remove the annotation."
+                f"'{policy}' keeps {manifest.title} on uninstall, but an upgrade that no longer has it"
+                " deletes it: only exactly 'keep' prevents that. Write 'keep', or remove the annotation."
             )
             fix = Fix("keep") if policy.strip().lower() in ("keep", "retain") else None
             yield KEEP.at(manifest, annotation(RESOURCE_POLICY), message, fix=fix)
@@ -110,22 +102,20 @@ def _own_webhooks(lifecycle: Lifecycle, custom: list[Manifest]) -> Iterator[Viol
         if _is_served_here(lifecycle, each, webhook)
     ]
     for manifest in custom if webhooks else ():
-        if blocking := next(
-            (webhook for webhook in webhooks if _intercepts(lifecycle, webhook, manifest)), None
-        ):
+        blocking = (webhook for webhook in webhooks if _intercepts(lifecycle, webhook, manifest))
+        if first := next(blocking, None):
             message = (
-                f"Helm 4 creates the webhook {blocking.get('name')} before {manifest.title},"
-                " and the first install"
-                " fails because the webhook's pod is not serving yet. Put the object in a later release."
+                f"Helm 4 creates the webhook {first.get('name')} before {manifest.title}, and the first"
+                " install fails because the webhook's pod is not serving yet."
+                " Put the object in a later release."
             )
             yield WEBHOOK_IN_RELEASE.at(manifest, ("kind",), message)
 
 
 def _is_served_here(lifecycle: Lifecycle, configuration: Manifest, webhook: dict[str, Any]) -> bool:
     service = as_map(dig(webhook, "clientConfig", "service"))
-    found = lifecycle.find(
-        "Service", str(service.get("name")), configuration, str(service.get("namespace", ""))
-    )
+    name, namespace = str(service.get("name")), str(service.get("namespace", ""))
+    found = lifecycle.find("Service", name, configuration, namespace)
     return bool(found) and webhook.get("failurePolicy", "Fail") == "Fail"
 
 
@@ -157,9 +147,8 @@ def _only_hooks(lifecycle: Lifecycle) -> Iterator[Violation]:
         hook = lifecycle.hooks.get(manifest)
         if hook and not DEPLOY_EVENTS.isdisjoint(hook.events) and lifecycle.is_lasting(manifest):
             message = (
-                "This release has only hooks, so Argo CD finds nothing to sync, reports"
-                " it as Synced, and never"
-                f" applies {manifest.title}. Make it a plain object."
+                "This release has only hooks, so Argo CD finds nothing to sync, reports it as Synced, and"
+                f" never applies {manifest.title}. Make it a plain object."
             )
             yield ONLY_HOOKS.at(manifest, ("kind",), message)
             return

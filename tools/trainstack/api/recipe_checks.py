@@ -1,33 +1,38 @@
-"""Recipes among the inputs: what `trainstack bundle` would say of each, with nothing written."""
+"""The recipes among lint's inputs: what `trainstack bundle` would say of each, with nothing written."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from trainstack.api.arguments import spec_of
+from trainstack.bundle.build import findings_on
 from trainstack.documents import Location, TrainstackError, YamlError, is_built_in
 from trainstack.kube.violations import Violation
 from trainstack.lint.inputs.files import fault, sentence
-from trainstack.lint.model import Finding, Unchecked
+from trainstack.lint.model import Unchecked
 from trainstack.lint.reading import Reading
 from trainstack.lint.registry import Rule
 from trainstack.recipe.criteria import NoCriteriaError
 from trainstack.recipe.fleet_files import entries, looks_like_recipe, why_unread
 from trainstack.recipe.recipe_files import extended_by
+from trainstack.recipe.resolver import Resolver
 
 BAD_RECIPE = Rule("release/recipe")
 
-RecipeVerdicts = Mapping[str, Sequence[Finding] | TrainstackError]
-"""For each recipe's file, the findings on the bundle that it gives, or the reason that it gives none."""
+
+def check_recipes(reading: Reading, files: Mapping[Path, bool], excludes: Callable[[Path], bool]) -> Reading:
+    """The reading, with the results for its recipes. `files` were read, each marked as named or found."""
+    reading = _with_whole_fleets(reading, files, excludes)
+    resolve, extended = Resolver(*spec_of(None)), extended_by(reading.recipes)
+    results = [each for file in reading.recipes for each in _results(file, resolve, extended)]
+    return replace(reading, results=(*reading.results, *results))
 
 
-def with_whole_fleets(
+def _with_whole_fleets(
     reading: Reading, files: Mapping[Path, bool], excludes: Callable[[Path], bool]
 ) -> Reading:
-    """Add what else `bundle` would build where a recipe was found. Name what it would pass over.
-
-    `files` are those that were read, each marked as named or found.
-    """
+    """Add what else `bundle` would build where a recipe was found. Name what it would pass over."""
     folders = {Path(each).parent for each in reading.recipes if files.get(Path(each)) is False}
     read = files.keys() - set(reading.skipped)
     added, gaps = [], []
@@ -43,23 +48,22 @@ def with_whole_fleets(
     return Reading.join([reading, Reading(results=tuple(gaps), recipes=tuple(map(str, added)))])
 
 
-def recipe_results(verdicts: RecipeVerdicts) -> Iterator[Violation | Unchecked]:
+def _results(file: str, resolve: Resolver, extended: Collection[str]) -> Iterator[Violation | Unchecked]:
     """A file that another extends may be partial. It is then checked only as a part of that one."""
-    extended = extended_by(list(verdicts))
-    for file, verdict in verdicts.items():
-        if not isinstance(verdict, TrainstackError):
-            for each in verdict:
-                where, message = _placed(file, Location(each.file, each.line), each.message)
-                yield Rule(each.rule).at(where, (), message, severity=each.severity)
-        elif isinstance(verdict, YamlError):
-            yield fault(verdict)
-        elif os.path.realpath(file) in extended:
-            continue
-        elif isinstance(verdict, NoCriteriaError):
+    try:
+        for each in findings_on(resolve(file)):
+            where, message = _placed(file, Location(each.file, each.line), each.message)
+            yield Rule(each.rule).at(where, (), message, severity=each.severity)
+    except YamlError as error:
+        yield fault(error)
+    except TrainstackError as error:
+        if os.path.realpath(file) in extended:
+            return
+        if isinstance(error, NoCriteriaError):
             reason = "this recipe has no criteria, so only its form was checked. Lint one that extends it"
             yield Unchecked(Location(file), reason)
         else:
-            where, message = _placed(file, verdict.location, sentence(" ".join(verdict.message.split())))
+            where, message = _placed(file, error.location, sentence(" ".join(error.message.split())))
             yield BAD_RECIPE.at(where, (), message)
 
 
