@@ -3,9 +3,14 @@
 import pytest
 
 from support.linting import as_yaml, deployment, job, manifest, pod_template, widget_crd
+from trainstack.documents import Location
 from trainstack.helm.chart import Chart
-from trainstack.lint.in_memory import PlannedRelease, lint_planned
-from trainstack.lint.model import Target
+from trainstack.helm.render import Request
+from trainstack.lint.engine import evaluate
+from trainstack.lint.inputs.charts import read_chart
+from trainstack.lint.model import Installation, Target
+from trainstack.lint.reading import Reading, batch_of
+from trainstack.lint.settings import Settings
 
 PRE, POST = "pre-install,pre-upgrade", "post-install,post-upgrade"
 TIDY = "before-hook-creation,hook-succeeded"
@@ -157,11 +162,17 @@ HARMFUL = {
 
 def planned(name, *objects, needs=(), crds=()):
     files = {"templates/all.yaml": as_yaml(*objects).encode(), "crds/all.yaml": as_yaml(*crds).encode()}
-    return PlannedRelease(name, "ml", Chart(files, name), needs)
+    return Installation(name, Location(name), needs=needs, chart=Chart(files, name))
+
+
+def report_on(*releases):
+    """The releases as one bundle, without helm."""
+    reading = Reading.join(read_chart(each, Request(each.name, "ml"), None) for each in releases)
+    return evaluate([batch_of(reading, Target(), bundle=True)], Settings())[0]
 
 
 def findings(*releases):
-    return [(each.rule, each.severity) for each in lint_planned(releases, Target()).findings]
+    return [(each.rule, each.severity) for each in report_on(*releases).findings]
 
 
 def rules(*objects):
@@ -199,10 +210,11 @@ def test_two_releases_may_seed_one_crd_but_not_own_it():
 
 def test_a_template_with_actions_is_checked_from_its_source():
     text = as_yaml(settings(POST, TIDY)).replace("name: settings", "name: {{ .Release.Name }}")
-    report = lint_planned(
-        [PlannedRelease("a", "ml", Chart({"templates/a.yaml": text.encode()}, "a"))], Target()
+    report = report_on(
+        Installation("a", Location("a"), chart=Chart({"templates/a.yaml": text.encode()}, "a"))
     )
     assert [(each.rule, each.file, each.line) for each in report.errors] == [
         ("hook/deleted-on-success", "a/templates/a.yaml", 7)
     ]
-    assert len(report.unchecked) == 1
+    reason = "a Go template that was not rendered: only its hooks were checked"
+    assert [gap.reason for gap in report.unchecked] == [reason]

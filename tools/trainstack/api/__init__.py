@@ -18,7 +18,10 @@ _NAMES = {
     "diagnoses": ("Cause", "Diagnosis", "why"),
     "diffs": ("Change", "Comparison", "diff"),
     "inventories": ("Inventory", "images"),
-    "jobs": ("Finding", "Gap", "Report", "lint", "render"),
+    "jobs": (
+        *("Finding", "Gap", "Report", "lint", "render", "format_report", "report_summary", "find_settings"),
+        *("describe_rules", "rule_ids", "DEFAULT_KUBE_VERSION", "KUSTOMIZE_PERMISSIONS", "REPORT_FORMATS"),
+    ),
     "queries": ("Explanations", "Offer", "Selection", "explain", "list_recipes", "query", "select"),
     "recipes": ("DEPLOYERS", "Component", "Recipe", "Spec", "format_recipe", "resolve", "save_recipe"),
 }

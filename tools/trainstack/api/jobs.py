@@ -33,12 +33,12 @@ __all__ = [
     "REPORT_FORMATS",
     "Finding",
     "Gap",
-    "RefusedError",
     "Report",
     "describe_rules",
     "find_settings",
     "format_report",
     "lint",
+    "render",
     "report_summary",
     "rule_ids",
 ]

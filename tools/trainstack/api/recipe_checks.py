@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from trainstack.api.arguments import spec_of
+from trainstack.api.recipes import resolver_for
 from trainstack.bundle.build import findings_on
 from trainstack.documents import Location, TrainstackError, YamlError, is_built_in
 from trainstack.kube.violations import Violation
@@ -24,7 +24,7 @@ BAD_RECIPE = Rule("release/recipe")
 def check_recipes(reading: Reading, files: Mapping[Path, bool], excludes: Callable[[Path], bool]) -> Reading:
     """The reading, with the results for its recipes. `files` were read, each marked as named or found."""
     reading = _with_whole_fleets(reading, files, excludes)
-    resolve, extended = Resolver(*spec_of(None)), extended_by(reading.recipes)
+    resolve, extended = resolver_for(None), extended_by(reading.recipes)
     results = [each for file in reading.recipes for each in _results(file, resolve, extended)]
     return replace(reading, results=(*reading.results, *results))
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from trainstack.api import jobs as api
-from trainstack.cli.shared import print_notes, show_secrets_flag
+from trainstack import api
+from trainstack.cli.shared import format_flag, print_notes, show_secrets_flag
 
 _PATH = click.Path(path_type=Path)
 
@@ -27,9 +27,7 @@ _PRINTS: dict[str, Any] = {"callback": _explain, "is_eager": True, "expose_value
 
 @click.command("lint")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(allow_dash=True))
-@click.option(
-    "--format", "format_name", type=click.Choice(api.REPORT_FORMATS), default="text", show_default=True
-)
+@format_flag(*api.REPORT_FORMATS)
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--fix", is_flag=True, help="Make the safe repairs in place, and report what remains.")
 @click.option(
@@ -89,7 +87,7 @@ _PRINTS: dict[str, Any] = {"callback": _explain, "is_eager": True, "expose_value
 @show_secrets_flag
 @click.option("--explain", help="Print a rule's text and examples, and exit.", **_RULE, **_PRINTS)
 @click.option("--list-rules", is_flag=True, help="List the rules, and exit.", **_PRINTS)
-def command(paths: tuple[str, ...], format_name: str, config: Path | None, **keywords: Any) -> None:
+def command(paths: tuple[str, ...], form: str, config: Path | None, **keywords: Any) -> None:
     """Check manifests, charts, kustomizations, recipes and bundles.
 
     A PATH is a file, a folder, a chart (a folder or a .tgz), a bundle, or - for stdin. The exit status is 1
@@ -105,8 +103,8 @@ def command(paths: tuple[str, ...], format_name: str, config: Path | None, **key
       trainstack lint --explain hook/deleted-on-success
     """
     report = api.lint(*paths, config=config or api.find_settings(Path()), **keywords)
-    click.echo(api.format_report(report, format_name), nl=False)
-    if format_name not in ("text", "json"):
+    click.echo(api.format_report(report, form), nl=False)
+    if form not in ("text", "json"):
         print_notes(report.notes)
         click.echo(api.report_summary(report), err=True)
     raise click.exceptions.Exit(int(report.failed))

@@ -10,37 +10,11 @@ from trainstack.documents import ABSENT, FieldPath, dig, merge, nearest
 from trainstack.helm.chart import Chart
 from trainstack.helm.templates.reads import find_reads
 from trainstack.helm.templates.symbols import Reads
-from trainstack.helm.values import all_defaults
+from trainstack.helm.values import ANCHOR_HOLDERS, UnknownKey, WrongType, all_defaults
 from trainstack.helm.values_schema import SchemaPart, chart_schema
 from trainstack.kube.manifest import as_map
 
 _SWITCHES = ("enabled", "enable", "install", "create", "deploy")
-# Top-level keys that only hold YAML anchors.
-ANCHOR_HOLDERS = ("x-", "_", ".")
-
-
-@dataclass(frozen=True)
-class UnknownKey:
-    """A key that the chart ignores. `misspelt` says that `suggestion` is all but the same word."""
-
-    path: FieldPath
-    suggestion: FieldPath
-    misspelt: bool
-    siblings: tuple[str, ...]
-
-    @property
-    def is_slip(self) -> bool:
-        """Whether a known key was plainly meant: a misspelling, or `enabled` for `install`."""
-        is_wrong_switch = self.path[-1] in _SWITCHES and any(each in _SWITCHES for each in self.siblings)
-        return self.misspelt or is_wrong_switch
-
-
-@dataclass(frozen=True)
-class WrongType:
-    """A known key with a value of a shape that the chart does not expect."""
-
-    path: FieldPath
-    problem: str
 
 
 @dataclass(frozen=True)
@@ -155,7 +129,8 @@ class KnownValues:
             suggestion = elsewhere
         elif close:
             suggestion = (*place.path, close)
-        return UnknownKey((*place.path, key), suggestion, misspelt, tuple(sorted(known)))
+        is_slip = misspelt or switch is not None
+        return UnknownKey((*place.path, key), suggestion, misspelt, is_slip, tuple(sorted(known)))
 
     def _elsewhere(self, place: _Known, key: str) -> FieldPath:
         """The one place, a level up or down from here, that has this very key."""

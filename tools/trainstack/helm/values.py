@@ -1,13 +1,16 @@
-"""How Helm combines values, and which subcharts they switch on."""
+"""How Helm combines values, which subcharts they switch on, and what can be wrong with a key."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from trainstack.documents import dig, merge
+from trainstack.documents import FieldPath, dig, merge
 from trainstack.documents.assignments import assign
 from trainstack.helm.chart import Chart, Dependency
 from trainstack.kube.manifest import as_map
+
+# Top-level keys that only hold YAML anchors.
+ANCHOR_HOLDERS = ("x-", "_", ".")
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,26 @@ class EnabledChart:
     chart: Chart
     prefix: tuple[str, ...]
     values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class UnknownKey:
+    """A key that the chart ignores. `misspelt` says that `suggestion` is all but the same word."""
+
+    path: FieldPath
+    suggestion: FieldPath
+    misspelt: bool
+    is_slip: bool
+    """Whether a known key was plainly meant: a misspelling, or `enabled` for `install`."""
+    siblings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class WrongType:
+    """A known key with a value of a shape that the chart does not expect."""
+
+    path: FieldPath
+    problem: str
 
 
 def all_defaults(chart: Chart) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """`values/`: values that a chart ignores or refuses."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
 from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, format_path, leaves, scan
 from trainstack.helm.chart import Chart
 from trainstack.helm.idle_values import MOST_RUNS, find_idle
-from trainstack.helm.known_values import ANCHOR_HOLDERS, KnownValues, UnknownKey
+from trainstack.helm.values import ANCHOR_HOLDERS, UnknownKey, WrongType
 from trainstack.helm.values_schema import schema_violations, unusable_schemas
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.model import Installation, Unchecked, ValuesLayer
@@ -44,15 +44,13 @@ def first_leaf(values: Mapping[str, Any], path: FieldPath) -> FieldPath:
 
 
 def _check_given(release: Installation, chart: Chart) -> Iterator[Result]:
-    known = KnownValues(chart, [layer.values for layer in release.values])
     reported = set()
-    for layer in release.values:
-        for fault in known.check(layer.values):
-            reported.add(fault.path)
-            if isinstance(fault, UnknownKey):
-                yield _unknown(chart, layer, fault)
-            else:
-                yield _at(WRONG_TYPE, layer, fault.path, f"'{format_path(fault.path)}' {fault.problem}")
+    for layer, fault in _faulty_keys(chart, release.values, own_defaults=True):
+        reported.add(fault.path)
+        if isinstance(fault, UnknownKey):
+            yield _unknown(chart, layer, fault)
+        else:
+            yield _at(WRONG_TYPE, layer, fault.path, f"'{format_path(fault.path)}' {fault.problem}")
     for each in chart.dependencies:
         for layer in release.values if each.chart is None else ():
             if each.key in layer.values:
@@ -61,6 +59,16 @@ def _check_given(release: Installation, chart: Chart) -> Iterator[Result]:
     yield from refusals
     reported.update(each.path for each in refusals if isinstance(each, Violation))
     yield from _check_effect(release, chart, reported)
+
+
+def _faulty_keys(
+    chart: Chart, layers: Sequence[ValuesLayer], *, own_defaults: bool
+) -> Iterator[tuple[ValuesLayer, UnknownKey | WrongType]]:
+    # Every `bundle` loads these rules. Only one with --charts needs the interpreter of Go templates.
+    from trainstack.helm.known_values import KnownValues
+
+    known = KnownValues(chart, [layer.values for layer in layers], own_defaults=own_defaults)
+    return ((layer, fault) for layer in layers for fault in known.check(layer.values))
 
 
 def _check_effect(release: Installation, chart: Chart, reported: set[FieldPath]) -> Iterator[Result]:
@@ -97,8 +105,8 @@ def _check_wrapper(chart: Chart, *, generated: bool) -> Iterator[Violation]:
     given = {each.key: chart.defaults[each.key] for each in chart.dependencies if each.key in chart.defaults}
     if given:
         scanned = scan(chart.text("values.yaml"), chart.file("values.yaml"))
-        layer = next(ValuesLayer(each.data, each.locate) for each in scanned if isinstance(each, Document))
-        for fault in KnownValues(chart, [given], own_defaults=False).check(given):
+        layer = next(ValuesLayer(given, each.locate) for each in scanned if isinstance(each, Document))
+        for _, fault in _faulty_keys(chart, [layer], own_defaults=False):
             if isinstance(fault, UnknownKey) and (generated or fault.is_slip):
                 yield _unknown(chart, layer, fault, "error" if generated else "warning")
 
