@@ -11,7 +11,7 @@ from support.catalogs import overlay
 from support.commands import read_files, write_files
 from trainstack.documents import read_file
 from trainstack.recipe.constraints import satisfies
-from trainstack.recipe.schema import SCHEMA
+from trainstack.recipe.entry import SCHEMA
 
 H100 = "h100-eks-training"
 GPU_TOLERATION = {"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}

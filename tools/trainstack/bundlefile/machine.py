@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from trainstack.documents import spelling
 from trainstack.kube.manifest import as_list, as_map
-
-if TYPE_CHECKING:
-    from trainstack.kube.quantity import Quantity
+from trainstack.kube.quantity import Quantity, try_parse
 
 DEFAULT_GPU_RESOURCE = "nvidia.com/gpu"
 NVLINK_SWITCH = "NCCL_MNNVL_ENABLE"
@@ -57,10 +55,8 @@ class Machine(dict[str, Any]):
         return _count(self.get("gpus"))
 
     @property
-    def amounts(self) -> dict[str, "Quantity"]:
+    def amounts(self) -> dict[str, Quantity]:
         """Its CPUs and memory, where known, by the names under which a pod requests them."""
-        from trainstack.kube.quantity import try_parse
-
         given = {"cpu": try_parse(self.get("cpus")), "memory": try_parse(self.get("memory"))}
         return {name: amount for name, amount in given.items() if amount}
 

@@ -1,5 +1,6 @@
 """Turns the YAML parser's events into plain values, within the limits."""
 
+import base64
 import math
 from typing import Any
 
@@ -69,8 +70,6 @@ class Builder:
     def _tagged(self, event: Any) -> Any:
         name = event.tag.removeprefix(_TAG)
         if name == "binary":
-            import base64
-
             try:
                 return base64.b64decode(event.value).decode("utf-8", "replace")
             except ValueError:

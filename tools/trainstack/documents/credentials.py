@@ -1,6 +1,7 @@
 """Finding what may be secret inside text: an address, a command, a program's settings or a log.
 
 Each pattern here takes linear time. It starts only where a word starts, and doesn't read a word twice.
+The patterns are plain text, which `re` compiles on first use: every command imports this, and few use it.
 """
 
 import re
@@ -15,59 +16,56 @@ HIDDEN = "***"
 Span = tuple[int, int]
 """Where a secret starts and ends in its text."""
 
-_SECRET_KEY = re.compile(
+_SECRET_KEY = (
     r"pas+w|pass(?:phrase|$)|pwd|secret|token(?!s|iz)|credential|auth$|dockerconfig"
     r"|(?:api|access|private|license|encryption|signing|client|tls|ssh|routing|service|account)key"
     r"|.(?<!topology)(?<!label)(?<!public)key$|connectionstring|dsn$|webhookurl$|slackapiurl$"
 )
 # `existingSecret` and `tokenFile` say where a secret is kept.
-_REFERENCE_KEY = re.compile(r"^existing|^automount|pullsecrets?$|(?:name|ref|file|path|defaultmode)$")
-_KEY_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_REFERENCE_KEY = r"^existing|^automount|pullsecrets?$|(?:name|ref|file|path|defaultmode)$"
+_KEY_WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
 _VARIABLES_WORDS = frozenset(("env", "envs", "envvars", "environment"))
 _HYPHENATED = ("extra-env", "env-vars", "extra-env-vars")
-_VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*")
+_VARIABLE_NAME = r"[A-Z_][A-Z0-9_]*"
 
-_ADDRESS = re.compile(r"://\S+")
-_QUERY = re.compile(r"(?<=[\w/])[?#][\w.%-]++[=&]\S*")
-_PARAMETER = re.compile(r"""[?&#;]([\w.%-]++)=([^&\s'"]+)""")
-_BARE_LOGIN = re.compile(r"""(?<![^\s"'=])[\w.-]++:(?!//)[^\s@"']{1,256}+(?=@(?!sha\d+:)\w)""")
-_HEADER = re.compile(
-    r"""(?<![\w-])(?:(?:proxy-)?authorization|cookie|x-[\w-]{0,40}(?:key|token|auth))["']?:[ \t]*+["']?"""
-    r"""(?!(?:\w++ )?\$)([^"'\n]+)|\bbearer[ \t]++([\w.~+/=-]{8,})""",
-    re.IGNORECASE,
+_ADDRESS = r"://\S+"
+_QUERY = r"(?<=[\w/])[?#][\w.%-]++[=&]\S*"
+_PARAMETER = r"""[?&#;]([\w.%-]++)=([^&\s'"]+)"""
+_BARE_LOGIN = r"""(?<![^\s"'=])[\w.-]++:(?!//)[^\s@"']{1,256}+(?=@(?!sha\d+:)\w)"""
+_HEADER = (
+    r"""(?i)(?<![\w-])(?:(?:proxy-)?authorization|cookie|x-[\w-]{0,40}(?:key|token|auth))["']?:[ \t]*+["']?"""
+    r"""(?!(?:\w++ )?\$)([^"'\n]+)|\bbearer[ \t]++([\w.~+/=-]{8,})"""
 )
+_QUOTED = r"(?<=(?<!\w)')(?:[^'\n]|'(?=\w))++"
 # A variable in the API server's refusal, which quotes it as JSON or as Go prints it.
-_QUOTED_VARIABLE = re.compile(
-    r"""[Nn]ame\\?"?: ?\\?"([\w.-]++)\\?", ?\\?"?[Vv]alue\\?"?: ?\\?"((?:[^"\\]|\\.)*+)"""
-)
+_QUOTED_VARIABLE = r"""[Nn]ame\\?"?: ?\\?"([\w.-]++)\\?", ?\\?"?[Vv]alue\\?"?: ?\\?"((?:[^"\\]|\\.)*+)"""
 
-_FLAG = re.compile(r"--?[A-Za-z][\w.-]*+")
-_NEXT_FLAG = re.compile(r"--(?:[a-z][\w.-]*+(?:=.*)?)?|-[A-Za-z]{1,4}|-[a-z-]+|[-|&;<>#].?", re.DOTALL)
+_FLAG = r"--?[A-Za-z][\w.-]*+"
+_NEXT_FLAG = r"(?s)--(?:[a-z][\w.-]*+(?:=.*)?)?|-[A-Za-z]{1,4}|-[a-z-]+|[-|&;<>#].?"
 _NAME = r"-{0,2}[A-Za-z_][\w.\[\]-]*+"
-_BEFORE_VALUE = re.compile(
+_BEFORE_VALUE = (
     r"(?<![\w.\[\]/?$-])"
-    rf"(?:({_NAME})=(?!=)|(-[pu])(?=[a-z]*+[^a-z\s])|({_FLAG.pattern})(?:[ \t]|\\\n)++)"
+    rf"(?:({_NAME})=(?!=)|(-[pu])(?=[a-z]*+[^a-z\s])|({_FLAG})(?:[ \t]|\\\n)++)"
 )
-_SETS_A_VARIABLE = re.compile(r"""(?<![\w-])(?:export|env|--env|-[ex])[\s\\"']*+$""")
-_ASSIGNMENT = re.compile(rf"({_NAME})=")
-_WORD = re.compile(
-    r"""(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\{\{[^{}\n]*+\}\})?+"""
-    r"""(?:"(?=[^\s,\]])(?:[^"\\\n]|\\.)*+"?|'(?=[^\s,\]])[^'\n]*+'?|\\.|[^\s"'\\]|["'](?=\S))*+""",
-    re.DOTALL,
+_SETS_A_VARIABLE = r"""(?<![\w-])(?:export|env|--env|-[ex])[\s\\"']*+$"""
+_ASSIGNMENT = rf"({_NAME})="
+_WORD = (
+    r"""(?s)(?:"(?:[^"\\]|\\.)*+"|'[^']*+'|\{\{[^{}\n]*+\}\})?+"""
+    r"""(?:"(?=[^\s,\]])(?:[^"\\\n]|\\.)*+"?|'(?=[^\s,\]])[^'\n]*+'?|\\.|[^\s"'\\]|["'](?=\S))*+"""
 )
 _LONGEST_HARMLESS = 256
 _LONGEST_LEAD = 40
-_SETTING = re.compile(r"""(?<![\w./?&-])([\w.-]++)["']?[ \t]*+(?:=|:(?=[ \t"]))[ \t]*+(?=["']?[^\s"'${])""")
+_SETTING = r"""(?<![\w./?&-])([\w.-]++)["']?[ \t]*+(?:=|:(?=[ \t"]))[ \t]*+(?=["']?[^\s"'${])"""
 # `wandb login KEY`, `aws configure set aws_secret_access_key KEY` and `echo KEY | docker login`.
-_TWO_WORDS = re.compile(r"(?<![\w/.-])(\w[\w.]*+)(?:[ \t]|\\\n)++(?=(?![-$=])([^\s.]++)(?!\.))")
-_PIPED = re.compile(r"""\becho (?:-n )?["']?+(?!\$)([^\s"'|]++)["']? ?\|""")
-_CALL = re.compile(r"[\w.]{1,80}[(\[]")
-_LONG_WORD = re.compile(r"(?<![\w+-])(?<!sha256:)[\w+-]{12,}+=*")
-_RANDOM_RUN = re.compile(r"(?<![^\W_])(?:(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[^\W_]{12}|[^\W_]{32})")
-_KEY_ON_LINE = re.compile(r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+:(?=[\s\[{"]|$)""")
-_ONLY_A_NAME = re.compile(r"[ \t-]*+name: [\w.-]++\s*+")
-_ONE_WORD = re.compile(r"(?:--|[\w/])[\w./-]*")
-_WHOLLY_SECRET = re.compile(r"""\bkind["']?[ \t]*+:[ \t]*+["']?Secret\b|-----BEGIN [A-Z ]{0,40}PRIVATE KEY""")
+_TWO_WORDS = r"(?<![\w/.-])(\w[\w.]*+)(?:[ \t]|\\\n)++(?=(?![-$=])([^\s.]++)(?!\.))"
+_PIPED = r"""\becho (?:-n )?["']?+(?!\$)([^\s"'|]++)["']? ?\|"""
+_CALL = r"[\w.]{1,80}[(\[]"
+_LONG_WORD = r"(?<![\w+-])(?<!sha256:)[\w+-]{12,}+=*"
+_RANDOM_RUN = r"(?<![^\W_])(?:(?=[A-Za-z]*+\d)(?=\d*+[A-Za-z])[^\W_]{12}|[^\W_]{32})"
+_KEY_ON_LINE = r"""(?<![\w.-])([\w.-]++)["']?[ \t]*+:(?=[\s\[{"]|$)"""
+_ONLY_A_NAME = r"[ \t-]*+name: [\w.-]++\s*+"
+_ONE_WORD = r"(?:--|[\w/])[\w./-]*"
+_WHOLLY_SECRET = r"""\bkind["']?[ \t]*+:[ \t]*+["']?Secret\b|-----BEGIN [A-Z ]{0,40}PRIVATE KEY"""
 
 
 @lru_cache(maxsize=1024)
@@ -78,17 +76,17 @@ def is_secret_key(key: str | int) -> bool:
     [True, True, False, False]
     """
     word = re.sub(r"[^a-z]+", "", str(key).lower())
-    return bool(_SECRET_KEY.search(word)) and not is_reference_key(word)
+    return bool(re.search(_SECRET_KEY, word)) and not is_reference_key(word)
 
 
 def is_reference_key(key: str | int) -> bool:
     """Whether a key says where a secret is kept."""
-    return bool(_REFERENCE_KEY.search(str(key).lower()))
+    return bool(re.search(_REFERENCE_KEY, str(key).lower()))
 
 
 def key_words(key: str | int) -> list[str]:
     """`extraEnvVars` has the words extra, env and vars."""
-    return [word.lower() for word in _KEY_WORD.findall(str(key))]
+    return [word.lower() for word in re.findall(_KEY_WORD, str(key))]
 
 
 @lru_cache(maxsize=1024)
@@ -105,7 +103,7 @@ def holds_variables(key: str | int) -> bool:
 
 def is_variable_name(name: str) -> bool:
     """Whether it is written in capitals, as only a variable's name is."""
-    return bool(_VARIABLE_NAME.fullmatch(name))
+    return bool(re.fullmatch(_VARIABLE_NAME, name))
 
 
 def without(text: str, spans: Iterable[Span]) -> str:
@@ -118,43 +116,61 @@ def without(text: str, spans: Iterable[Span]) -> str:
     return "".join(parts) + text[max(done, 0) :]
 
 
+def without_quoted_secrets(message: str) -> str:
+    """A message may quote a flag or an address that it can't use.
+
+    >>> without_quoted_secrets("'env.ANY=hush' and 'me:hush@example.com' are wrong")
+    "'env.ANY=***' and '***@example.com' are wrong"
+    """
+    return re.sub(_QUOTED, lambda quoted: masked_flag(quoted[0]), without(message, in_message(message)))
+
+
+def masked_flag(text: str) -> str:
+    """A flag as the user typed it, such as `--set trainer:env.X=a`, cut where a secret may start."""
+    return without(text, in_setting(text))
+
+
 def in_message(text: str) -> Iterator[Span]:
     """What is a credential wherever it stands: an address's login and query, a header, a quoted variable."""
-    for address in _ADDRESS.finditer(text):
+    for address in re.finditer(_ADDRESS, text):
         yield from _logins(text, *address.span())
-    for query in _QUERY.finditer(text):
-        for parameter in _PARAMETER.finditer(text, *query.span()):
+    for query in re.finditer(_QUERY, text):
+        for parameter in re.compile(_PARAMETER).finditer(text, *query.span()):
             if parameter[1] not in harmless.PARAMETERS and not harmless.holds_nothing(parameter[2]):
                 yield parameter.span(2)
-    for header in _HEADER.finditer(text):
+    for header in re.finditer(_HEADER, text):
         yield header.span(1 if header[1] else 2)
-    for variable in _QUOTED_VARIABLE.finditer(text):
+    for variable in re.finditer(_QUOTED_VARIABLE, text):
         if _is_secret_variable(variable[1], variable[2]):
             yield variable.span(2)
 
 
 def is_in_address(address: str) -> bool:
     """Whether it surely holds a credential. A report hides more, as that costs nothing if it is wrong."""
-    logins = (login for each in _ADDRESS.finditer(address) for login in _logins(address, *each.span()))
-    return any(logins) or any(is_secret_key(each[1]) for each in _PARAMETER.finditer(address))
+    logins = (login for each in re.finditer(_ADDRESS, address) for login in _logins(address, *each.span()))
+    return any(logins) or any(is_secret_key(each[1]) for each in re.finditer(_PARAMETER, address))
 
 
 def in_log(text: str) -> Iterator[Span]:
     """The same, and the word after a name that says that it is secret."""
     yield from in_message(text)
     done = 0
-    for before in sorted(chain(_BEFORE_VALUE.finditer(text), _SETTING.finditer(text)), key=re.Match.start):
+    for before in sorted(
+        chain(re.finditer(_BEFORE_VALUE, text), re.finditer(_SETTING, text)), key=re.Match.start
+    ):
         if before.start() >= done and is_secret_key(before[before.lastindex or 0]):
             start, done = _word_at(text, before.end())
-            if not harmless.holds_nothing(text[start:done]) and not _NEXT_FLAG.fullmatch(text[start:done]):
+            if not harmless.holds_nothing(text[start:done]) and not re.fullmatch(
+                _NEXT_FLAG, text[start:done]
+            ):
                 yield start, done
 
 
 def in_setting(text: str) -> Iterator[Span]:
     """What may be secret in a flag of ours, such as `--set trainer:env.X=a`: its value, to the end."""
     yield from in_message(text)
-    yield from (login.span() for login in _BARE_LOGIN.finditer(text))
-    for before in _SETTING.finditer(text.replace("[", ".").replace("]", ".")):
+    yield from (login.span() for login in re.finditer(_BARE_LOGIN, text))
+    for before in re.finditer(_SETTING, text.replace("[", ".").replace("]", ".")):
         name = before[1]
         is_variable = holds_variables(name) or (is_variable_name(name) and "=" in before[0])
         if is_secret_key(name) or (is_variable and name.rpartition(".")[2] not in harmless.VARIABLES):
@@ -166,27 +182,27 @@ def in_setting(text: str) -> Iterator[Span]:
 
 def in_value(text: str, *, is_command: bool = False) -> Iterator[Span]:
     """A value may be an address, a command, a program's settings or a whole manifest."""
-    if _ONE_WORD.fullmatch(text):
+    if re.fullmatch(_ONE_WORD, text):
         yield from random_words(text) if is_command else ()
         return
-    if _WHOLLY_SECRET.search(text):
+    if re.search(_WHOLLY_SECRET, text):
         yield 0, len(text)
         return
     yield from in_message(text)
-    yield from (login.span() for login in _BARE_LOGIN.finditer(text))
+    yield from (login.span() for login in re.finditer(_BARE_LOGIN, text))
     yield from _arguments(text, is_command=is_command)
     yield from _settings(text)
     if is_command:
-        yield from (pair.span(2) for pair in _TWO_WORDS.finditer(text) if _takes_a_secret(pair[1]))
-        yield from (word.span(1) for word in _PIPED.finditer(text))
+        yield from (pair.span(2) for pair in re.finditer(_TWO_WORDS, text) if _takes_a_secret(pair[1]))
+        yield from (word.span(1) for word in re.finditer(_PIPED, text))
         yield from random_words(text)
 
 
 def in_argument(before: str, item: str, *, is_command: bool) -> Iterator[Span]:
     """One item of a list, which may be the value of the flag in the item `before` it."""
-    is_value = _FLAG.fullmatch(before) and not _NEXT_FLAG.fullmatch(item)
-    is_positional = is_command and _takes_a_secret(before) and _TWO_WORDS.match(f"{before} {item}")
-    named = None if harmless.runs_a_script(before) else _ASSIGNMENT.match(item)
+    is_value = re.fullmatch(_FLAG, before) and not re.fullmatch(_NEXT_FLAG, item)
+    is_positional = is_command and _takes_a_secret(before) and re.match(_TWO_WORDS, f"{before} {item}")
+    named = None if harmless.runs_a_script(before) else re.match(_ASSIGNMENT, item)
     if (is_value and _is_secret_argument(before, item)) or is_positional:
         yield 0, len(item)
     elif named and _is_secret_assignment(before, named[1], item[named.end() :], is_command=is_command):
@@ -197,7 +213,7 @@ def in_argument(before: str, item: str, *, is_command: bool) -> Iterator[Span]:
 
 def random_words(text: str) -> Iterator[Span]:
     """The words that look made by a machine, as tokens do."""
-    return (word.span() for word in _LONG_WORD.finditer(text) if _RANDOM_RUN.search(word[0]))
+    return (word.span() for word in re.finditer(_LONG_WORD, text) if re.search(_RANDOM_RUN, word[0]))
 
 
 def _takes_a_secret(word: str) -> bool:
@@ -222,7 +238,7 @@ def _logins(text: str, start: int, end: int) -> Iterator[Span]:
 def _arguments(text: str, *, is_command: bool) -> Iterator[Span]:
     """The values of `NAME=value`, `--flag=value`, `--flag value` and `-pVALUE`."""
     at = 0
-    while before := _BEFORE_VALUE.search(text, at):
+    while before := re.compile(_BEFORE_VALUE).search(text, at):
         at = before.end()
         value = text[slice(*_word_at(text, at, at + _LONGEST_HARMLESS))]
         if before[1]:
@@ -233,7 +249,9 @@ def _arguments(text: str, *, is_command: bool) -> Iterator[Span]:
                 lead, before[1], value, is_command=is_command
             )
         else:
-            is_secret = not _NEXT_FLAG.fullmatch(value) and _is_secret_argument(before[2] or before[3], value)
+            is_secret = not re.fullmatch(_NEXT_FLAG, value) and _is_secret_argument(
+                before[2] or before[3], value
+            )
         if is_secret:
             start, at = _word_at(text, at)
             yield start, at
@@ -241,7 +259,7 @@ def _arguments(text: str, *, is_command: bool) -> Iterator[Span]:
 
 def _word_at(text: str, start: int, limit: int | None = None) -> Span:
     """The shell's word that starts here, without the quotes around it and the punctuation after it."""
-    word = _WORD.match(text, start, limit or len(text))
+    word = re.compile(_WORD).match(text, start, limit or len(text))
     assert word
     written = word[0].rstrip(";,")
     is_quoted = len(written) > 1 and written[0] == written[-1] and written[0] in "\"'"
@@ -260,7 +278,7 @@ def _is_secret_assignment(lead: str, name: str, value: str, *, is_command: bool)
         name in harmless.VARIABLES
         or is_variable_name(name)
         or holds_variables(name)
-        or _SETS_A_VARIABLE.search(lead)
+        or re.search(_SETS_A_VARIABLE, lead)
     ):
         return _is_secret_variable(name.rpartition(".")[2], value)
     return (is_command or is_secret_key(name)) and _is_secret_argument(name, value)
@@ -278,15 +296,17 @@ def _settings(text: str) -> Iterator[Span]:
     for line in text.split("\n"):
         indent, end = len(line) - len(line.lstrip(" \t-")), at + len(line)
         if variables_indent is not None and (indent > variables_indent or not line.strip()):
-            if line.strip() and not _ONLY_A_NAME.fullmatch(line):
+            if line.strip() and not re.fullmatch(_ONLY_A_NAME, line):
                 yield at + indent, end
-        elif key := next((each for each in _KEY_ON_LINE.finditer(line) if holds_variables(each[1])), None):
+        elif key := next(
+            (each for each in re.finditer(_KEY_ON_LINE, line) if holds_variables(each[1])), None
+        ):
             variables_indent = indent
             if line[key.end() :].strip():
                 yield at + key.end(), end
         else:
             variables_indent = None
-        if found := next(filter(_is_secret_setting, _SETTING.finditer(line)), None):
+        if found := next(filter(_is_secret_setting, re.finditer(_SETTING, line)), None):
             yield at + found.end(), end
         at = end + 1
 
@@ -297,6 +317,6 @@ def _is_secret_setting(before: re.Match[str]) -> bool:
     if before[0] == f"{name}=" and (name.startswith("-") or is_variable_name(name)):
         return False
     is_variable = "_" in name and is_variable_name(name) and name not in harmless.VARIABLES
-    if is_variable and not _CALL.match(before.string, before.end()):
+    if is_variable and not re.compile(_CALL).match(before.string, before.end()):
         return True
     return is_secret_key(name) or (name == "value" and ":" in before[0])

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from trainstack.documents import Location
+from trainstack.documents.errors import Location
 
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:''|[^'])*'"""
 _KEY = re.compile(rf"""(?:{_QUOTED})[ \t]*:[ \t]*|[^\s"'{{\[#]\S*?[ \t]*:(?:[ \t]+|(?=[\r\n])|$)""")
@@ -29,7 +29,7 @@ class Edit(NamedTuple):
 def apply_edits(text: str, edits: list[Edit]) -> str:
     """The text after edits that don't overlap."""
     parts, at = [], 0
-    for edit in sorted(set(edits)):
+    for edit in sorted(set(edits), key=lambda each: (each.start, each.end, each.text)):
         parts += [text[at : edit.start], edit.text]
         at = edit.end
     return "".join((*parts, text[at:]))

@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from trainstack.documents.credentials import masked_flag, without_quoted_secrets
+
 
 class Location(NamedTuple):
     """A place in a file, or a flag. Lines and columns count from 1."""
@@ -20,8 +22,6 @@ class TrainstackError(Exception):
     """Input that can't be used: where it is, what is wrong, and what to do about it."""
 
     def __init__(self, cause: str, location: Location | None = None, remedy: str | None = None) -> None:
-        from trainstack.documents.scrubbing import masked_flag, without_quoted_secrets
-
         cause, remedy = without_quoted_secrets(cause), remedy and without_quoted_secrets(remedy)
         # A flag's value that is typed in the wrong place is taken for a file's name.
         if location and any(sign in location.file for sign in "=@"):
@@ -33,7 +33,7 @@ class TrainstackError(Exception):
 
     def __reduce__(self) -> tuple[object, ...]:
         """An error passes between processes, whatever arguments its class takes."""
-        return _blank, (type(self), self.args), self.__dict__
+        return Exception.__new__, (type(self), *self.args), self.__dict__
 
     @staticmethod
     def of(error: OSError) -> "TrainstackError":
@@ -51,10 +51,6 @@ class TrainstackError(Exception):
 
     def __str__(self) -> str:
         return f"{self.location}: {self.message}" if self.location else self.message
-
-
-def _blank(kind: type[TrainstackError], args: tuple[object, ...]) -> TrainstackError:
-    return kind.__new__(kind, *args)
 
 
 YamlFault = Literal["syntax", "duplicate-key", "limit", "encoding"]

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import fcntl
 import os
 import re
 import stat
@@ -35,6 +36,11 @@ def data_root() -> Path:
 def is_built_in(file: str | Path) -> bool:
     """Whether a file is one of the built-in catalog's, as against a user's."""
     return any(Path(file).is_relative_to(data_root() / each) for each in CATALOG_FOLDERS)
+
+
+def cache_folder(name: str) -> Path:
+    """One part of the user's cache. It may not exist yet."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "trainstack", name)
 
 
 def detect_encoding(raw: bytes) -> tuple[bytes, str]:
@@ -75,12 +81,17 @@ def read_bytes(path: Path, name: str | None = None) -> bytes:
             size = os.fstat(stream.fileno()).st_size
             raw = stream.read(min(size or limits.FILE_BYTES, limits.FILE_BYTES) + 1)
     except FileNotFoundError:
-        siblings = os.listdir(path.parent) if os.access(path.parent, os.R_OK) else []
-        raise TrainstackError("no such file", where, did_you_mean(path.name, siblings)) from None
+        raise TrainstackError("no such file", where, similar_file(path)) from None
     except OSError as error:
         raise TrainstackError(f"can't read it: {error.strerror}", where) from None
     _refuse_large(raw, where)
     return raw
+
+
+def similar_file(missing: Path) -> str:
+    """A remedy that suggests a file beside the missing one, or ""."""
+    can_list = os.path.isdir(missing.parent) and os.access(missing.parent, os.R_OK)
+    return did_you_mean(missing.name, set(os.listdir(missing.parent) if can_list else ()) - {missing.name})
 
 
 def read_text(path: Path, name: str | None = None) -> str:
@@ -95,8 +106,6 @@ def replace_file(
 
     With `same_owner`, the owner, the group and the access list are kept too, or else nothing is written.
     """
-    import fcntl
-
     pieces = [content] if isinstance(content, bytes) else content
     if path.is_char_device() or path.is_fifo():  # Such as /dev/stdout, which must not be replaced.
         with path.open("wb") as device:
@@ -139,8 +148,6 @@ def can_replace(path: Path) -> bool:
 
 def remove_drafts(paths: Iterable[Path]) -> None:
     """Remove what a killed `replace_file` left beside these files. A live one holds a lock on its draft."""
-    import fcntl
-
     names: dict[Path, set[str]] = {}
     for target in map(Path.resolve, paths):
         names.setdefault(target.parent, set()).add(target.name[:_DRAFT_NAME_LENGTH])

@@ -62,7 +62,7 @@ _FLAGS_BY_USE = {
 }
 _FLAGS = frozenset(name for names in _FLAGS_BY_USE.values() for name in names.split())
 _SHORT_FLAGS = ("-e", "-f", "-m", "-n", "-o", "-r", "-x")
-_RUNS_A_SCRIPT = re.compile(r"-[eilux]{0,4}c")
+_RUNS_A_SCRIPT = r"-[eilux]{0,4}c"
 
 KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "CustomResourceDefinition")
 """Such an object holds rules, whose messages may give a command to run."""
@@ -85,8 +85,8 @@ PARAMETERS = frozenset(
 """Those of an address's query."""
 
 _REFERENCE = r"\$\(\w+\)|\$\{\w+\}|\$[A-Z_]+|\$[0-9@*]|\{\{[-\w\s.$|]*\}\}"
-_NO_VALUE = re.compile(rf"|[Tt]rue|[Ff]alse|null|\*\*\*|{_REFERENCE}")
-_PLAIN = re.compile(
+_NO_VALUE = rf"|[Tt]rue|[Ff]alse|null|\*\*\*|{_REFERENCE}"
+_PLAIN = (
     r"-?\d{1,5}(?:\.\d{1,8})?(?:e-?\d{1,2})?(?:[KMGT]i?|m?s|[mh])?|auto|none|pipefail|\$[a-z_]+"
     rf"|(?:\.{{0,2}}|~|{_REFERENCE})/[\w./${{}}()-]*|\.|[a-z][a-z0-9+]*://\S*"
     r"|[\w./-]+\.(?:py|sh|ya?ml|jsonl?|toml|txt|csv|pt|ckpt)"
@@ -95,7 +95,7 @@ _PLAIN = re.compile(
 
 def holds_nothing(value: str) -> bool:
     """Whether a value is empty, a switch, or only says where the real one is, as `$(TOKEN)` does."""
-    return bool(_NO_VALUE.fullmatch(value))
+    return bool(re.fullmatch(_NO_VALUE, value))
 
 
 def is_harmless_flag(flag: str) -> bool:
@@ -105,7 +105,7 @@ def is_harmless_flag(flag: str) -> bool:
 
 def runs_a_script(flag: str) -> bool:
     """As in `bash -ec SCRIPT`."""
-    return bool(_RUNS_A_SCRIPT.fullmatch(flag))
+    return bool(re.fullmatch(_RUNS_A_SCRIPT, flag))
 
 
 def is_plain_argument(value: str) -> bool:
@@ -114,4 +114,4 @@ def is_plain_argument(value: str) -> bool:
     >>> [is_plain_argument(each) for each in ("3e-4", "/data/a", "train.py", "swordfish", "20481123")]
     [True, True, True, False, False]
     """
-    return value in VARIABLES or bool(_PLAIN.fullmatch(value))
+    return value in VARIABLES or bool(re.fullmatch(_PLAIN, value))

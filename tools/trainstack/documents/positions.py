@@ -1,8 +1,9 @@
 """Where the fields of a document are. Worked out on demand, since most documents never need it."""
 
 import re
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
@@ -15,22 +16,23 @@ Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Position:
     """A field's position (of its key, in a map), counted from 0, and those of its children."""
 
     line: int
     column: int
-    children: dict[str | int, "Place"]
+    children: dict[str | int, "_Position"]
 
 
-class Source:
+class SourceText:
     """The text of one file, shared by its documents."""
 
     def __init__(self, text: str, file: str, resolver: Resolver) -> None:
         self.text = text
         self.file = file
         self.resolver = resolver
-        self._last: tuple[int, Place] | None = None
+        self._last: tuple[int, _Position] | None = None
 
     @cached_property
     def _line_starts(self) -> list[int]:
@@ -61,25 +63,23 @@ class Source:
             place = place.children[step]
         return Location(self.file, first + place.line + 1, place.column + 1)
 
-    def _place(self, parser: Any, event: Any, anchors: dict[str, Place]) -> Place:
-        place = Place(event.start_mark.line, event.start_mark.column, {})
+    def _place(self, parser: Any, event: Any, anchors: dict[str, _Position]) -> _Position:
+        place = _Position(event.start_mark.line, event.start_mark.column, {})
         if isinstance(event, yaml.AliasEvent):
-            return place._replace(children=anchors.get(str(event.anchor), place).children)
+            return replace(place, children=anchors.get(str(event.anchor), place).children)
         if isinstance(event, yaml.SequenceStartEvent):
             while not isinstance(item := parser.get_event(), yaml.SequenceEndEvent):
                 place.children[len(place.children)] = self._place(parser, item, anchors)
         elif isinstance(event, yaml.MappingStartEvent):
             while not isinstance(key := parser.get_event(), yaml.MappingEndEvent):
-                children = self._place(parser, parser.get_event(), anchors).children
-                text = getattr(key, "value", "")
+                value = self._place(parser, parser.get_event(), anchors)
+                text, children = getattr(key, "value", ""), value.children
                 if text == "<<":
-                    for merged in (
-                        [item.children for item in children.values()] if 0 in children else [children]
-                    ):
-                        place.children.update(merged)
+                    for merged in children.values() if 0 in children else [value]:
+                        place.children.update(merged.children)
                 else:
                     name = text if getattr(key, "style", None) else key_text(self.resolver(text))
-                    place.children[name] = Place(key.start_mark.line, key.start_mark.column, children)
+                    place.children[name] = _Position(key.start_mark.line, key.start_mark.column, children)
         if event.anchor:
             anchors[event.anchor] = place
         return place

@@ -1,6 +1,9 @@
 """Running another program, such as helm, for its output."""
 
 import os
+import shutil
+import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +19,6 @@ class Outcome(NamedTuple):
 
 
 def find_program(name: str) -> str | None:
-    import shutil
-
     return shutil.which(name)
 
 
@@ -33,9 +34,6 @@ def run_program(
 
     `env` adds to the environment. `about` is the input that a limit is blamed on.
     """
-    import subprocess
-    import tempfile
-
     command = f"{Path(program).name} {arguments[0]}"
     # The output goes to files, so that too much of it is never read.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:

@@ -1,5 +1,6 @@
 """Reads YAML and JSON into documents that know their positions."""
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ from trainstack.documents.builder import Builder, too_deep
 from trainstack.documents.errors import Location, YamlError
 from trainstack.documents.files import read_text
 from trainstack.documents.paths import FieldPath
-from trainstack.documents.positions import Parser, Source
+from trainstack.documents.positions import Parser, SourceText
 from trainstack.documents.scalars import Resolver, resolve
 
 _SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
@@ -23,7 +24,7 @@ class Document(NamedTuple):
     """One non-empty YAML document. A number in `data` may be a subclass that keeps its spelling."""
 
     data: Any
-    source: Source
+    source: SourceText
     first_line: int
     last_line: int
     span: slice
@@ -64,7 +65,7 @@ def scan(text: str, file: str, resolver: Resolver = resolve) -> Iterator[Documen
 
     A document with duplicate keys follows its faults, with the last value of each key.
     """
-    source = Source(_join_surrogates(text), file, resolver)
+    source = SourceText(_join_surrogates(text), file, resolver)
     builder = Builder(file, resolver)
     line, rest = 0, source.text
     for _ in range(_MAX_SYNTAX_ERRORS):
@@ -84,7 +85,7 @@ def scan(text: str, file: str, resolver: Resolver = resolve) -> Iterator[Documen
         line = source.line_at(len(source.text) - len(rest))
 
 
-def _documents(text: str, line: int, source: Source, builder: Builder) -> Iterator[Document | YamlError]:
+def _documents(text: str, line: int, source: SourceText, builder: Builder) -> Iterator[Document | YamlError]:
     """`text` is the rest of the source, from `line` on."""
     parser, offset = Parser(text), len(source.text) - len(text)
     parser.get_event()
@@ -109,7 +110,7 @@ def _join_surrogates(text: str) -> str:
     return _SURROGATES.sub(join, text)
 
 
-def _syntax_error(error: Exception, text: str, line: int, source: Source) -> YamlError:
+def _syntax_error(error: Exception, text: str, line: int, source: SourceText) -> YamlError:
     if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
         bad = yaml.reader.Reader.NON_PRINTABLE.search(text)
         where = Location(
@@ -137,3 +138,49 @@ def _syntax_error(error: Exception, text: str, line: int, source: Source) -> Yam
     else:
         remedy = "Check the indentation, quotes and brackets."
     return YamlError("syntax", cause, Location(source.file, at + 1, mark.column + 1), remedy)
+
+
+class Bare(str):
+    """An unquoted scalar that may be something else than text, as it was written."""
+
+
+def parse_written(
+    text: str, file: str, resolver: Resolver = resolve, *, empty_is_null: bool = False
+) -> list[Document]:
+    """The documents of one of trainstack's own files, in which keys are names and keep their spelling.
+
+    Helm reads the key `007` as "7", and can't tell `a:` from `a: null`. Here a document has both trees:
+
+    >>> (document,) = parse_written("007: {a: no, b: null, c: }", "teams.yaml")
+    >>> document.data
+    {'007': {'a': False, 'b': None, 'c': None}}
+    >>> document.written
+    {'007': {'a': 'no', 'b': 'null', 'c': ''}}
+
+    With `empty_is_null`, `a:` counts as if `a: null` were written.
+    """
+
+    def as_written(scalar: str) -> Any:
+        value = resolver(scalar)
+        if isinstance(value, str) or (isinstance(value, float) and not math.isfinite(value)):
+            return value
+        return None if empty_is_null and not scalar else Bare(scalar)
+
+    def meant(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: item if type(item) is str else meant(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [meant(item) for item in value]
+        return resolver(str(value)) if isinstance(value, Bare) else value
+
+    documents = (
+        each._replace(data=meant(each.data), written=each.data) for each in parse(text, file, as_written)
+    )
+    return [each for each in documents if each.data is not None]
+
+
+def is_left_empty(written: Any) -> bool:
+    """Whether a key has nothing after it, or only such keys below it, as when its lines are commented out."""
+    if isinstance(written, dict):
+        return bool(written) and all(map(is_left_empty, written.values()))
+    return isinstance(written, Bare) and not written

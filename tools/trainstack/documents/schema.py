@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import jsonschema_rs
 
+from trainstack.documents.credentials import HIDDEN
 from trainstack.documents.errors import Location, TrainstackError, did_you_mean, nearest
 from trainstack.documents.files import read_text
 from trainstack.documents.paths import FieldPath, dig, format_path
@@ -67,7 +68,7 @@ class Mismatch:
         """`masked` is the checked data without its secrets. If it is given, a value is quoted from there."""
         field, shown = f"'{format_path(self.path)}'" if self.path else "the file", self.value
         if masked is not None and self.path[-1:] != (shown,) and not isinstance(shown, dict | list):
-            shown = dig(masked, *self.path, default="***")
+            shown = dig(masked, *self.path, default=HIDDEN)
         if self.keyword in _UNKNOWN_KEY:
             return f"unknown key {field}"
         match self.keyword:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from trainstack.documents import (
     FieldPath,
@@ -16,9 +15,8 @@ from trainstack.documents import (
 )
 from trainstack.documents.files import CATALOG_FOLDERS
 from trainstack.documents.schema import Schema
-from trainstack.recipe import schema
 from trainstack.recipe.dialect import Dialect
-from trainstack.recipe.entry import Entry, Mention
+from trainstack.recipe.entry import Entry, Mention, only_document
 from trainstack.recipe.folders import File, Folder
 from trainstack.recipe.layers import ROOT, Layer
 from trainstack.recipe.spellings import Aliases, aliases_of, find_doubts, without_aliases
@@ -57,6 +55,11 @@ class Catalog:
             key: name for name, entry in self.registry.items() for key in entry.get("valueOverrideKeys", ())
         }
 
+    @property
+    def trainer_mixins(self) -> dict[str, str]:
+        """The Trainer versions on offer, each with the mixin that pins it: 2.2 is `trainer-2.2`."""
+        return {name.removeprefix("trainer-"): name for name in self.mixins if name.startswith("trainer-")}
+
     def criteria_aliases(self, *more: Layer) -> Aliases:
         """Other spellings of criteria: the dialect's, the overlays', and those of `more` layers."""
         tables = (layer.spec.get("aliases", {}) for layer in (*self.overlays.values(), *more))
@@ -66,7 +69,7 @@ class Catalog:
     def refs(self) -> list[Entry]:
         """The `componentRefs` of every overlay and mixin."""
         layers = (*self.overlays.values(), *self.mixins.values())
-        return [ref for layer in layers for ref in layer.spec.children("componentRefs")]
+        return [ref for layer in layers for ref in layer.refs]
 
     @property
     def paths(self) -> list[Path]:
@@ -85,7 +88,7 @@ class Catalog:
         """A file that a layer names. The topmost folder that has it wins."""
         for folder in reversed(self.folders):
             for name in (reference.text, f"recipes/{reference.text}"):
-                if found := folder.find(name, reference.location if _leads_up(name) else None):
+                if found := folder.find(name, reference):
                     return found
         top = reference.text.partition("/")[0] if "/" in reference.text else ""
         known = [name for folder in self.folders for name in folder.names(top, recurse=bool(top))]
@@ -158,8 +161,7 @@ class Catalog:
         for file in registries:
             self._load_registry(file)
         layers = list(_layers(folder))
-        if folder.dialect.replaces_files and folder.level:
-            self._drop_shadowed(layers)
+        self._drop_shadowed(layers, folder)
         aliases = self.criteria_aliases(*layers)
         for layer in layers:
             self._add(without_aliases(layer, aliases), folder)
@@ -169,18 +171,21 @@ class Catalog:
             )
             raise TrainstackError("this folder is not a catalog", where, remedy)
 
-    def _drop_shadowed(self, layers: Sequence[Layer]) -> None:
+    def _replaces(self, folder: Folder, lower: Layer) -> bool:
+        """Whether it is the rule that a folder's files take the place of a lower layer's."""
+        return folder.dialect.replaces_files and self.folders[lower.level].dialect.replaces_files
+
+    def _drop_shadowed(self, layers: Sequence[Layer], folder: Folder) -> None:
         """A file replaces the one at its path, whatever their layers are called."""
         paths = {layer.file.label.removeprefix("data:") for layer in layers}
         for table in (self.overlays, self.mixins):
             for name, layer in list(table.items()):
-                replaceable = self.folders[layer.level].dialect.replaces_files
-                if replaceable and layer.file.label.removeprefix("data:") in paths:
+                if self._replaces(folder, layer) and layer.file.label.removeprefix("data:") in paths:
                     del table[name]
 
     def _load_registry(self, file: File) -> None:
-        registry = schema.entry_of(schema.only_document(file.documents, str(file.path)), file.label)
-        unused = schema.check(registry, "registry", lenient=file.dialect.lenient)
+        registry = Entry.of(only_document(file.documents, str(file.path)), file.label)
+        unused = registry.check("registry", lenient=file.dialect.lenient)
         seen = set()
         for at, entry in enumerate(registry.children("components")):
             name = entry.text("name")
@@ -199,7 +204,7 @@ class Catalog:
             if other.level == layer.level:
                 cause = f"the name '{layer.name}' is taken by {other.file.at('metadata', 'name')}"
                 raise layer.file.error(cause, "metadata", "name", remedy="Rename one of them.")
-            if not (folder.dialect.replaces_files and self.folders[other.level].dialect.replaces_files):
+            if not self._replaces(folder, other):
                 self.replacements.append(
                     f"{layer.file.label} replaces {other.file.label} whole, as both are called "
                     f"'{layer.name}'. To add to it instead, take another name and set `base: {layer.name}`."
@@ -216,11 +221,6 @@ def _laid_over(below: Entry, above: Entry) -> Entry:
     return Entry(merge(below.data, above.data), locate, above.label)
 
 
-def _leads_up(name: str) -> bool:
-    """Whether a reference is suspect by its text alone. Only then is its line worth working out."""
-    return ".." in name or name.startswith("/")
-
-
 def _is_payload(name: str) -> bool:
     return name.startswith(("manifests/", "components/", "recipes/"))
 
@@ -228,7 +228,7 @@ def _is_payload(name: str) -> bool:
 def _layers(folder: Folder) -> Iterator[Layer]:
     """Everything under overlays/ and mixins/ must be a layer. Elsewhere, only a file that says so is one."""
     names = [*folder.names("overlays"), *folder.names("mixins")]
-    expected = set(names)
+    expected, lenient = set(names), folder.dialect.lenient
     if folder.root != data_root():
         names += [name for name in folder.names() if name not in expected and not _is_payload(name)]
     for name in names:
@@ -242,17 +242,13 @@ def _layers(folder: Folder) -> Iterator[Layer]:
             folder.forget(name)
             continue
         for document in file.documents:
-            entry = schema.entry_of(document, file.label)
-            if name == file.dialect.root_file and document is file.documents[0]:
-                entry = entry._replace(data={**entry.data, "metadata": {"name": ROOT}})
-            kind: Any = entry.text("kind") or "RecipeMetadata"
+            entry = Entry.of(document, file.label)
+            if file.dialect.holds_root(name) and document is file.documents[0]:
+                entry = entry.holding({**entry.data, "metadata": {"name": ROOT}})
+            kind = entry.text("kind") or "RecipeMetadata"
             if kind in _LAYER_SHAPES:
-                yield Layer(
-                    entry,
-                    folder.level,
-                    schema.check(entry, _LAYER_SHAPES[kind], lenient=file.dialect.lenient),
-                )
-            elif name in expected and (not file.dialect.lenient or nearest(kind, _LAYER_SHAPES)):
+                yield Layer(entry, folder.level, entry.check(_LAYER_SHAPES[kind], lenient=lenient))
+            elif name in expected and (not lenient or nearest(kind, _LAYER_SHAPES)):
                 remedy = did_you_mean(kind, _LAYER_SHAPES, listing="Kinds for this folder")
                 raise entry.error(f"'{kind}' is not a kind of layer", "kind", remedy=remedy)
 

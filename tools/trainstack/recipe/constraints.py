@@ -2,10 +2,12 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from trainstack.documents import TrainstackError, Version
+from trainstack.recipe.entry import Entry
+from trainstack.recipe.layers import Applied
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
@@ -38,3 +40,23 @@ def satisfies(actual: str, expression: str) -> bool:
     else:
         equal = actual == operand
     return equal != (sign == "!=")
+
+
+def merged_constraints(specs: Iterable[tuple[Entry, Applied | None]]) -> tuple[Mapping[str, str], ...]:
+    """A higher layer's constraint replaces a lower one of its name. Those of equal rank all hold."""
+    held: list[tuple[dict[str, str], Entry, Applied | None]] = []
+    for spec, applied in specs:
+        for entry in spec.children("constraints"):
+            constraint = {key: entry.text(key) for key in entry.data}
+            try:
+                parse_expression(constraint["value"])
+            except TrainstackError as error:
+                raise entry.error(error.cause, "value", remedy=error.remedy) from None
+            held = [
+                (old, by, rank)
+                for old, by, rank in held
+                if old["name"] != constraint["name"]
+                or (old != constraint and (by is spec or (rank and applied and rank.is_peer_of(applied))))
+            ]
+            held.append((constraint, spec, applied))
+    return tuple(sorted((each for each, _, _ in held), key=lambda each: (each["name"], each["value"])))

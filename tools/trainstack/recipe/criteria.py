@@ -21,7 +21,7 @@ def offered(catalog: Catalog) -> dict[str, list[str]]:
 def complete(catalog: Catalog, asked: Mapping[str, Mention]) -> dict[str, str]:
     """The criteria with aliases replaced, and with defaults and what a machine implies filled in."""
     criteria = _known(catalog, asked)
-    if not criteria and catalog.dialect.overlays_are_recipes:
+    if not criteria and catalog.dialect.needs_criteria:
         raise NoCriteriaError("no criteria were given", remedy=_combinations(catalog, {}, "service"))
     if "machine" in criteria:
         criteria = {**_implied_by_machine(catalog, criteria, asked["machine"]), **criteria}

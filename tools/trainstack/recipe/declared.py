@@ -1,15 +1,18 @@
-"""Checks the values of a component without a chart, at the flag or line that gave each.
+"""Checks a component's values, at the flag or line that gave each.
 
-Its values.yaml declares the keys, so any other is a typo. A settings.schema.json beside it gives their types.
+Without a chart, its values.yaml declares the keys, so any other is a typo. A settings.schema.json beside it
+gives their types.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from trainstack.bundlefile.roles import Role
 from trainstack.documents import (
     ABSENT,
+    FieldPath,
     Location,
     TrainstackError,
     did_you_mean,
@@ -24,7 +27,8 @@ from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.entry import Entry
 from trainstack.recipe.removals import check_removals
-from trainstack.recipe.values import values_of
+from trainstack.recipe.runtime_values import keep_spelling, runtimes_of
+from trainstack.recipe.values import Source, values_of
 
 # What `runtimes.NAME` takes, beside the keys of the runtime that it comes from.
 _OF_ANY_RUNTIME = {
@@ -36,6 +40,10 @@ _OF_ANY_RUNTIME = {
     "env": {},
     "pod": {},
 }
+_HOLDS_NAMES = re.compile(r".*(selector|labels|annotations|pullsecrets|namespaces|env)|values", re.IGNORECASE)
+_NAMES = ("name", "namespace", "key", "value")
+# `createNamespace: yes` is a switch, so under these only a number is suspect.
+_MAY_BE_NAME = re.compile(r".*(name|namespace|secret|account|claim|class)", re.IGNORECASE)
 
 
 def check_declared(draft: Draft, catalog: Catalog) -> None:
@@ -47,7 +55,7 @@ def check_declared(draft: Draft, catalog: Catalog) -> None:
     if declared := _declared(draft, catalog):
         if schema and draft.role is Role.RUNTIMES:
             declared["runtimes"] = _declared_runtimes(declared["runtimes"], draft)
-        for setting, _ in draft.claims:
+        for setting in draft.settings:
             _check_keys(draft.name, setting.entry, setting.entry.data, {"enabled": True, **declared}, ())
     if schema and (mismatches := schema.mismatches(draft.values, _shape(schema))):
         raise _wrong_value(draft, mismatches[0])
@@ -75,7 +83,7 @@ def _declared(draft: Draft, catalog: Catalog) -> dict[str, Any]:
     if not added:
         return declared
     # A built-in mixin that adds a template also gives that template's keys.
-    ours = [each.entry.data for each, by in draft.claims if by and is_built_in(each.entry.at().file)]
+    ours = [each.entry.data for each in draft.settings if each.applied and is_built_in(each.entry.at().file)]
     if ours and all(is_built_in(file.path) for file in added):
         return {**declared, "runtimes": merge(*(each.get("runtimes", {}) for each in (*ours, declared)))}
     return {}
@@ -83,8 +91,7 @@ def _declared(draft: Draft, catalog: Catalog) -> dict[str, Any]:
 
 def _declared_runtimes(known: Mapping[str, Any], draft: Draft) -> dict[str, Any]:
     """The known runtimes, those that are `from` another, and those that were removed."""
-    given = draft.values.get("runtimes")
-    entries = given.items() if isinstance(given, dict) else ()
+    entries = runtimes_of(draft.values).items()
     derived = [name for name, entry in entries if dig(entry, "from") or (entry is None and name not in known)]
     any_key = merge(*(each or {} for each in known.values()), _OF_ANY_RUNTIME)
     return {
@@ -113,10 +120,44 @@ def _check_keys(
 
 def _wrong_value(draft: Draft, mismatch: Mismatch) -> TrainstackError:
     path, shown, secrets = mismatch.path, masked(draft.values), secrets_in(draft.values)
-    setters = [each for each, _ in reversed(draft.claims) if each.value_at(path) is not ABSENT]
+    setters = [each for each in reversed(draft.settings) if each.value_at(path) is not ABSENT]
     # A section that lacks keys lost them where it was set to null, even if a later layer set some again.
     emptiers = [each for each in setters if isinstance(mismatch.value, dict) and each.value_at(path) is None]
     where = (emptiers + setters)[0].entry.locate(path) if setters else Location(draft.name)
     cause, remedy, field = mismatch.cause(shown), mismatch.remedy(), format_path(path)
     lead = draft.name if not path or f"'{field}'" in cause else f"{draft.name}:{field}"
     return TrainstackError(f"{lead}: {scrub(cause, secrets)}", where, remedy)
+
+
+def refuse_retyped(draft: Draft) -> None:
+    """Refuse a name that YAML would respell, as in `nodeSelector: {rack: 007}`, which is rack 7.
+
+    No schema gives the types of a chart's values, so they are judged by Kubernetes' names for fields that
+    hold text. `defaultMode: 0755` and `enabled: yes` mean what they do to Helm.
+    """
+    for entry in (each.entry for each in draft.settings if each.source is not Source.STORED):
+        for path, value in _scalars(entry.data, ()):
+            written = dig(entry.written, *path)
+            is_respelt = isinstance(written, str) and keep_spelling(value, written) is not value
+            if is_respelt and _is_name(path, value):
+                kind = "true or false" if isinstance(value, bool) else "a number"
+                cause = f"YAML reads this as {kind}, so it loses its spelling"
+                raise entry.error(
+                    f"{draft.name}:{format_path(path)}: {cause}", *path, remedy="Put it in quotes."
+                )
+
+
+def _scalars(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, float]]:
+    """The numbers and booleans."""
+    if isinstance(value, int | float):
+        yield path, value
+    elif isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _scalars(child, (*path, step))
+
+
+def _is_name(path: FieldPath, value: float) -> bool:
+    key = str(path[-1])
+    if key in _NAMES or (len(path) > 1 and _HOLDS_NAMES.fullmatch(str(path[-2]))):
+        return True
+    return not isinstance(value, bool) and bool(_MAY_BE_NAME.fullmatch(key))

@@ -2,62 +2,88 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 from trainstack.documents import Document, FieldPath
-from trainstack.documents.scalars import Resolver, resolve, resolve_core
-from trainstack.documents.written import parse_written
+from trainstack.documents.reader import parse_written
+from trainstack.documents.scalars import resolve_core
+from trainstack.recipe.entry import Entry
+from trainstack.recipe.layers import Layer, Ref
 
 _AICR_VERSION = re.compile(r"^[^#\n]*apiVersion\W+aicr\.(nvidia\.com|run)/", re.MULTILINE)
 
 
-class Dialect(NamedTuple):
-    """The rules by which one catalog folder is read. The defaults are ours."""
+class Dialect:
+    """The rules by which one catalog folder is read. These are ours."""
 
-    resolver: Resolver = resolve
-    """What an unquoted scalar means."""
-    empty_is_null: bool = False
-    """A key of the values that is left empty is null, where in ours it drops nothing."""
-    root_file: str | None = None
-    """The file that holds the root overlay, whatever its `metadata.name`."""
     aliases: Mapping[str, Mapping[str, str]] = {}
     """Other spellings of criteria, beyond those that overlays list."""
-    lenient: bool = False
+    lenient = False
     """Unknown fields, kinds and values are passed over, as are the faults of unused overlays."""
-    replaces_files: bool = False
+    needs_criteria = False
+    """No criterion has a default."""
+    replaces_files = False
     """A file or a registry entry replaces its namesake in a folder below, where ours would merge with it."""
-    overlays_are_recipes: bool = False
-    """Each overlay that names an accelerator is a named recipe, and no criterion has a default."""
-    one_values_file: bool = False
-    """Only the last `valuesFile` counts, under every layer's `overrides`. It brings the defaults."""
-    passes_on_enabled: bool = False
+    passes_on_enabled = False
     """An `enabled` that a file sets is also a value of the chart's."""
-    flags_replace: bool = False
+    flags_replace = False
     """A scheduling flag replaces what the layers hold, where ours adds to it."""
-    renders_manifests: bool = False
+    renders_manifests = False
     """Its own tool renders the manifests before Helm does, so they need adapting to be plain templates."""
 
     def parse(self, text: str, file: str) -> list[Document]:
-        return parse_written(text, file, self.resolver, empty_is_null=self.empty_is_null)
+        return parse_written(text, file)
+
+    def holds_root(self, file: str) -> bool:
+        """Whether a file's overlay is the root one, whatever its `metadata.name`."""
+        return False
+
+    def named_by(self, overlays: Mapping[str, Layer]) -> dict[str, dict[str, str]]:
+        """The criteria of the overlays that are also named recipes."""
+        return {}
+
+    def takes_defaults(self, refs: Iterable[Entry]) -> bool:
+        """Whether a component with these entries starts from its values.yaml."""
+        return True
+
+    def in_order(self, refs: list[Ref]) -> list[Ref]:
+        """A component's entries, as they are applied."""
+        return refs
 
 
-OURS = Dialect()
-AICR = Dialect(
-    resolver=resolve_core,
-    empty_is_null=True,
-    root_file="overlays/base.yaml",
-    aliases={
+class _Aicr(Dialect):
+    aliases: Mapping[str, Mapping[str, str]] = {
         "os": {"al2": "amazonlinux", "al2023": "amazonlinux"},
         "service": {"self-managed": "any", "self": "any", "vanilla": "any"},
-    },
-    lenient=True,
-    replaces_files=True,
-    overlays_are_recipes=True,
-    one_values_file=True,
-    passes_on_enabled=True,
-    flags_replace=True,
-    renders_manifests=True,
-)
+    }
+    lenient = needs_criteria = replaces_files = passes_on_enabled = flags_replace = renders_manifests = True
+
+    def parse(self, text: str, file: str) -> list[Document]:
+        """It is YAML 1.2, and a key of the values that is left empty is null."""
+        return parse_written(text, file, resolve_core, empty_is_null=True)
+
+    def holds_root(self, file: str) -> bool:
+        return file == "overlays/base.yaml"
+
+    def named_by(self, overlays: Mapping[str, Layer]) -> dict[str, dict[str, str]]:
+        return {
+            name: dict(each.criteria) for name, each in overlays.items() if "accelerator" in each.criteria
+        }
+
+    def takes_defaults(self, refs: Iterable[Entry]) -> bool:
+        return any(ref.text("valuesFile") for ref in refs)
+
+    def in_order(self, refs: list[Ref]) -> list[Ref]:
+        """Only the last `valuesFile` counts, and every layer's `overrides` lie above it."""
+        files = [
+            (layer, ref.holding({"valuesFile": ref.text("valuesFile")}), None)
+            for layer, ref, _ in refs
+            if ref.text("valuesFile")
+        ]
+        rest = [(layer, ref.holding({**ref.data, "valuesFile": ""}), by) for layer, ref, by in refs]
+        return [*files[-1:], *rest]
+
+
+OURS, AICR = Dialect(), _Aicr()
 
 
 def dialect_of(registry: str) -> Dialect:

@@ -87,9 +87,7 @@ def explain(recipe: Recipe, target: str, *, show_secrets: bool = False) -> Expla
     # Whole trees are masked, as it may be a neighbour that says what is secret: `kind: Secret`, or a `name`.
     settings, shown = list(component.settings), component.values
     if not show_secrets:
-        settings = [
-            replace(each, entry=each.entry._replace(data=masked(each.entry.data))) for each in settings
-        ]
+        settings = [replace(each, entry=each.entry.holding(masked(each.entry.data))) for each in settings]
         shown = masked(shown)
     hint = "No layer sets it, so the chart's default holds."
     select(component.values, path, f"{component.name}:", hint)

@@ -1,14 +1,15 @@
 """The folders that make up a catalog, and the files in them. No reference or symlink leaves its folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from trainstack.documents import Document, Location, TrainstackError, did_you_mean, read_text
+from trainstack.documents import Document, Location, TrainstackError, read_text
 from trainstack.documents.schema import Schema
 from trainstack.recipe.dialect import OURS, Dialect, dialect_of
+from trainstack.recipe.entry import Mention
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +39,7 @@ class File:
         return Schema(self.path)
 
 
-def similar_file(missing: Path) -> str:
-    """A remedy that suggests a file beside the missing one, or ""."""
-    can_list = os.path.isdir(missing.parent) and os.access(missing.parent, os.R_OK)
-    return did_you_mean(missing.name, set(os.listdir(missing.parent) if can_list else ()) - {missing.name})
+Finder = Callable[[Mention], File]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +57,13 @@ class Folder:
 
     @cached_property
     def dialect(self) -> Dialect:
-        path = self._inside("registry.yaml", None)
+        path = self._inside("registry.yaml")
         return dialect_of(read_text(path)) if path else OURS
 
-    def find(self, reference: str, where: Location | None = None) -> File | None:
+    def find(self, reference: str, by: Mention | None = None) -> File | None:
         """The file at a path relative to the root, if there is one."""
         if reference not in self._files:
-            path = self._inside(reference, where)
+            path = self._inside(reference, by)
             label = ("data:" if self.level else "") + os.path.normpath(reference)
             self._files[reference] = File(path, label, self.dialect, self.level) if path else None
         return self._files[reference]
@@ -86,7 +84,7 @@ class Folder:
         """The files under a subfolder, in order, without hidden ones."""
         if not (self.root / below).is_dir():
             return
-        self.confine(below, None)
+        self.confine(below)
         for item in sorted(os.scandir(self.root / below), key=lambda each: each.name):
             name = os.path.join(below, item.name)
             if item.name.startswith("."):
@@ -94,14 +92,16 @@ class Folder:
             if not item.is_dir():
                 yield name
             elif item.is_symlink() and recurse:
-                self.confine(name, None)
+                self.confine(name)
             elif recurse:
                 yield from self.names(name)
 
-    def _inside(self, reference: str, where: Location | None) -> Path | None:
+    def _inside(self, reference: str, by: Mention | None = None) -> Path | None:
         path = os.path.join(self.root, reference)
-        if where or os.path.lexists(path):
-            self.confine(reference, where)
+        if by and (".." in reference or os.path.isabs(reference)):
+            self.confine(reference, by)
+        elif os.path.lexists(path):
+            self.confine(reference)
         return Path(path) if os.path.isfile(path) else None
 
     def _real_path(self, reference: str) -> str:
@@ -114,7 +114,7 @@ class Folder:
             self._real_folders[folder] = os.path.realpath(folder)
         return os.path.join(self._real_folders[folder], name)
 
-    def confine(self, reference: str, where: Location | None) -> None:
+    def confine(self, reference: str, by: Mention | None = None) -> None:
         """Refuse a path, relative to the root, that leads out of the folder."""
         if (
             "\0" in reference
@@ -123,6 +123,6 @@ class Folder:
         ):
             raise TrainstackError(
                 f"'{reference}' leads outside the catalog {self.root}",
-                where or Location(str(self.root / reference)),
+                by.location if by else Location(str(self.root / reference)),
                 "Copy the file into the catalog, and refer to it relative to the catalog's root.",
             )

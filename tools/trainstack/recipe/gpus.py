@@ -26,10 +26,10 @@ def fit_to_gpus(drafts: Mapping[str, Draft]) -> list[str]:
         return []
     machine = Machine.of(runtimes.values)
     if machine.gpu_driver:
-        _choose_driver(drafts, machine, _mention(runtimes, "gpuDriver"))
+        _choose_driver(drafts, machine, runtimes.origin("machine", "gpuDriver"))
     if machine.gpu_resource == DEFAULT_GPU_RESOURCE:
         return []
-    by = _mention(runtimes, "gpuResource")
+    by = runtimes.origin("machine", "gpuResource")
     had_driver = _has_driver(drafts)
     for draft in drafts.values():
         if _suits(draft, machine):
@@ -65,10 +65,6 @@ def _runtimes(drafts: Mapping[str, Draft]) -> Draft | None:
     return next((each for each in drafts.values() if each.role is Role.RUNTIMES and each.enabled), None)
 
 
-def _mention(runtimes: Draft, key: str) -> Mention:
-    return Mention(key, runtimes.setter("machine", key).entry, ("machine", key))
-
-
 def _choose_driver(drafts: Mapping[str, Draft], machine: Machine, by: Mention) -> None:
     driver = drafts.get(machine.gpu_driver)
     if driver is None:
@@ -80,7 +76,7 @@ def _choose_driver(drafts: Mapping[str, Draft], machine: Machine, by: Mention) -
     for other in drafts.values():
         if other.role is Role.GPU_DRIVER and other is not driver:
             other.set_value(_LAYER, ("enabled",), False, by, Source.PLACED)
-    driver.add_fields(_LAYER, by.entry._replace(data={"role": Role.GPU_DRIVER.value}), None)
+    driver.add_fields(_LAYER, by.entry.holding({"role": Role.GPU_DRIVER.value}))
 
 
 def _suits(draft: Draft, machine: Machine) -> bool:

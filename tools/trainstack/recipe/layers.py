@@ -10,6 +10,9 @@ from trainstack.recipe.entry import Entry
 CRITERIA = ("service", "accelerator", "os", "intent", "platform", "machine")
 ROOT = "base"
 
+# How many criteria are set, then the level of the catalog folder.
+Rank = tuple[int, int]
+
 
 def read_criteria(entry: Entry) -> dict[str, str]:
     """The criteria that are set, in lower case. `any`, and 0 nodes, mean not set."""
@@ -41,8 +44,35 @@ class Layer:
     def criteria(self) -> Mapping[str, str]:
         return read_criteria(self.spec.child("criteria"))
 
+    @property
+    def refs(self) -> list[Entry]:
+        return list(self.spec.children("componentRefs"))
+
+    @property
+    def adds(self) -> set[str]:
+        """The components that it brings, as against those that it only sets values of."""
+        return {ref.text("name") for ref in self.refs if not ref.get("ifPresent")}
+
     def matches(self, criteria: Mapping[str, str]) -> bool:
         """An overlay without a `criteria` field never matches, and serves as a parent."""
         if "criteria" not in self.spec.data:
             return self.name == ROOT
         return self.criteria.items() <= criteria.items()
+
+
+@dataclass(frozen=True, eq=False)
+class Applied:
+    """A layer in the stack. `below` holds what it builds on, and so may override: parents and mixins."""
+
+    layer: Layer
+    rank: Rank
+    below: frozenset[Layer]
+
+    def is_peer_of(self, other: "Applied") -> bool:
+        """Whether nothing says which of the two wins."""
+        related = self.layer is other.layer or self.layer in other.below or other.layer in self.below
+        return self.rank == other.rank and not related
+
+
+# A component's entry in a layer: the layer's name, the entry, and the layer's place in the stack.
+Ref = tuple[str, Entry, Applied | None]

@@ -187,7 +187,7 @@ class Recipe:
     def as_data(self) -> dict[str, Any]:
         """What `trainstack recipe` prints. It can be read back as a recipe."""
         manifests = (each for c in self.components for each in (*c.pre_manifests, *c.manifests, *c.examples))
-        carried = {reference: file.text for reference, file in manifests if file.own_reference}
+        carried = {each.reference: each.file.text for each in manifests if each.file.own_reference}
         return {
             "apiVersion": API_VERSION,
             "kind": "ResolvedRecipe",

@@ -8,7 +8,6 @@ from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.criteria import offered
 from trainstack.recipe.layers import describe
 from trainstack.recipe.recipe_files import named_criteria
-from trainstack.recipe.roles import trainer_mixins
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class Offer:
 
     @classmethod
     def of(cls, catalog: Catalog) -> "Offer":
-        optional = sorted(catalog.mixins.keys() - trainer_mixins(catalog).values())
+        optional = sorted(catalog.mixins.keys() - catalog.trainer_mixins.values())
         misspelt = {(each.key, each.value) for each in catalog.doubts if each.is_plainly_misspelt}
         choices = {
             key: [value for value in values if (key, value) not in misspelt]

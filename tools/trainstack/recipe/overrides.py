@@ -1,17 +1,27 @@
-"""Applies a request's own values: files, `--set` and the scheduling flags."""
+"""Applies a request's flags to its components: values, scheduling, `--external` and `--deployer`."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from trainstack.bundlefile.deployers import DEPLOYERS, deployer_named
 from trainstack.bundlefile.roles import Role, usual_name
-from trainstack.documents import ABSENT, FieldPath, TrainstackError, did_you_mean, dig, merge, spelling
+from trainstack.documents import (
+    FieldPath,
+    TrainstackError,
+    did_you_mean,
+    dig,
+    leaves,
+    merge,
+    spelling,
+)
 from trainstack.documents.assignments import Typing, assign, parse_assignments
+from trainstack.documents.files import similar_file
 from trainstack.documents.secrets import masked
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.entry import Entry, Mention
-from trainstack.recipe.folders import File, similar_file
+from trainstack.recipe.folders import File
 from trainstack.recipe.request import Part, Request
 from trainstack.recipe.runtime_values import is_variable, keep_spelling
 from trainstack.recipe.values import Setting, Source, values_of
@@ -22,6 +32,21 @@ _ASSIGNMENTS: tuple[tuple[str, str, Typing], ...] = (
     ("set", "--set", "auto"),
     ("setString", "--set-string", "string"),
 )
+# Each flag, its field in a request, and the field of a registry entry that lists where its value goes.
+_SCHEDULING = (
+    *(
+        (f"--{pool}-node-{flag}", f"scheduling.{pool}.{key}", f"nodeScheduling.{pool}.{paths}")
+        for pool in ("system", "accelerated")
+        for flag, key, paths in (
+            ("selector", "nodeSelector", "nodeSelectorPaths"),
+            ("toleration", "tolerations", "tolerationPaths"),
+        )
+    ),
+    ("--workload-selector", "scheduling.workloadSelector", "podScheduling.workload.workloadSelectorPaths"),
+    ("--workload-gate", "scheduling.workloadGate", "nodeScheduling.accelerated.taintStrPaths"),
+    ("--nodes", "criteria.nodes", "nodeScheduling.nodeCountPaths"),
+)
+_VALUE_FLAGS = ("--set", "--set-string", "--set-json", "--values")
 
 
 class AbsentError(TrainstackError):
@@ -34,14 +59,10 @@ def find_draft(drafts: Mapping[str, Draft], catalog: Catalog, name: str, by: Men
     if full in drafts:
         return drafts[full]
     if full in catalog.registry:
-        adding = [key for key, mixin in catalog.mixins.items() if _adds(mixin.spec, full)]
+        adding = [key for key, mixin in catalog.mixins.items() if full in mixin.adds]
         remedy = f"Add it with --with {adding[0]}." if adding else f"It has: {', '.join(sorted(drafts))}."
         raise AbsentError(f"the component '{full}' is not in this recipe", by.location, remedy)
     raise by.error(f"unknown component '{name}'", did_you_mean(name, drafts, listing="This recipe has"))
-
-
-def _adds(spec: Entry, name: str) -> bool:
-    return any(ref["name"] == name and not ref.get("ifPresent") for ref in spec.get("componentRefs", ()))
 
 
 def apply_values(drafts: Mapping[str, Draft], catalog: Catalog, part: Part) -> None:
@@ -62,7 +83,7 @@ def _apply_values(drafts: Mapping[str, Draft], catalog: Catalog, part: Part) -> 
             raise mention.error(f"{file}: no such file", remedy)
         draft.add_values("--values", values_of(File(file, file.name)), source=Source.FLAG)
     if name := part.spec.text("seedSecret"):
-        mention = Mention(name, part.spec, ("seedSecret",))
+        mention = part.spec.mention("seedSecret")
         owner = next((each.name for each in drafts.values() if each.role is Role.FLUX_SCRIPTS), None)
         if owner or not part.shared:
             draft = find_draft(drafts, catalog, owner or usual_name(Role.FLUX_SCRIPTS), mention)
@@ -85,9 +106,8 @@ def _apply_values(drafts: Mapping[str, Draft], catalog: Catalog, part: Part) -> 
 def _split(drafts: Mapping[str, Draft], catalog: Catalog, mention: Mention, form: str) -> tuple[Draft, str]:
     name, colon, rest = mention.text.partition(":")
     if not (name and colon and rest) or "=" in name:
-        raise mention.error(
-            f"'{masked(mention.text)}' is not {form}", f"Components: {', '.join(sorted(drafts))}."
-        )
+        remedy = f"Components: {', '.join(sorted(drafts))}."
+        raise mention.error(f"'{masked(mention.text)}' is not {form}", remedy)
     return find_draft(drafts, catalog, name, mention), rest
 
 
@@ -97,11 +117,11 @@ def apply_scheduling(drafts: Mapping[str, Draft], catalog: Catalog, request: Req
     asked: set[str] = set()
     written: set[tuple[str, str]] = set()
     for at, part in enumerate(request.parts):
-        for flag, registry_path, value, by in _scheduling(part.spec):
+        for flag, listed, value, by in _scheduling(part.spec):
             if not part.shared:
                 asked.add(flag)
             for draft in drafts.values():
-                for text in dig(draft.entry.data, *registry_path, default=()):
+                for text in dig(draft.entry.data, *listed.split("."), default=()):
                     path = draft.path_of(text)
                     given = _not_outranked(value, path, draft.settings_above(at)) if part.shared else value
                     if given != value:
@@ -120,46 +140,19 @@ def apply_scheduling(drafts: Mapping[str, Draft], catalog: Catalog, request: Req
 
 def _not_outranked(value: Any, path: FieldPath, above: list[Setting]) -> Any:
     """A shared file's scheduling, less what a higher part sets otherwise. Tolerations only ever add."""
-
-    def is_free(place: FieldPath) -> bool:
-        return not any(each.value_at(place) is not ABSENT or each.cuts(place) for each in above)
-
     if isinstance(value, dict):
-        return {key: item for key, item in value.items() if is_free((*path, key))}
-    return value if isinstance(value, list) or is_free(path) else None
+        return {
+            key: item for key, item in value.items() if not any(each.decides((*path, key)) for each in above)
+        }
+    return value if isinstance(value, list) or not any(each.decides(path) for each in above) else None
 
 
-def _scheduling(spec: Entry) -> Iterator[tuple[str, tuple[str, ...], Any, Mention]]:
+def _scheduling(spec: Entry) -> Iterator[tuple[str, str, Any, Mention]]:
     """The flag, where the registry lists its paths, its value, and where it was given."""
-    table = [
-        (f"--{pool}-node-{flag}", ("scheduling", pool, key), ("nodeScheduling", pool, paths))
-        for pool in ("system", "accelerated")
-        for flag, key, paths in (
-            ("selector", "nodeSelector", "nodeSelectorPaths"),
-            ("toleration", "tolerations", "tolerationPaths"),
-        )
-    ] + [
-        (
-            "--workload-selector",
-            ("scheduling", "workloadSelector"),
-            ("podScheduling", "workload", "workloadSelectorPaths"),
-        ),
-        (
-            "--workload-gate",
-            ("scheduling", "workloadGate"),
-            ("nodeScheduling", "accelerated", "taintStrPaths"),
-        ),
-    ]
-    for flag, path, registry_path in table:
+    for flag, field, listed in _SCHEDULING:
+        path = tuple(field.split("."))
         if value := dig(spec.data, *path):
-            yield flag, registry_path, value, Mention(flag, spec, path)
-    if nodes := dig(spec.data, "criteria", "nodes"):
-        yield (
-            "--nodes",
-            ("nodeScheduling", "nodeCountPaths"),
-            nodes,
-            Mention("--nodes", spec, ("criteria", "nodes")),
-        )
+            yield flag, listed, value, Mention(flag, spec, path)
 
 
 def _combined(held: Any, given: Any) -> Any:
@@ -168,3 +161,54 @@ def _combined(held: Any, given: Any) -> Any:
     if isinstance(held, list) and isinstance(given, list):
         return held + [item for item in given if item not in held]
     return given
+
+
+def external_names(request: Request, drafts: Mapping[str, Draft], catalog: Catalog) -> tuple[str, ...]:
+    """The full names of the components that the cluster has already.
+
+    They stay in the recipe, so that what depends on them resolves, and Trainer's version still counts.
+    """
+    names = set()
+    optional = request.shared_only("external")
+    for mention in request.mentions("external"):
+        if mention.text in optional and _is_left_out(mention.text, drafts, catalog):
+            continue
+        draft = find_draft(drafts, catalog, mention.text, mention)
+        if not draft.enabled:
+            cause = f"'{draft.name}' is external, and disabled by {draft.origin('enabled').location}"
+            raise mention.error(cause, "Keep one of the two.")
+        names.add(draft.name)
+        if all(each.name in names for each in drafts.values() if each.enabled):
+            raise mention.error("every component is external", "The bundle would install nothing.")
+    return tuple(sorted(names))
+
+
+def _is_left_out(name: str, drafts: Mapping[str, Draft], catalog: Catalog) -> bool:
+    """Whether the catalog has the component, and this recipe lacks or disables it."""
+    full = name if name in drafts else catalog.aliases.get(name, name)
+    return not drafts[full].enabled if full in drafts else catalog.knows(full)
+
+
+def idle_values(names: tuple[str, ...], drafts: Mapping[str, Draft]) -> list[str]:
+    """Remarks on the flags that set values of an external component."""
+    return [
+        f"{flag} has no effect on {name}: it is external, so the bundle leaves it as it is."
+        for name in names
+        for flag in _VALUE_FLAGS
+        if any(each.layer == flag for each in drafts[name].settings)
+    ]
+
+
+def fit_to_deployer(drafts: Iterable[Draft], deployer: str) -> None:
+    """Add the values that a chart needs under one deployer: its registry entry's `deployerValues`.
+
+    The values go together, so a chart gets none of them if a layer has chosen otherwise for one.
+    """
+    names = [each.name for each in DEPLOYERS]
+    for draft in drafts:
+        by_deployer = draft.entry.child("deployerValues")
+        for name in sorted(by_deployer.data.keys() - names):
+            deployer_named(name, by_deployer.at(name))  # It refuses the name.
+        wanted = by_deployer.child(deployer)
+        if all(dig(draft.values, *path) in (None, value) for path, value in leaves(wanted.data)):
+            draft.add_values(f"--deployer {deployer}", wanted, source=Source.PLACED)

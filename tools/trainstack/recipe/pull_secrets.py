@@ -38,7 +38,8 @@ def _apply(draft: Draft, secrets: list[Mention]) -> Iterator[str]:
     for item in draft.entry.children("pullSecrets"):
         if "path" in item.data:
             yield from _write(draft, item.data, secrets)
-        if "unreached" in item.data and draft.is_switched_on(item.text("when")):
+        when = item.text("when")
+        if "unreached" in item.data and (not when or dig(draft.values, *draft.path_of(when))):
             yield item.text("unreached")
 
 

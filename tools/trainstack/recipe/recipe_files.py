@@ -1,18 +1,31 @@
 """Reads a recipe into a request: a file, a named one or stdin, with the shared files that it extends."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
-from trainstack.documents import FieldPath, TrainstackError, did_you_mean, dig, limits, read_text
-from trainstack.recipe import schema
+from trainstack.documents import (
+    ABSENT,
+    FieldPath,
+    TrainstackError,
+    did_you_mean,
+    dig,
+    format_path,
+    limits,
+    read_text,
+)
+from trainstack.documents.files import similar_file
+from trainstack.documents.paths import without_field
+from trainstack.documents.reader import Bare
+from trainstack.documents.scalars import resolve
 from trainstack.recipe.catalog import Catalog
-from trainstack.recipe.clearing import with_nulls_applied
 from trainstack.recipe.dialect import AICR, OURS
-from trainstack.recipe.entry import Entry, Mention
-from trainstack.recipe.folders import File, Folder, similar_file
-from trainstack.recipe.request import RECIPE_ENDINGS, Catalogs, Fixed, Part, Request
+from trainstack.recipe.entry import SCHEMA, Entry, Mention, only_document
+from trainstack.recipe.folders import File, Folder
+from trainstack.recipe.request import RECIPE_ENDINGS, Catalogs, Part, Request
 
 _KINDS = ("Recipe", "ResolvedRecipe", "RecipeCriteria", "RecipeResult")
 _STDIN = "<stdin>"
@@ -30,16 +43,12 @@ def read_request(recipe: str | None, flags: Part, load: Catalogs, stdin: str | N
         own = _parse(read_text(path), recipe)
     else:
         own = _named(recipe, _extended(Request((flags,))).catalog(load))
-    return _extended(own._replace(parts=(*own.parts, flags)))
+    return _extended(replace(own, parts=(*own.parts, flags)))
 
 
 def named_criteria(catalog: Catalog) -> dict[str, dict[str, str]]:
-    """The criteria of each named recipe. Each AICR overlay that names an accelerator is one."""
-    named = {
-        name: dict(layer.criteria)
-        for name, layer in catalog.overlays.items()
-        if catalog.dialect.overlays_are_recipes and "accelerator" in layer.criteria
-    }
+    """The criteria of each named recipe."""
+    named = catalog.dialect.named_by(catalog.overlays)
     for name, file in catalog.recipes().items():
         request = _extended(_in_catalog(file, catalog))
         named[name] = {key: mention.text for key, mention in request.criteria.items()}
@@ -80,7 +89,8 @@ def _extends_of(file: Path) -> list[Path]:
 
 
 def _named(name: str, catalog: Catalog) -> Request:
-    if file := catalog.recipes().get(name.lower()) or catalog.recipes().get(name):
+    files = catalog.recipes()
+    if file := files.get(name.lower()) or files.get(name):
         request = _in_catalog(file, catalog)
         _confine(request.parts[0])
         return request
@@ -88,12 +98,12 @@ def _named(name: str, catalog: Catalog) -> Request:
     if name not in known:
         remedy = did_you_mean(name, known, listing="Named recipes") or "Give criteria, such as --service."
         raise TrainstackError(f"'{name}' is neither a named recipe nor a file", remedy=remedy)
-    return Request((Part(catalog.overlays[name].spec._replace(data={"criteria": known[name]})),))
+    return Request((Part(catalog.overlays[name].spec.holding({"criteria": known[name]})),))
 
 
 def _in_catalog(file: File, catalog: Catalog) -> Request:
     request = _parse(file.text, str(file.path))
-    return request._replace(parts=(request.parts[0]._replace(home=catalog.folders[file.level]),))
+    return replace(request, parts=(replace(request.parts[0], home=catalog.folders[file.level]),))
 
 
 def _confine(part: Part) -> None:
@@ -104,7 +114,7 @@ def _confine(part: Part) -> None:
 
 def _confine_path(home: Folder | None, folder: Path, path: Mention) -> None:
     if home:
-        home.confine(os.path.join(os.path.relpath(folder, home.root), path.text), path.location)
+        home.confine(os.path.join(os.path.relpath(folder, home.root), path.text), path)
 
 
 def _extended(request: Request) -> Request:
@@ -112,8 +122,8 @@ def _extended(request: Request) -> Request:
     shared = _SharedFiles()
     for part in request.parts:
         shared.add_those_of(part, (part.file,) if part.file else ())
-    parts = with_nulls_applied((*shared.parts.values(), *request.parts))
-    return request._replace(parts=parts, remarks=tuple(shared.remarks))
+    parts = _with_nulls_applied((*shared.parts.values(), *request.parts))
+    return replace(request, parts=parts, remarks=tuple(shared.remarks))
 
 
 class _SharedFiles:
@@ -146,7 +156,7 @@ class _SharedFiles:
         if len(via) > limits.NESTING:
             raise named.error(f"`extends` is deeper than the limit of {limits.NESTING} files")
         if real not in self.parts:
-            shared = _read_shared(path, named)._replace(home=part.home)
+            shared = replace(_read_shared(path, named), home=part.home)
             _confine(shared)
             self.add_those_of(shared, (*via, path))
             self.parts[real] = shared
@@ -174,23 +184,23 @@ def _read_shared(path: Path, named: Mention) -> Part:
 def _parse(text: str, file: str | None, *, shared: bool = False) -> Request:
     """A request of one part. Without a `file`, the text came from stdin."""
     name = file or _STDIN
-    entry = schema.entry_of(schema.only_document(OURS.parse(text, name), name), os.path.basename(name))
+    entry = Entry.of(only_document(OURS.parse(text, name), name), os.path.basename(name))
     kind = next((each for each in _KINDS if each.lower() == entry.text("kind").lower()), None)
     fixed = None
     unused: tuple[FieldPath, ...] = ()
     if kind == "Recipe":
-        schema.check(entry._replace(data={"spec": {}, **entry.data}) if shared else entry, "recipe")
+        entry.holding({"spec": {}, **entry.data} if shared else entry.data).check("recipe")
         spec = entry.child("spec")
     elif kind == "ResolvedRecipe":
-        schema.check(entry, "resolved")
-        spec, fixed = entry.child("options"), Fixed(entry, complete=True)
+        entry.check("resolved")
+        spec, fixed = entry.child("options"), entry
     elif kind == "RecipeCriteria":
-        schema.check(entry, "aicrCriteria")
+        entry.check("aicrCriteria")
         spec = Entry({"criteria": entry.get("spec")}, lambda path: entry.at("spec", *path[1:]), entry.label)
     elif kind == "RecipeResult":
-        entry = schema.entry_of(AICR.parse(text, name)[0], entry.label)
-        unused = schema.check(entry, "aicrResult", lenient=True)
-        spec, fixed = entry._replace(data={}), Fixed(entry, complete=False)
+        entry = Entry.of(AICR.parse(text, name)[0], entry.label)
+        unused = entry.check("aicrResult", lenient=True)
+        spec, fixed = entry.holding({}), entry
     else:
         raise _wrong_kind(entry)
     part = Part(spec, Path(file) if file else None, shared)
@@ -211,3 +221,36 @@ def _wrong_kind(entry: Entry) -> TrainstackError:
 def _refuse_nul(path: Mention) -> None:
     if "\0" in path.text:
         raise path.error(f"{path.text!r} is not a path", "Remove the NUL character.")
+
+
+def _with_nulls_applied(parts: Sequence[Part]) -> tuple[Part, ...]:
+    """`registry: null` in a recipe drops the registry that its shared files give, and so for any field."""
+    kept: list[Part] = []
+    for at, part in enumerate(parts):
+        for path in _written_nulls(part.spec.written, ()):
+            _refuse_unknown(part, path, parts[:at])
+            kept = [
+                replace(each, spec=each.spec.holding(without_field(each.spec.data, path))) for each in kept
+            ]
+        kept.append(part)
+    return tuple(kept)
+
+
+def _written_nulls(written: Any, path: FieldPath) -> Iterator[FieldPath]:
+    """A field that is merely left empty, as when its lines are commented out, drops nothing."""
+    if isinstance(written, Bare) and written and resolve(written) is None and path:
+        yield path
+    elif isinstance(written, dict) and path != ("teams",):  # There, the merge of values sees to null.
+        for key, child in written.items():
+            yield from _written_nulls(child, (*path, key))
+
+
+def _refuse_unknown(part: Part, path: FieldPath, below: Sequence[Part]) -> None:
+    """A misspelt field, or a label that no lower file has, would leave what was meant to go."""
+    if any(dig(each.spec.data, *path, default=ABSENT) is not ABSENT for each in below):
+        return
+    names = set(SCHEMA.keys_at("request", path[:-1]))
+    if path[-1] not in names:
+        names.update(key for each in below for key in dig(each.spec.data, *path[:-1]) or ())
+        cause = f"no file that this one extends has '{format_path(path)}' to remove"
+        raise part.spec.error(cause, *path, remedy=did_you_mean(str(path[-1]), names) or "Leave it out.")

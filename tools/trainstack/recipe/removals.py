@@ -11,10 +11,11 @@ from typing import Any
 
 from trainstack.bundlefile.roles import Role
 from trainstack.documents import FieldPath, TrainstackError, did_you_mean, dig, format_path, leaves
+from trainstack.kube.manifest import as_map
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.entry import Mention
-from trainstack.recipe.runtime_values import FABRIC_POD, is_variable, scopes_of
+from trainstack.recipe.runtime_values import FABRIC_POD, is_variable, runtimes_of, scopes_of
 from trainstack.recipe.values import Source
 
 Tree = Mapping[str, Any]
@@ -30,13 +31,15 @@ def check_removals(draft: Draft, catalog: Catalog, is_name: Callable[[FieldPath]
     """`is_name` tells whether a path ends in a name of the user's choice."""
     if draft.role is Role.RUNTIMES:
         _refuse_removed_source(draft)
-    given = [claim.setting.entry.data for claim in draft.claims]
-    for at, (setting, applied) in enumerate(draft.claims):
+    given = [each.entry.data for each in draft.settings]
+    for at, setting in enumerate(draft.settings):
         if setting.source not in (Source.LAYER, Source.FLAG):
             continue
         for path in filter(is_name, _removed(draft, given[at])):
             # An overlay or a shared file serves many clusters, and may remove what only some of them have.
-            elsewhere = _of_all_layers(draft, catalog) if applied or at < draft.shared_claims else []
+            elsewhere = (
+                _of_all_layers(draft, catalog) if setting.applied or at < draft.shared_settings else []
+            )
             below, others = [*given[:at], *draft.outranked, *elsewhere], [*given, *elsewhere]
             if path[-1] in _names(draft, catalog, path, below, others):
                 continue
@@ -48,22 +51,17 @@ def check_removals(draft: Draft, catalog: Catalog, is_name: Callable[[FieldPath]
 
 def _refuse_removed_source(draft: Draft) -> None:
     """A runtime that is `from` a removed one would go with it, unasked."""
-    runtimes = draft.values.get("runtimes")
-    for name, entry in runtimes.items() if isinstance(runtimes, dict) else ():
+    runtimes = runtimes_of(draft.values)
+    for name, entry in runtimes.items():
         source = dig(entry, "from")
         if isinstance(source, str) and dig(runtimes, source, default=True) is None:
-            raise draft.setter("runtimes", source).entry.error(
-                f"the runtime '{name}' is from '{source}', which this removes",
-                "runtimes",
-                source,
-                remedy="Set its `enabled` to false instead.",
-            )
+            cause = f"the runtime '{name}' is from '{source}', which this removes"
+            raise draft.origin("runtimes", source).error(cause, "Set its `enabled` to false instead.")
 
 
 def _removed(draft: Draft, values: Tree) -> Iterator[FieldPath]:
     yield from (path for path, value in leaves(values) if value is None)
-    runtimes = values.get("runtimes") if draft.role is Role.RUNTIMES else None
-    for name, entry in runtimes.items() if isinstance(runtimes, dict) else ():
+    for name, entry in runtimes_of(values).items() if draft.role is Role.RUNTIMES else ():
         if entry == {"enabled": False} and not dig(draft.values, "runtimes", name, "from"):
             yield ("runtimes", name)
 
@@ -106,7 +104,7 @@ def _names(
 
 
 def _keys(trees: Sequence[Tree], parent: FieldPath) -> set[str]:
-    return {key for tree in trees if isinstance(found := dig(tree, *parent), dict) for key in found}
+    return {key for tree in trees for key in as_map(dig(tree, *parent))}
 
 
 def _handing_down(values: Tree, path: FieldPath) -> list[FieldPath]:
@@ -145,7 +143,7 @@ def _cause(draft: Draft, path: FieldPath) -> str:
 
 
 def _remedy(draft: Draft, path: FieldPath, names: set[str]) -> str:
-    later = [each.entry.data for each, _ in draft.claims if each.source is Source.PLACED]
+    later = [each.entry.data for each in draft.settings if each.source is Source.PLACED]
     placed = _keys(list(map(_without_removals, later)), path[:-1])
     if path[-1] in placed:
         return "`scheduling`, or one of its flags, adds it after all values. Remove it there."

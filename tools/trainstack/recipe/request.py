@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.bundlefile.deployers import deployer_named
-from trainstack.documents import FieldPath, Location
-from trainstack.recipe import schema
+from trainstack.documents import FieldPath, Location, TrainstackError
+from trainstack.documents.files import similar_file
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.entry import Entry, Mention
-from trainstack.recipe.folders import Folder
+from trainstack.recipe.folders import File, Finder, Folder
 from trainstack.recipe.layers import read_criteria
 from trainstack.recipe.model import FILE_LISTS, OPTION_KEYS, Options
 
@@ -19,7 +20,8 @@ Catalogs = Callable[[Path | None, tuple[Path, ...]], Catalog]
 RECIPE_ENDINGS = (".yaml", ".yml", ".json")
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Part:
     """A recipe file's `spec`, or the flags in that shape."""
 
     spec: Entry
@@ -44,28 +46,27 @@ class Part(NamedTuple):
         """Every file and folder that it names."""
         for key in ("extends", "catalog", "charts", "data"):
             yield from self.spec.one_or_more(key)
-        yield from (each._replace(text=each.text.partition(":")[2]) for each in self.spec.mentions("values"))
+        yield from (replace(each, text=each.text.partition(":")[2]) for each in self.spec.mentions("values"))
         for ref in self.spec.children("componentRefs"):
-            yield Mention(ref.text("valuesFile"), ref, ("valuesFile",))
+            yield ref.mention("valuesFile")
             yield from (each for key in FILE_LISTS for each in ref.mentions(key))
 
 
-class Fixed(NamedTuple):
-    """Components that a file lists outright, so that no overlay is matched."""
-
-    entry: Entry
-    complete: bool
-    """Whether it holds the final values, as against AICR's references to values files."""
-
-
-class Request(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Request:
     """The parts come lowest precedence first: shared files, the recipe, the flags."""
 
     parts: tuple[Part, ...]
-    fixed: Fixed | None = None
+    fixed: Entry | None = None
+    """A file that lists the components outright, so that no overlay is matched."""
     unused: tuple[FieldPath, ...] = ()
     """The fields of an AICR file that trainstack has no feature for."""
     remarks: tuple[str, ...] = ()
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether `fixed` holds the final values, as against AICR's references to values files."""
+        return self.fixed is not None and self.fixed.text("kind").lower() == "resolvedrecipe"
 
     def last(self, key: str) -> Part | None:
         return next((part for part in reversed(self.parts) if key in part.spec.data), None)
@@ -82,10 +83,8 @@ class Request(NamedTuple):
     def options(self) -> Options:
         given: dict[str, Any] = {}
         for key, name in OPTION_KEYS.items():
-            if isinstance(getattr(Options, name), tuple):
-                given[name] = tuple(sorted({each.text for each in self.mentions(key)})) or getattr(
-                    Options, name
-                )
+            if isinstance(default := getattr(Options, name), tuple):
+                given[name] = tuple(sorted({each.text for each in self.mentions(key)})) or default
             elif part := self.last(key):
                 given[name] = part.spec.text(key)
         given["pull_secrets"] = tuple(dict.fromkeys(each.text for each in self.mentions("pullSecrets")))
@@ -125,5 +124,43 @@ class Request(NamedTuple):
 def flags_part(spec: Mapping[str, Any], flag_of: Callable[[FieldPath], str]) -> Part:
     """Flags, or Python arguments, in the shape of a recipe's `spec`. `flag_of` names a field in errors."""
     entry = Entry(spec, lambda path: Location(flag_of(path)), "flags")
-    schema.check(entry, "request")
+    entry.check("request")
     return Part(entry)
+
+
+def beside(part: Part, request: Request, catalog: Catalog) -> Finder:
+    """Finds a values file or a manifest beside the part's file, or else in the catalog."""
+    top = next(each.folder for each in request.parts if not each.shared)
+
+    def find(mention: Mention) -> File:
+        path = part.folder / mention.text
+        if not os.path.isfile(path):
+            return _in_catalog(mention, path, catalog)
+        # Two files may each name a manifests/quota.yaml of their own.
+        reference = os.path.relpath(path, top) if part.shared else mention.text
+        return File(path, path.name, own_reference=reference)
+
+    return find
+
+
+def _in_catalog(mention: Mention, path: Path, catalog: Catalog) -> File:
+    try:
+        return catalog.file(mention)
+    except TrainstackError as error:
+        rule = "A path is relative to the file that names it, or to a catalog's root."
+        remedy = rule if ".." in mention.text or "/" not in mention.text else error.remedy
+        cause = f"there is no file {path}, and the catalog has no file '{mention.text}'"
+        raise mention.error(cause, similar_file(path) or remedy) from None
+
+
+def carried_by(resolved: Entry, catalog: Catalog) -> Finder:
+    """Looks among the `files` that a resolved recipe carries, and then in the catalog."""
+    texts = resolved.get("files", {})
+
+    def find(mention: Mention) -> File:
+        if mention.text not in texts:
+            return catalog.file(mention)
+        path = Path(f"{resolved.label}#/{mention.text}")
+        return File(path, path.name, own_reference=mention.text, content=texts[mention.text])
+
+    return find

@@ -1,10 +1,11 @@
 """Where the runtimes' values depart from the plain merge: variables are text, and the fabric's lists add."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from trainstack.documents import FieldPath, dig, spelling
 from trainstack.documents.assignments import assign
+from trainstack.kube.manifest import as_map
 from trainstack.recipe.entry import Entry
 
 FABRIC_POD = ("fullnode", "fabricPod")
@@ -19,6 +20,10 @@ def is_variable(path: FieldPath) -> bool:
     return False
 
 
+def runtimes_of(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    return as_map(values.get("runtimes"))
+
+
 def scopes_of(values: Mapping[str, Any], runtime: str) -> list[FieldPath]:
     """Where a runtime's settings come from, lowest first: the fabric, all runtimes, its sources, itself."""
     names = [runtime]
@@ -31,20 +36,14 @@ def scopes_of(values: Mapping[str, Any], runtime: str) -> list[FieldPath]:
 def with_variables_as_typed(entry: Entry) -> Entry:
     """YAML reads `012345` as 5349, and `off` as false. This gives variables their text back."""
     data = entry.data
-    for path in _env_paths(data):
+    for owner in ((), FABRIC_POD, *(("runtimes", name) for name in runtimes_of(data))):
+        path = (*owner, "env")
         env = {
             name: keep_spelling(value, spelling(dig(entry.written, *path, name, default=value)))
-            for name, value in dig(data, *path).items()
+            for name, value in as_map(dig(data, *path)).items()
         }
-        data = assign(data, path, env)
-    return entry._replace(data=data)
-
-
-def _env_paths(data: Mapping[str, Any]) -> Iterator[FieldPath]:
-    runtimes = data.get("runtimes")
-    owners: list[FieldPath] = [(), FABRIC_POD]
-    owners += [("runtimes", name) for name in runtimes] if isinstance(runtimes, dict) else []
-    return ((*owner, "env") for owner in owners if isinstance(dig(data, *owner, "env"), dict))
+        data = assign(data, path, env) if env else data
+    return entry.holding(data)
 
 
 def keep_spelling(value: Any, typed: str) -> Any:

@@ -1,8 +1,8 @@
 """The criteria that overlays name: aliases are resolved, and a value that may be misspelt is named."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from trainstack.documents import did_you_mean, dig, nearest, spelling
 from trainstack.recipe.entry import Entry
@@ -41,10 +41,11 @@ def without_aliases(layer: Layer, aliases: Aliases) -> Layer:
         spec[field] = {key: meant(key, value) for key, value in spec[field].items()}
     if spec == layer.spec.data:
         return layer
-    return replace(layer, file=layer.file._replace(data={**layer.file.data, "spec": spec}))
+    return replace(layer, file=layer.file.holding({**layer.file.data, "spec": spec}))
 
 
-class Doubt(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Doubt:
     """A value in a team's overlay that no folder below has, and that nothing says is new."""
 
     layer: Layer

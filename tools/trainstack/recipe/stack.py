@@ -1,30 +1,14 @@
 """Puts the layers that apply in order: by the number of criteria set, parents first."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
 from trainstack.documents import did_you_mean
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.criteria import check_requirements
 from trainstack.recipe.entry import Mention
-from trainstack.recipe.layers import ROOT, Layer
+from trainstack.recipe.layers import ROOT, Applied, Layer, Rank
 
-# How many criteria are set, then the level of the catalog folder.
-Rank = tuple[int, int]
 _ABOVE_OVERLAYS = 100
-
-
-class Applied(NamedTuple):
-    """A layer in the stack. `below` holds what it builds on, and so may override: parents and mixins."""
-
-    layer: Layer
-    rank: Rank
-    below: frozenset[Layer]
-
-    def is_peer_of(self, other: "Applied") -> bool:
-        """Whether nothing says which of the two wins."""
-        related = self.layer is other.layer or self.layer in other.below or other.layer in self.below
-        return self.rank == other.rank and not related
 
 
 def stack(catalog: Catalog, criteria: Mapping[str, str], mixins: Iterable[Mention]) -> list[Applied]:

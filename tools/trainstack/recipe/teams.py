@@ -4,7 +4,6 @@ That component's settings.schema.json gives their types. This module checks what
 """
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from trainstack.bundlefile.deployers import deployer_named
 from trainstack.bundlefile.roles import Role
@@ -13,22 +12,17 @@ from trainstack.documents import FieldPath, did_you_mean, dig, format_path
 from trainstack.kube.pod_security import POD_SECURITY_LABEL
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
-from trainstack.recipe.empty_keys import without_empty_keys
 from trainstack.recipe.entry import Mention
+from trainstack.recipe.layers import Applied
 from trainstack.recipe.model import Recipe
 from trainstack.recipe.request import Part, Request
-from trainstack.recipe.stack import Applied
+from trainstack.recipe.values import without_empty_keys
 
 _MIXIN = "teams"
 _OUR_LABELS = (POD_SECURITY_LABEL, "trainstack.io/", "kubernetes.io/metadata.name")
 
-
-class _Fault(NamedTuple):
-    """`path` lies within the team's settings."""
-
-    path: FieldPath
-    cause: str
-    remedy: str
+# A path within the team's settings, a cause and a remedy.
+_Fault = tuple[FieldPath, str, str]
 
 
 def asked_mixin(request: Request, catalog: Catalog) -> list[Mention]:
@@ -74,19 +68,8 @@ def install_ranks(drafts: Mapping[str, Draft], applied: list[Applied]) -> dict[s
 
     So the first team, which brings Kueue, renumbers none of a bundle's folders.
     """
-    others = {
-        ref.text("name")
-        for each in applied
-        if each.layer.name != _MIXIN
-        for ref in each.layer.spec.children("componentRefs")
-        if not ref.get("ifPresent")
-    }
-    ours = {
-        ref.text("name")
-        for each in applied
-        if each.layer.name == _MIXIN
-        for ref in each.layer.spec.children("componentRefs")
-    }
+    others = {name for each in applied if each.layer.name != _MIXIN for name in each.layer.adds}
+    ours = {ref.text("name") for each in applied if each.layer.name == _MIXIN for ref in each.layer.refs}
     first = [name for name, draft in drafts.items() if draft.role is Role.TEAM_NAMESPACES]
     return dict.fromkeys(ours - others, 1) | dict.fromkeys(first, -1)
 
@@ -95,29 +78,26 @@ def check(recipe: Recipe) -> None:
     component = recipe.component_for(Role.TEAMS)
     for team in recipe.teams:
         assert component
-        if fault := next(_faults(team, recipe), None):
-            path = (team.name, *fault.path)
-            cause = f"{format_path(('teams', *path))}: {fault.cause}"
-            raise component.error(cause, path, fault.remedy)
+        for within, cause, remedy in _faults(team, recipe):
+            path = (team.name, *within)
+            raise component.error(f"{format_path(('teams', *path))}: {cause}", path, remedy)
 
 
 def _faults(team: Team, recipe: Recipe) -> Iterator[_Fault]:
     if deployer_named(recipe.options.deployer).wraps_trainer:
         cause = f"teams need Kueue, and --deployer {recipe.options.deployer} installs no chart but Trainer's"
-        yield _Fault((), cause, "Use another deployer.")
+        yield (), cause, "Use another deployer."
     yield from _name(team, recipe)
     if recipe.machine.gpu_resource in team.quota:
-        yield _Fault(
-            ("quota", recipe.machine.gpu_resource), "this is the machine's GPU", "Set `gpus` instead."
-        )
+        yield ("quota", recipe.machine.gpu_resource), "this is the machine's GPU", "Set `gpus` instead."
     for key in team.labels:
         if key.startswith(_OUR_LABELS):
             remedy = "Leave it out. For Pod Security, set the team's `podSecurity`."
-            yield _Fault(("labels", key), "the bundle or the cluster sets this label", remedy)
+            yield ("labels", key), "the bundle or the cluster sets this label", remedy
     cohort = recipe.component_for(Role.COHORT)
     if team.identity and cohort and not dig(cohort.values, "identity", "annotation"):
         remedy = f"Name it with --set {cohort.name}:identity.annotation=KEY."
-        yield _Fault(("identity",), "this service has no known annotation for an identity", remedy)
+        yield ("identity",), "this service has no known annotation for an identity", remedy
     yield from _volumes(team)
 
 
@@ -126,10 +106,10 @@ def _name(team: Team, recipe: Recipe) -> Iterator[_Fault]:
     tenant = next((each.name for each in shared if each.namespace == team.name), None)
     if tenant or team.name.startswith("kube-"):
         cause = f"its members would control the namespace of {tenant or 'Kubernetes itself'}"
-        yield _Fault((), cause, "Choose another name.")
+        yield (), cause, "Choose another name."
     tracker = deployer_named(recipe.options.deployer).tracker
     if tracker and team.name == (recipe.options.namespace or tracker.namespace):
-        yield _Fault((), "its members would control the deployer's namespace", "Choose another name.")
+        yield (), "its members would control the deployer's namespace", "Choose another name."
 
 
 def _volumes(team: Team) -> Iterator[_Fault]:
@@ -137,9 +117,9 @@ def _volumes(team: Team) -> Iterator[_Fault]:
     for volume in team.volumes:
         path = ("volumes", volume.name)
         if sum(key in volume.settings for key in VOLUME_SOURCES) != 1:
-            yield _Fault(path, "a volume needs exactly one source", "Give it `claim`, `nfs` or `fsx`.")
+            yield path, "a volume needs exactly one source", "Give it `claim`, `nfs` or `fsx`."
         other = mounted.setdefault(volume.mount["mountPath"].rstrip("/"), volume.name)
         if other != volume.name:
-            yield _Fault(path, f"the volume '{other}' is mounted at the same path", "Change its mountPath.")
+            yield path, f"the volume '{other}' is mounted at the same path", "Change its mountPath."
         if ".." in volume.mount.get("subPath", "").split("/"):
-            yield _Fault((*path, "subPath"), "it must stay inside the volume", "Remove the '..'.")
+            yield (*path, "subPath"), "it must stay inside the volume", "Remove the '..'."

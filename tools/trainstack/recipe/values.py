@@ -1,13 +1,18 @@
-"""Values, with the layer that set each one."""
+"""Values, with the layer that set each one, and what two layers may not disagree on."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import combinations
 from typing import Any
 
-from trainstack.documents import ABSENT, FieldPath, Location, TrainstackError, dig
-from trainstack.recipe.entry import Entry
+from trainstack.documents import ABSENT, FieldPath, Location, TrainstackError, differences, dig, format_path
+from trainstack.documents.reader import is_left_empty
+from trainstack.documents.secrets import HIDDEN, masked
+from trainstack.documents.writer import dump_flow
+from trainstack.recipe.entry import Entry, only_document
 from trainstack.recipe.folders import File
-from trainstack.recipe.schema import only_document
+from trainstack.recipe.layers import Applied
 
 
 class Source(Enum):
@@ -32,14 +37,23 @@ class Setting:
     layer: str
     entry: Entry
     source: Source = Source.LAYER
+    applied: Applied | None = None
+    """Its layer's place in the stack. The defaults and the request have none."""
 
     def value_at(self, path: FieldPath) -> Any:
         return dig(self.entry.data, *path, default=ABSENT)
 
-    def cuts(self, path: FieldPath) -> bool:
-        """Whether it replaces an ancestor of `path` whole."""
+    def holding(self, data: Mapping[str, Any]) -> "Setting":
+        return Setting(self.layer, self.entry.holding(data), self.source, self.applied)
+
+    def is_peer_of(self, other: "Setting") -> bool:
+        return bool(self.applied and other.applied and self.applied.is_peer_of(other.applied))
+
+    def decides(self, path: FieldPath) -> bool:
+        """Whether it sets `path`, or replaces an ancestor whole."""
         above = (self.value_at(path[:length]) for length in range(1, len(path)))
-        return any(value is not ABSENT and not isinstance(value, dict) for value in above)
+        is_cut = any(value is not ABSENT and not isinstance(value, dict) for value in above)
+        return is_cut or self.value_at(path) is not ABSENT
 
 
 def values_of(file: File) -> Entry:
@@ -50,3 +64,57 @@ def values_of(file: File) -> Entry:
     if not isinstance(document.data, dict):
         raise TrainstackError("a values file must be a map", document.locate(), "Write `key: value` lines.")
     return Entry(document.data, document.locate, file.label, document.written)
+
+
+def without_empty_keys(values: Entry, declared_over: Mapping[str, Any] | None = None) -> Entry:
+    """A key that is left empty says nothing, so it drops nothing. Only a written `null` does.
+
+    A list replaces another whole, so its items stay as they are.
+    An empty key may also declare a value that a template reads. With `declared_over`, the values of the
+    layers below, it stays where those have nothing.
+    """
+    if values.written is None:
+        return values
+    return values.holding(_filled(values.data, values.written, declared_over))
+
+
+def _filled(data: Mapping[str, Any], written: Any, held: Mapping[str, Any] | None) -> dict[str, Any]:
+    kept = {}
+    for key, value in data.items():
+        if held is not None and key not in held:
+            kept[key] = value
+            continue
+        below = held[key] if held and isinstance(held[key], dict) else None
+        if is_left_empty(dig(written, key)) and not (isinstance(value, dict) and below is not None):
+            continue
+        kept[key] = _filled(value, dig(written, key), below) if isinstance(value, dict) else value
+    return kept
+
+
+def refuse_conflicts(component: str, settings: Sequence[Setting]) -> None:
+    """Raise the first key on which two unrelated overlays of equal rank disagree, if no layer settles it."""
+    for (at, one), (to, other) in combinations(enumerate(settings, 1), 2):
+        if not one.is_peer_of(other):
+            continue
+        # A list is one value.
+        for found in differences(one.entry.data, other.entry.data, by_item=lambda old, new: False):
+            path = found.path
+            is_settled = _is_overridden(one, settings[at:], path) or _is_overridden(
+                other, settings[to:], path
+            )
+            if found.old is not ABSENT and found.new is not ABSENT and not is_settled:
+                raise other.entry.error(
+                    f"the overlays '{one.layer}' and '{other.layer}' have equal rank, and conflict on "
+                    f"{component}:{format_path(path)}: {_shown(other, path)} here, "
+                    f"{_shown(one, path)} at {one.entry.at(*path)}",
+                    *path,
+                    remedy="Set it in an overlay with more criteria, or make one the `base` of the other.",
+                )
+
+
+def _is_overridden(setting: Setting, later: Sequence[Setting], path: FieldPath) -> bool:
+    return any(each.decides(path) and not each.is_peer_of(setting) for each in later)
+
+
+def _shown(setting: Setting, path: FieldPath) -> str:
+    return dump_flow(dig(masked(setting.entry.data), *path, default=HIDDEN))

@@ -8,7 +8,7 @@ from typing import Any
 
 from trainstack.documents import FieldPath, TrainstackError, dig, format_path
 from trainstack.recipe.draft import Draft
-from trainstack.recipe.runtime_values import scopes_of
+from trainstack.recipe.runtime_values import runtimes_of, scopes_of
 
 # `$$` is an escaped `$`, so `$$(NAME)` uses nothing.
 _USE = re.compile(r"\$\$|\$\(([^)]*)\)")
@@ -74,17 +74,13 @@ def refuse_cycles(draft: Draft) -> None:
         try:
             in_order_of_use(variables)
         except VariableCycleError as cycle:
-            settings = [claim.setting for claim in draft.claims]
-            last = max(
-                (paths[name] for name in cycle.names), key=lambda path: settings.index(draft.setter(*path))
-            )
-            raise _error(draft, last, cycle.cause, cycle.remedy) from None
+            last = max(cycle.names, key=lambda name: draft.settings.index(draft.setter(*paths[name])))
+            raise _error(draft, paths[last], cycle.cause, cycle.remedy) from None
 
 
 def _enabled_scopes(values: Mapping[str, Any]) -> Iterator[list[FieldPath]]:
     """Those of each enabled runtime that has a variable with `$(`."""
-    runtimes = values.get("runtimes")
-    for name, entry in runtimes.items() if isinstance(runtimes, dict) else ():
+    for name, entry in runtimes_of(values).items():
         if isinstance(entry, dict) and entry.get("enabled", "from" in entry):
             scopes = scopes_of(values, name)
             tables = (dig(values, *scope, "env") for scope in scopes)
@@ -93,4 +89,4 @@ def _enabled_scopes(values: Mapping[str, Any]) -> Iterator[list[FieldPath]]:
 
 
 def _error(draft: Draft, path: FieldPath, cause: str, remedy: str | None) -> TrainstackError:
-    return draft.setter(*path).entry.error(f"{draft.name}:{format_path(path)}: {cause}", *path, remedy=remedy)
+    return draft.origin(*path).error(f"{draft.name}:{format_path(path)}: {cause}", remedy)

@@ -1,0 +1,167 @@
+"""Chooses a request's components, and drafts each as the catalog's layers, or a stored recipe, leave it."""
+
+from collections.abc import Iterable, Mapping
+
+from trainstack.bundlefile.migrations import later_defaults, migrated_component
+from trainstack.documents import Location, did_you_mean, dig, nearest
+from trainstack.recipe import teams
+from trainstack.recipe.catalog import Catalog
+from trainstack.recipe.criteria import complete
+from trainstack.recipe.dialect import AICR
+from trainstack.recipe.draft import Draft
+from trainstack.recipe.entry import Entry, Mention
+from trainstack.recipe.layers import Applied, Ref, read_criteria
+from trainstack.recipe.request import Request, carried_by
+from trainstack.recipe.stack import stack
+from trainstack.recipe.values import Source, values_of
+
+
+def layered(
+    request: Request, catalog: Catalog, pins: list[Mention]
+) -> tuple[dict[str, str], list[Applied], dict[str, Draft]]:
+    """The criteria, the layers that they choose, and the components as those layers leave them."""
+    if request.fixed:
+        drafts = _stored_drafts if request.is_stored else _aicr_drafts
+        return _fixed_criteria(request, request.fixed), [], drafts(catalog, request.fixed)
+    criteria = complete(catalog, request.criteria)
+    applied = stack(
+        catalog, criteria, [*request.mentions("with"), *pins, *teams.asked_mixin(request, catalog)]
+    )
+    refs = [(each.layer.name, ref, each) for each in applied for ref in each.layer.refs]
+    return criteria, applied, _drafts(catalog, refs)
+
+
+def start_those_of_parts(drafts: dict[str, Draft], catalog: Catalog, request: Request) -> list[str]:
+    """Add the components that only the request names, so that every part can set their values.
+
+    Returns a remark on each `ifPresent` entry whose name looks misspelt.
+    """
+    by_name: dict[str, list[Entry]] = {}
+    for ref in (ref for part in request.parts for ref in part.spec.children("componentRefs")):
+        if ref.text("name") not in drafts:
+            by_name.setdefault(ref.text("name"), []).append(ref)
+    own = [
+        ref.data for part in request.parts if not part.shared for ref in part.spec.children("componentRefs")
+    ]
+    remarks = []
+    for name, refs in by_name.items():
+        absent = f"this recipe has no component '{name}' to leave out"
+        switch = {"name": name, "overrides": {"enabled": False}}
+        if not all(ref.get("ifPresent") for ref in refs):
+            if [ref.data for ref in refs] == [switch] and switch in own:
+                raise refs[0].error(absent, "name", remedy=did_you_mean(name, drafts, listing="It has"))
+            drafts[name] = _start(catalog, refs)
+        elif not catalog.knows(name) and (hint := did_you_mean(name, catalog.registry)):
+            # A name that is less alike may be that of a component which only other recipes add.
+            is_misspelt = nearest(name, catalog.registry, likeness=0.8)
+            if is_misspelt and any(dig(ref.data, "overrides", "enabled") is False for ref in refs):
+                raise refs[0].error(absent, "name", remedy=hint)
+            remarks.append(
+                f"{refs[0].at('name')}: no component is called '{name}', so this is not used. {hint}"
+            )
+    return remarks
+
+
+def _drafts(catalog: Catalog, refs: Iterable[Ref]) -> dict[str, Draft]:
+    by_name: dict[str, list[Ref]] = {}
+    for each in refs:
+        by_name.setdefault(each[1].text("name"), []).append(each)
+    drafts = {}
+    for name, own in by_name.items():
+        entries = [ref for _, ref, _ in own]
+        if all(ref.get("ifPresent") for ref in entries):
+            _check_known(catalog, entries)
+            continue
+        drafts[name] = _start(catalog, entries)
+        for layer, ref, applied in catalog.dialect.in_order(own):
+            drafts[name].add_ref(layer, ref, catalog.file, applied)
+    return drafts
+
+
+def _start(catalog: Catalog, refs: list[Entry]) -> Draft:
+    """A draft that holds what the registry and the component's values.yaml say."""
+    _check_known(catalog, refs)
+    name = refs[0].text("name")
+    draft = _draft(catalog, name, refs[0])
+    draft.add_lists(draft.entry, catalog.file)
+    if catalog.dialect.takes_defaults(refs):
+        for file in catalog.default_values(name):
+            draft.add_values("defaults", values_of(file), source=Source.DEFAULTS)
+    return draft
+
+
+def _draft(catalog: Catalog, name: str, first_mention: Entry) -> Draft:
+    entry = catalog.registry.get(name) or Entry({}, lambda path: Location(name), name)
+    return Draft(name, entry, first_mention, has_schema=catalog.settings_schema(name) is not None)
+
+
+def _check_known(catalog: Catalog, refs: list[Entry]) -> None:
+    """A component that the registry lacks must say what it installs, and not look like a typo."""
+    name = refs[0].text("name")
+    if name in catalog.registry or any(
+        ref.get("source")
+        or (ref.get("manifestFiles") and (ref.get("namespace") or not nearest(name, catalog.registry)))
+        for ref in refs
+    ):
+        return
+    remedy = f"{did_you_mean(name, catalog.registry)} Add a new one to registry.yaml.".strip()
+    raise refs[0].error(f"unknown component '{name}'", "name", remedy=remedy)
+
+
+def _fixed_criteria(request: Request, fixed: Entry) -> dict[str, str]:
+    criteria = read_criteria(fixed.child("criteria"))
+    changing = [
+        mention
+        for key, mention in request.criteria.items()
+        if key != "nodes" and mention.text != criteria.get(key)
+    ]
+    changing += request.mentions("with")
+    if part := request.last("trainerVersion"):
+        changing.append(part.spec.mention("trainerVersion"))
+    if changing:
+        cause = f"{fixed.label} is already resolved, so this can't change it"
+        raise changing[0].error(cause, "Resolve the recipe again with that setting.")
+    return criteria
+
+
+def _aicr_drafts(catalog: Catalog, fixed: Entry) -> dict[str, Draft]:
+    if catalog.dialect is not AICR:
+        cause = "AICR's recipe results refer to files of its catalog"
+        raise fixed.error(cause, "kind", remedy="Pass that catalog's folder with --catalog.")
+    return _drafts(catalog, [("recipe", ref, None) for ref in fixed.children("componentRefs")])
+
+
+def _stored_drafts(catalog: Catalog, fixed: Entry) -> dict[str, Draft]:
+    drafts = {}
+    for ref in fixed.children("components"):
+        name = ref.text("name")
+        drafts[name] = _draft(catalog, name, ref)
+        current = ref.holding(migrated_component(ref.data, catalog.folders[0].find))
+        drafts[name].add_ref("recipe", current, carried_by(fixed, catalog))
+        if not ref.get("source") and catalog.dialect.takes_defaults([ref]):
+            for defaults in map(values_of, catalog.default_values(name)):
+                later = defaults.holding(later_defaults(ref.get("values", {}), defaults.data))
+                drafts[name].add_values("defaults", later, source=Source.DEFAULTS)
+        drafts[name].add_values("recipe", ref.child("values"), source=Source.STORED)
+    return drafts
+
+
+def asked_trainer_mixin(request: Request, catalog: Catalog) -> list[Mention]:
+    """The mixin of `--trainer-version`, if that is given. The chart version that it pins is accepted too."""
+    if not (part := request.last("trainerVersion")):
+        return []
+    asked, offered = part.spec.text("trainerVersion").removeprefix("v"), catalog.trainer_mixins
+    for version, name in offered.items():
+        pins = (ref.text("version") for ref in catalog.mixins[name].refs)
+        if asked in (version, *pins):
+            return [Mention(name, part.spec, ("trainerVersion",))]
+    remedy = f"Offered: {', '.join(offered)}." if offered else "Set the component's `version` in an overlay."
+    raise part.spec.error(f"this catalog has no Trainer version '{asked}'", "trainerVersion", remedy=remedy)
+
+
+def pin_trainer(drafts: Mapping[str, Draft], mixins: list[Mention], catalog: Catalog) -> None:
+    """Give `--trainer-version` to what `drafts` holds under the name in its mixin: Trainer, or a stand-in."""
+    for mixin in mixins:
+        for ref in catalog.mixins[mixin.text].refs:
+            if draft := drafts.get(ref.text("name")):
+                draft.add_fields(mixin.text, ref)
