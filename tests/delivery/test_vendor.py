@@ -10,6 +10,7 @@ from delivery.rig import DEPLOYERS, deployer_flags, oci_registry, releases
 from support import stand_ins
 from support.commands import read_files, run
 from support.stand_ins import catalog_pointing_at, chart_repository, stand_in_chart
+from trainstack import api
 
 
 @pytest.fixture
@@ -94,6 +95,7 @@ def test_the_cache_and_the_bundle_serve_once_the_repository_is_empty(cli, served
     shutil.rmtree(tmp_path / "repository")
     assert cli("vendor", second).ok().err.count("from the cache") == 3
     assert cli("vendor", served).ok().err.count("kept, but not compared") == 3
+    assert str(api.vendor(served)).count("kept, but not compared") == 3
     assert read_files(second) == read_files(served)
 
 

@@ -1,14 +1,21 @@
+import ast
 import datetime
 import re
+import shutil
+import sys
 
 import pytest
 
-from support import ROOT
-from support.commands import TRAINSTACK, read_files, run
+from support import CASES, ROOT
+from support.commands import TRAINSTACK, read_files, run, write_files
+from support.stand_ins import stand_in_chart
 from trainstack import api
 from trainstack.cli.main import COMMANDS
+from trainstack.documents import dump
 
 JOB = ROOT / "examples" / "torch.yaml"
+TRAIN_JOB = {"apiVersion": "trainer.kubeflow.org/v1alpha1", "kind": "TrainJob", "metadata": {"name": "a"}}
+WARNS = CASES / "faults" / "api-drops-warnings"
 
 
 def test_the_api_agrees_with_the_commands(cli, default_bundle, tmp_path):
@@ -33,6 +40,29 @@ def test_every_public_name_is_there_and_documented():
     assert [name for name in api.__all__ if not getattr(api, name) or f"`{name}" not in page] == []
     with pytest.raises(AttributeError):
         api.no_such_name  # noqa: B018
+
+
+def test_the_command_line_uses_only_public_names():
+    """The import linter keeps it from the API's modules. `api.NAME` could still reach one that is loaded."""
+    files = (ROOT / "tools/trainstack/cli").glob("*.py")
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
+    used = {
+        each.attr for each in nodes if isinstance(each, ast.Attribute) and ast.unparse(each.value) == "api"
+    }
+    assert used - set(api.__all__) == set()
+
+
+def test_one_bundle_loads_nothing_that_only_other_commands_need(tmp_path):
+    program = "import sys, trainstack.cli.main as m; m.cli(standalone_mode=False); print(*sys.modules)"
+    result = run(sys.executable, "-c", program, "bundle", "kind-training", "-o", tmp_path / "b").ok()
+    ours = ("cluster", "recipe.explain", "bundle.diff", "bundle.vendor", "bundle.supply")
+    unneeded = (
+        "multiprocessing",
+        "concurrent",
+        "kubernetes",
+        *(f"trainstack.{x}" for x in ours),
+    )
+    assert [name for name in result.out.split() if name.startswith(unneeded)] == []
 
 
 def test_every_command_has_a_function():
@@ -60,6 +90,77 @@ def test_the_functions_that_only_read_agree_with_their_commands(cli, default_bun
     assert (member.changed, member.error) == (True, None)
 
 
+@pytest.fixture(scope="module")
+def warned(tmp_path_factory):
+    """A folder with something for each command to warn of."""
+    folder = tmp_path_factory.mktemp("warned")
+    spec = {
+        "criteria": {"service": "kind"},
+        "trainerVersion": "2.4",
+        "set": ["training-runtimes:env.TOKEN=hush"],
+    }
+    recipe = dump({"kind": "Recipe", "spec": {**spec, "data": [str(WARNS)]}})
+    in_git = dump({"kind": "Recipe", "spec": {**spec, "deployer": "argocd", "repo": "https://a.test/r.git"}})
+    files = {"r.yaml": recipe, "fleet/a.yaml": in_git, "fleet/b.yaml": in_git, "fleet/README": ""}
+    files["job.yaml"] = dump({**TRAIN_JOB, "spec": {"runtimeRef": {"name": "torch-distributed"}}})
+    write_files(folder, {**files, "data/overlays/base.yaml": (ROOT / "overlays/base.yaml").read_bytes()})
+    for each in api.bundle(folder / "r.yaml", folder / "bundle").releases:
+        if each.chart:
+            stand_in_chart(folder / "charts", each.chart_name, each.version)
+    shutil.copytree(folder / "bundle", folder / "clusters/gone")
+    (folder / "clusters/gone/install.sh").chmod(0o644)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("command", "call", "count"),
+    [
+        ("bundle r.yaml -o out", lambda: api.bundle("r.yaml", "out"), 3),
+        ("bundle r.yaml -o out", lambda: api.bundle(api.resolve("r.yaml"), "out"), 3),
+        ("bundle fleet -o clusters", lambda: api.bundle_fleet(["fleet"], "clusters"), 7),
+        ("recipe r.yaml", lambda: api.resolve("r.yaml"), 1),
+        ("list --data data", lambda: api.list_recipes({"data": ["data"]}), 1),
+        ("explain trainer r.yaml", lambda: api.explain("r.yaml", "trainer"), 1),
+        ("query r.yaml --selector .", lambda: api.select("r.yaml", "."), 2),
+        ("diff fleet fleet", lambda: api.diff("fleet", "fleet"), 2),
+        ("lint bundle --format github", lambda: api.lint("bundle"), 1),
+        ("vendor bundle --charts charts", lambda: api.vendor("bundle", charts="charts"), 1),
+        ("images bundle", lambda: api.images("bundle"), 1),
+        ("verify clusters/gone", lambda: api.verify("clusters/gone"), 2),
+    ],
+    ids=lambda value: value.split()[0] if isinstance(value, str) else "",
+)
+def test_a_printed_result_shows_every_note_of_its_command(cli, warned, monkeypatch, command, call, count):
+    monkeypatch.chdir(warned)
+    notes = re.findall(r"(?m)^note: (.*)", cli(*command.split()).err)
+    printed = str(call())
+    assert (len(notes), [each for each in notes if repr(each) not in printed]) == (count, [])
+
+
+def test_bundle_returns_the_warnings_of_lint(cli, tmp_path):
+    said = cli("bundle", "kind-training", "--data", WARNS, "-o", tmp_path / "a").ok().err
+    index = api.bundle(api.resolve("kind-training", {"data": [WARNS]}), tmp_path / "b")
+    assert isinstance(index, api.BundleIndex)
+    assert "".join(f"note: {each}\n" for each in index.notes) == said
+    assert re.findall(r"warning \[(.*?)\]", str(index)) == ["hook/blocks-retry"]
+
+
+@pytest.mark.parametrize(
+    ("command", "call"),
+    [
+        ("bundle", lambda output: api.bundle("kind-training", output)),
+        ("bundle", lambda output: api.bundle_fleet(["kind-training"], output)),
+        ("recipe", lambda output: api.save_recipe(api.resolve("kind-training"), output)),
+    ],
+)
+def test_an_address_is_refused_as_the_output(cli, tmp_path, monkeypatch, command, call):
+    monkeypatch.chdir(tmp_path)
+    result = cli(command, "kind-training", "-o", "oci://example.test/b")
+    with pytest.raises(api.TrainstackError, match="the output must be a local path") as refused:
+        call("oci://example.test/b")
+    assert (result.code, result.err, list(tmp_path.iterdir())) == (2, f"error: {refused.value}\n", [])
+
+
 def overriding(values):
     return api.resolve(
         "kind-training", {"componentRefs": [{"name": "kubeflow-trainer", "overrides": values}]}
@@ -84,6 +185,7 @@ def overriding(values):
         (lambda: api.lint(JOB, strict="no"), "lint(strict): must be True or False, not str"),
         (lambda: api.render(JOB, bundel="b"), "render(): got an unexpected keyword argument 'bundel'"),
         (lambda: api.bundle("kind-training"), "bundle(): missing a required argument: 'output'"),
+        (lambda: api.format_recipe(overriding({}), "jsn"), "unknown format 'jsn'. Did you mean 'json'?"),
         (lambda: api.status(None), "status(bundle): must be text or a path, not NoneType"),
     ],
 )

@@ -92,7 +92,3 @@ def without_typed_secrets(message: str) -> str:
     if "extra argument" in lead:
         surplus = f"{masked_flag(surplus.removesuffix(')'))})"
     return lead + bracket + surplus
-
-
-def spec_of(spec: None) -> tuple[dict[str, Any], Callable[[Any], str]]:
-    return {}, str

@@ -2,7 +2,8 @@
 
 import posixpath
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from trainstack.documents import TrainstackError
 from trainstack.documents.files import read_bytes
 
 
-class Locked(NamedTuple):
+@dataclass(frozen=True)
+class Locked:
     """`archive` is None if the file is missing, or is not the one that was locked."""
 
     release: Release
@@ -46,10 +48,11 @@ def read_lock(folder: Path) -> Lock:
 
 def earlier_lock(folder: Path | None) -> Lock:
     """The lock of a folder that is about to be replaced, and that may be anything, or nothing."""
-    try:
-        return read_lock(folder) if folder and b" archive: " in read_bytes(folder / INDEX_FILE) else Lock()
-    except TrainstackError:
-        return Lock()
+    with suppress(TrainstackError, OSError):
+        # Most bundles are not vendored, and their index need not be parsed.
+        if folder and (folder / INDEX_FILE).is_file() and b" archive: " in read_bytes(folder / INDEX_FILE):
+            return read_lock(folder)
+    return Lock()
 
 
 def archive_name(release: Release) -> str:

@@ -114,7 +114,7 @@ def _replace(target: Path, files: Mapping[str, bytes]) -> None:
     try:
         draft.mkdir()
         for folder in sorted({os.path.dirname(name) for name in files}):
-            os.makedirs(draft / folder, exist_ok=True)
+            os.makedirs(f"{draft}/{folder}", exist_ok=True)
         for name, content in files.items():
             mode = 0o777 if _is_script(name) else 0o666
             with open(os.open(f"{draft}/{name}", os.O_WRONLY | os.O_CREAT, mode), "wb") as stream:
