@@ -5,18 +5,21 @@ POD_ARGS ?= tests/pods
 BIN := .venv/bin
 WITH_PROGRAMS := $(BIN)/python tools/with_programs.py
 
-.PHONY: bundle test test-pods pod-programs check docs benchmark
+.PHONY: bundle test test-install test-pods pod-programs check docs benchmark
 
 bundle: .venv/.installed
 	$(BIN)/trainstack bundle h100-eks-training -o bundle
 
 test: .venv/.installed-dev
-	$(WITH_PROGRAMS) pytest $(PYTEST_ARGS)
+	$(WITH_PROGRAMS) pytest -m "not install" $(PYTEST_ARGS)
+
+test-install: .venv/.installed-dev
+	$(WITH_PROGRAMS) pytest -m install $(PYTEST_ARGS)
 
 test-pods: pod-programs
 	$(WITH_PROGRAMS) --pods pytest $(POD_ARGS)
 
-pod-programs: .venv/.installed-pods
+pod-programs: .venv/.installed-dev .venv/sdk/.installed
 	tests/pods/rig/install-packages.sh $(BIN)
 
 check: .venv/.installed-dev
@@ -46,6 +49,8 @@ $(BIN)/python:
 	$(BIN)/python -m compileall -q tools/trainstack
 	@touch $@ .venv/.installed
 
-.venv/.installed-pods: .venv/.installed-dev
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev,pods]'
+# The Kubeflow SDK needs an older Kubernetes client than ours, so it has an environment of its own.
+.venv/sdk/.installed: | $(BIN)/python
+	$(BIN)/python -m venv .venv/sdk
+	.venv/sdk/bin/python -m pip install --quiet --disable-pip-version-check kubeflow==0.5.0
 	@touch $@
