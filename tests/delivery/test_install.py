@@ -10,6 +10,8 @@ from support.controllers import stand_in_controllers
 from support.stand_ins import catalog_pointing_at, chart_repository
 from trainstack.documents import dig
 
+pytestmark = pytest.mark.install
+
 
 def client_side(helm):
     return [] if run(helm, "version", "--short").out.startswith("v3") else ["--server-side=false"]

@@ -8,6 +8,8 @@ import pytest
 from install.bench import OLD, ONLY_HELM_3, ONLY_HELM_4, TRAINER
 from support.control_plane import wait_for
 
+pytestmark = pytest.mark.install
+
 # Each is a step, and the number of the write before which the install is killed.
 TELLING = {
     "first": [("apply kubeflow-trainer", 3)],

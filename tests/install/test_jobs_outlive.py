@@ -12,6 +12,8 @@ from trainstack.documents import API_VERSION, dump
 from trainstack.trainer.constants import TRAINER_API
 from trainstack.trainer.upgrades import CRD_NAMES
 
+pytestmark = pytest.mark.install
+
 # With an external Kueue the bundle needs no chart of it. The checks then miss that Kueue, and nothing else.
 QUEUED = (
     "--with=kueue",

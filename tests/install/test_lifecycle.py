@@ -2,10 +2,14 @@
 
 import subprocess
 
+import pytest
+
 from support import RUNTIME_IMAGE
 from support.commands import run, write_files
 from support.control_plane import wait_for
 from trainstack.documents import dig, read_file
+
+pytestmark = pytest.mark.install
 
 RUNTIMES = {
     "torch-distributed",

@@ -4,11 +4,15 @@ import json
 import re
 import shutil
 
+import pytest
+
 from install.bench import OLD, ONLY_HELM_3, ONLY_HELM_4, TRAINER
 from support.commands import run
 from support.objects import crd
 from trainstack.trainer.constants import TRAINER_API
 from trainstack.trainer.upgrades import CRD_NAMES
+
+pytestmark = pytest.mark.install
 
 EXTERNAL = ("--external", "kubeflow-trainer")
 TORCH = ("clustertrainingruntime", "torch-distributed")

@@ -17,6 +17,8 @@ from trainstack.bundlefile.charts import bundle_objects
 from trainstack.bundlefile.index import read_index
 from trainstack.documents import dump_all
 
+pytestmark = pytest.mark.install
+
 OLD = {"gpus": 8, "groups": ["old-devs"], "volumes": {"home": NFS}}
 NEW = {"gpus": 8, "groups": ["new-devs"]}
 DROPPED = ["flux-launch", "flux-distributed", "mpi-distributed", "deepspeed-distributed"]
