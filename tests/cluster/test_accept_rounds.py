@@ -6,7 +6,7 @@ import random
 import pytest
 
 from trainstack.cluster.accept.rounds import Zone
-from trainstack.cluster.accept.trials import Trial
+from trainstack.cluster.accept.trials import PairTrial
 
 
 def play(count, *, slow=(), broken=(), floor=None, link=None):
@@ -16,8 +16,8 @@ def play(count, *, slow=(), broken=(), floor=None, link=None):
     def trial(pair):
         members = set(map(int, pair))
         if members & set(broken) or members == link:
-            return Trial(pair, error="no result.")
-        return Trial(pair, noise.uniform(380, 420) / (4 if members & set(slow) else 1), "NCCL over IB")
+            return PairTrial(pair, error="no result.")
+        return PairTrial(pair, noise.uniform(380, 420) / (4 if members & set(slow) else 1), "NCCL over IB")
 
     rounds = 0
     while pairs := zone.next_pairs():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 
-from trainstack.cluster.checks import Outcome, Result, Status, attempt, some
+from trainstack.cluster.checks import Judgement, Result, Status, attempt, some
 from trainstack.cluster.live import Live, Rejected
 from trainstack.cluster.pod_security import gets_another_level
 from trainstack.cluster.wanted import Wanted
@@ -40,8 +40,8 @@ def check_admission(live: Live, wanted: Wanted, *, installed: bool) -> Iterator[
 
 def _judge(
     live: Live, wanted: Wanted, namespace: str, pods: Sequence[tuple[str, Object]], *, installed: bool
-) -> Outcome | None:
-    refused: dict[Outcome, dict[str, None]] = {}
+) -> Judgement | None:
+    refused: dict[Judgement, dict[str, None]] = {}
     for runtime, pod in pods:
         try:
             live.dry_run({**pod, "metadata": {**pod["metadata"], "namespace": namespace}})
@@ -66,7 +66,7 @@ def _judge(
     return status, f"It refuses the pods of {some(list(runtimes), 10)}.{which} {message}"
 
 
-def _refusal(wanted: Wanted, namespace: str, reason: str, *, installed: bool) -> Outcome | None:
+def _refusal(wanted: Wanted, namespace: str, reason: str, *, installed: bool) -> Judgement | None:
     """None if the refusal is of the bare pod alone, and would not meet a job's."""
     said = f"{reason[:1].upper()}{reason[1:_LONGEST_REASON].rstrip('.')}."
     if "violates PodSecurity" in reason:

@@ -2,22 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from dataclasses import asdict, dataclass, replace
+from typing import Literal, get_args
 
-from trainstack.cluster.live import Forbidden, Unreadable
+from trainstack.cluster.live import Forbidden, Live, Unreadable
+from trainstack.cluster.wanted import Wanted
 from trainstack.documents import dump_json
+from trainstack.documents.secrets import Scrubber
 from trainstack.documents.tables import table
 
 BASIC_KINDS = ("ClusterTrainingRuntime", "ConfigMap", "Secret")
 """The kinds of a bundle's objects that the caller must be able to read. Others are skipped if it can't."""
 
 Status = Literal["pass", "warn", "fail", "skip"]
-Outcome = tuple[Status, str]
+Judgement = tuple[Status, str]
 """A status, and a message that says what was found, then what to do."""
 
 
-class Result(NamedTuple):
+@dataclass(frozen=True)
+class Result:
     """One row of a report. `check` is a stable id, and `subject` what it was applied to."""
 
     check: str
@@ -42,7 +45,7 @@ class ClusterReport:
 
     def as_json(self) -> str:
         return dump_json(
-            {"server": self.server, "ok": self.ok, "checks": [each._asdict() for each in self.results]}
+            {"server": self.server, "ok": self.ok, "checks": [asdict(each) for each in self.results]}
         )
 
     def as_text(self) -> str:
@@ -53,8 +56,22 @@ class ClusterReport:
         return f"{table(('STATUS', 'CHECK', 'SUBJECT', 'MESSAGE'), printable)}\n{self.server}: {totals}\n"
 
 
+def report_on(
+    live: Live, wanted: Wanted, results: Iterable[Result], *, strict: bool, show_secrets: bool
+) -> ClusterReport:
+    """A server's or a controller's words may quote the bundle's secrets."""
+    if show_secrets:
+        return ClusterReport(live.server, tuple(results), strict, wanted.notes)
+    scrubber = Scrubber(wanted.secrets())
+    names = " ".join(dict.fromkeys(f"{each.namespace}/{each.name}" for _, each in wanted.objects))
+    told = (
+        replace(each, message=scrubber.sentence(each.message, f"{each.subject} {names}")) for each in results
+    )
+    return ClusterReport(scrubber.message(live.server), tuple(told), strict, wanted.notes)
+
+
 def attempt(
-    check: str, subject: str, judge: Callable[[], Outcome | None], *, optional: bool = False
+    check: str, subject: str, judge: Callable[[], Judgement | None], *, optional: bool = False
 ) -> Iterator[Result]:
     """The result of one check, if it applies. What can't be read fails it, as nothing was shown to hold.
 
@@ -68,7 +85,7 @@ def attempt(
         yield Result(check, subject, *unreadable(error, optional=optional))
 
 
-def unreadable(error: Unreadable, *, optional: bool) -> Outcome:
+def unreadable(error: Unreadable, *, optional: bool) -> Judgement:
     return "skip" if optional and isinstance(error, Forbidden) else "fail", str(error)
 
 

@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
-from trainstack.cluster.checks import BASIC_KINDS, Outcome, some
-from trainstack.cluster.controllers import JOBSET_CONTROLLER, JOBSET_CRD, find_crd
-from trainstack.cluster.copies import named, workloads_of
+from trainstack.cluster.checks import BASIC_KINDS, Judgement, some
+from trainstack.cluster.controllers import JOBSET_CONTROLLER, JOBSET_CRD, find_crd, named, workloads_of
 from trainstack.cluster.live import Forbidden, Live
 from trainstack.cluster.records import helm_owner, is_owned, last_record
 from trainstack.cluster.wanted import Wanted
@@ -27,7 +26,7 @@ _SAFE_TO_DELETE = {
 }
 
 
-def other_trainer(live: Live, wanted: Wanted, release: Release) -> Outcome:
+def other_trainer(live: Live, wanted: Wanted, release: Release) -> Judgement:
     found = workloads_of(live, release)
     if foreign := [each for each in found if not _is_ours(each, wanted, release)]:
         cause = f"Another Trainer runs as {named(foreign)}, and both would act on every job."
@@ -35,7 +34,7 @@ def other_trainer(live: Live, wanted: Wanted, release: Release) -> Outcome:
     return "pass", "The only Trainer is this bundle's." if found else "No Trainer runs here yet."
 
 
-def other_copy(live: Live, wanted: Wanted, release: Release) -> Outcome:
+def other_copy(live: Live, wanted: Wanted, release: Release) -> Judgement:
     """For any other upstream chart. A workload that another of the bundle's releases owns is no copy."""
     found, releases = workloads_of(live, release), wanted.index.releases
     if foreign := [each for each in found if not any(_is_ours(each, wanted, own) for own in releases)]:
@@ -44,7 +43,7 @@ def other_copy(live: Live, wanted: Wanted, release: Release) -> Outcome:
     return "pass", "The only copy is this bundle's." if found else "No other copy runs here."
 
 
-def other_jobset(live: Live, wanted: Wanted, release: Release) -> Outcome:
+def other_jobset(live: Live, wanted: Wanted, release: Release) -> Judgement:
     found, crd = JOBSET_CONTROLLER.deployments(live), find_crd(live, JOBSET_CRD)
     foreign = [each for each in found if not _is_ours(each, wanted, release)]
     if not wanted.installs_jobset:
@@ -68,7 +67,7 @@ def other_jobset(live: Live, wanted: Wanted, release: Release) -> Outcome:
     )
 
 
-def _jobset_is_provided(found: Sequence[Object], foreign: Sequence[Object], crd: Object | None) -> Outcome:
+def _jobset_is_provided(found: Sequence[Object], foreign: Sequence[Object], crd: Object | None) -> Judgement:
     remedy = "Install JobSet, or leave jobset.install on."
     if not crd:
         return "fail", f"The bundle leaves JobSet out, and the cluster has none. {remedy}"
@@ -79,7 +78,7 @@ def _jobset_is_provided(found: Sequence[Object], foreign: Sequence[Object], crd:
     return "warn", "The bundle leaves JobSet out. Its CRD is here, but no controller was found."
 
 
-def foreign_objects(live: Live, wanted: Wanted, release: Release) -> Outcome | None:
+def foreign_objects(live: Live, wanted: Wanted, release: Release) -> Judgement | None:
     """Objects of one of the bundle's own charts that exist, and are not that release's."""
     manifests = [manifest for owner, manifest in wanted.objects if owner == release]
     owners: dict[Manifest, str] = {}
@@ -106,7 +105,7 @@ def _is_handed_over(item: Object, wanted: Wanted) -> bool:
     return item["kind"] == "LocalQueue" and any(is_owned(item, each) for each in givers)
 
 
-def _taken(wanted: Wanted, release: Release, owners: Mapping[Manifest, str]) -> Outcome:
+def _taken(wanted: Wanted, release: Release, owners: Mapping[Manifest, str]) -> Judgement:
     """--take-ownership is no remedy, as Helm doesn't overwrite a custom resource that it adopts."""
     taken = some(
         [each.title + (f" (of the release {owner})" if owner else "") for each, owner in owners.items()]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from trainstack.bundlefile.index import BundleIndex
-from trainstack.cluster.checks import Outcome, Result
+from trainstack.cluster.checks import Judgement, Result
 from trainstack.cluster.live import Live, label
 from trainstack.cluster.nodes import OS_RELEASE, describe, driver_version
 from trainstack.documents import dig, spelling
@@ -27,7 +27,7 @@ _OS_IDS = {
 def check_constraints(live: Live, index: BundleIndex, nodes: Sequence[Object]) -> Iterator[Result]:
     for constraint in index.constraints:
         name, wanted = spelling(constraint.get("name")), spelling(constraint.get("value"))
-        outcome: Outcome
+        outcome: Judgement
         if name == "K8s.server.version":
             met = satisfies(live.version, wanted)
             outcome = "pass" if met else "fail", f"Needs {wanted}, and found {live.version}."
@@ -40,7 +40,7 @@ def check_constraints(live: Live, index: BundleIndex, nodes: Sequence[Object]) -
         yield Result("constraint", name, *outcome)
 
 
-def _on_nodes(nodes: Sequence[Object], measure: Callable[[Object], str], wanted: str) -> Outcome:
+def _on_nodes(nodes: Sequence[Object], measure: Callable[[Object], str], wanted: str) -> Judgement:
     if not nodes:
         return "skip", f"Needs {wanted}, and there is no node to look at."
     if found := describe(

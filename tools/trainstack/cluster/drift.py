@@ -5,7 +5,6 @@ from typing import Any
 
 from trainstack.documents import ABSENT, FieldPath, differences, dig, format_path
 from trainstack.documents.secrets import masked
-from trainstack.documents.trees import Difference
 from trainstack.kube.manifest import Object
 from trainstack.kube.quantity import try_parse
 from trainstack.kube.schemas import SchemaSet
@@ -26,26 +25,28 @@ def drift(wanted: Object, found: Object, schemas: SchemaSet, *, show_secrets: bo
     changes = list(_changes(_content(wanted), _content(found), (), exact=kind in _EXACT_KINDS))
     for path in (("metadata", "labels"), ("metadata", "annotations")):
         changes += _changes(dig(wanted, *path) or {}, dig(found, *path) or {}, path, exact=False)
-    sides = (masked(wanted), masked({**found, "kind": kind})) if changes and not show_secrets else None
-    return [_phrase(*change, secret=bool(sides and _is_hidden(change, *sides))) for change in changes]
-
-
-def _is_hidden(change: Difference, wanted: Object, found: Object) -> bool:
-    """`wanted` and `found` are masked."""
-    return (dig(wanted, *change.path), dig(found, *change.path)) != (change.old, change.new)
+    if show_secrets or not changes:
+        return [_phrase(*change, secret=False) for change in changes]
+    wanted, found = masked(wanted), masked({**found, "kind": kind})
+    return [
+        _phrase(path, old, new, secret=(dig(wanted, *path), dig(found, *path)) != (old, new))
+        for path, old, new in changes
+    ]
 
 
 def _content(item: Object) -> Object:
     return {key: value for key, value in item.items() if key not in _NOT_COMPARED}
 
 
-def _changes(wanted: Any, found: Any, root: FieldPath, *, exact: bool) -> Iterator[Difference]:
+def _changes(
+    wanted: Any, found: Any, root: FieldPath, *, exact: bool
+) -> Iterator[tuple[FieldPath, Any, Any]]:
     """None stands for a side that is absent. An item that was added to a list always counts."""
-    for path, old, new in differences(wanted, found, root):
-        change = Difference(path, None if old is ABSENT else old, None if new is ABSENT else new)
-        is_added_item = old is ABSENT and isinstance(path[-1], int)
-        if is_added_item or not _is_same(change.old, change.new, path, exact=exact):
-            yield change
+    for change in differences(wanted, found, root):
+        old, new = (None if side is ABSENT else side for side in (change.old, change.new))
+        is_added_item = change.old is ABSENT and isinstance(change.path[-1], int)
+        if is_added_item or not _is_same(old, new, change.path, exact=exact):
+            yield change.path, old, new
 
 
 def _is_same(wanted: Any, found: Any, path: FieldPath, *, exact: bool) -> bool:

@@ -7,11 +7,10 @@ from dataclasses import replace
 from trainstack.bundlefile.deployers import APPLICATION, HELM_RELEASE
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
-from trainstack.cluster.checks import Outcome
-from trainstack.cluster.controllers import JOBSET_CONTROLLER, tag_of
-from trainstack.cluster.copies import chart_of, named, workloads_of
+from trainstack.cluster.checks import Judgement
+from trainstack.cluster.controllers import JOBSET_CONTROLLER, chart_of, named, tag_of, workloads_of
 from trainstack.cluster.live import Forbidden, Live, annotation
-from trainstack.cluster.records import Record, helm_owner, last_record, own_tracker
+from trainstack.cluster.records import HelmRecord, helm_owner, last_record, own_tracker
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import Version, dig
 from trainstack.kube.manifest import Object
@@ -24,7 +23,7 @@ _NO_PRUNING = {
 }
 
 
-def external_state(live: Live, wanted: Wanted, component: Release) -> Outcome:
+def external_state(live: Live, wanted: Wanted, component: Release) -> Judgement:
     found = workloads_of(live, component) if component.chart else []
     if danger := _removed_by_install(live, wanted, component, found):
         return "fail", danger
@@ -40,7 +39,7 @@ def external_state(live: Live, wanted: Wanted, component: Release) -> Outcome:
     return _other(component, found, record)
 
 
-def _trainer(live: Live, component: Release, found: Sequence[Object], record: Record | None) -> Outcome:
+def _trainer(live: Live, component: Release, found: Sequence[Object], record: HelmRecord | None) -> Judgement:
     """Runtimes are written for one minor version, and lint judges by it."""
     where, wanted = f"It runs as {named(found)}", Version.parse(component.version)
     version = Version.parse(tag_of(found[0])) or _chart_version(component, found, record)
@@ -56,7 +55,7 @@ def _trainer(live: Live, component: Release, found: Sequence[Object], record: Re
     return "pass", f"{where}, in version {version}."
 
 
-def _other(component: Release, found: Sequence[Object], record: Record | None) -> Outcome:
+def _other(component: Release, found: Sequence[Object], record: HelmRecord | None) -> Judgement:
     where = f"It runs as {named(found)}" if found else f"It is a release in {component.namespace}"
     version, wanted = _chart_version(component, found, record), Version.parse(component.version)
     # An image's version is often its chart's. If they differ, that proves nothing.
@@ -72,13 +71,13 @@ def _other(component: Release, found: Sequence[Object], record: Record | None) -
     return "fail" if version.series < wanted.series else "warn", f"{cause} {remedy}"
 
 
-def _chart_version(component: Release, found: Sequence[Object], record: Record | None) -> Version | None:
+def _chart_version(component: Release, found: Sequence[Object], record: HelmRecord | None) -> Version | None:
     labelled = [version for name, version in map(chart_of, found) if name == component.chart_name]
     recorded = record.version_of(component.chart_name) if record else None
     return Version.parse(labelled[0] if labelled else recorded)
 
 
-def _record(live: Live, component: Release, found: Sequence[Object]) -> Record | None:
+def _record(live: Live, component: Release, found: Sequence[Object]) -> HelmRecord | None:
     """That of the release which owns its workloads or, if there are none, of the release with its name."""
     if not found:
         return last_record(live, component)

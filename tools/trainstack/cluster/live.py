@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from typing import NamedTuple
+from dataclasses import dataclass
 from urllib.parse import quote
 
 from trainstack.cluster.connection import JSON, Connection, Refused
 from trainstack.documents import TrainstackError, dig
-from trainstack.kube.manifest import Object
+from trainstack.kube.manifest import Object, maps_in
 
 PAGE = 500
 _ONLY_METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -27,7 +27,8 @@ class Rejected(Exception):
     """The server won't take an object from a caller who may create it. The message is the server's."""
 
 
-class _Collection(NamedTuple):
+@dataclass(frozen=True)
+class _Collection:
     """The URL of a kind's objects, and their name in a permission."""
 
     url: str
@@ -204,3 +205,12 @@ def condition(item: Object, kind: str) -> Object:
 def holds(item: Object, kind: str) -> bool:
     """Whether the condition of that type is true."""
     return condition(item, kind).get("status") == "True"
+
+
+def containers_of(spec: Object) -> list[Object]:
+    return [*maps_in(spec.get("initContainers")), *maps_in(spec.get("containers"))]
+
+
+def container_of(pod: Object, name: str) -> Object:
+    """Empty if the pod has none of that name."""
+    return next((each for each in containers_of(pod["spec"]) if each["name"] == name), {})

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from trainstack.cluster.checks import Outcome, Result, attempt, some
-from trainstack.cluster.live import Forbidden, Live
-from trainstack.cluster.wanted import Wanted
+from trainstack.cluster.checks import Judgement, Result, attempt, some
+from trainstack.cluster.live import Forbidden, Live, containers_of
+from trainstack.cluster.wanted import Wanted, pod_specs
 from trainstack.documents import dig, leaves
-from trainstack.kube.manifest import Manifest, Object, as_list, as_map, maps_in
-from trainstack.trainer.constants import JOBS_PATH, POD_PATH
+from trainstack.kube.manifest import Object, as_list, as_map, maps_in
 
 CLAIM = "PersistentVolumeClaim"
 _DEVICE_CLAIMS = {"resourceClaimTemplateName": "ResourceClaimTemplate", "resourceClaimName": "ResourceClaim"}
@@ -23,7 +23,8 @@ _READ = "the runtimes' pods take variables from it"
 _CLAIMED = "the runtimes' pods claim devices with it"
 
 
-class Need(NamedTuple):
+@dataclass(frozen=True)
+class PodNeed:
     """`use` says what pods do with the object, and `key` is an entry that they read."""
 
     kind: str
@@ -38,7 +39,7 @@ class Need(NamedTuple):
 
 def check_needs(live: Live, wanted: Wanted, *, installed: bool) -> Iterator[Result]:
     """A row for each object. Before the install, those that it makes have none."""
-    by_object: dict[tuple[str, str, str], dict[Need, None]] = {}
+    by_object: dict[tuple[str, str, str], dict[PodNeed, None]] = {}
     for namespace, need in _all_needs(wanted):
         by_object.setdefault((need.kind, namespace, need.name), {})[need] = None
     for (kind, namespace, name), needs in by_object.items():
@@ -49,21 +50,17 @@ def check_needs(live: Live, wanted: Wanted, *, installed: bool) -> Iterator[Resu
             yield from attempt("object", f"{kind} {namespace}/{name}", judge, optional=not is_basic)
 
 
-def _all_needs(wanted: Wanted) -> Iterator[tuple[str, Need]]:
+def _all_needs(wanted: Wanted) -> Iterator[tuple[str, PodNeed]]:
     for namespace, runtimes in wanted.runtimes_by_namespace().items():
-        yield from ((namespace, need) for runtime in runtimes for need in _of_runtime(runtime))
+        pods = (pod for runtime in runtimes for pod in pod_specs(runtime))
+        yield from ((namespace, need) for pod in pods for need in needs_of(pod))
     for release, values in wanted.values.items():
         for path, value in leaves(values):
             if path and path[-1] in ("imagePullSecrets", "pullSecrets"):
                 yield from ((release.namespace, need) for need in _pull_secrets(value))
 
 
-def _of_runtime(runtime: Manifest) -> Iterator[Need]:
-    for job in maps_in(dig(runtime.data, *JOBS_PATH)):
-        yield from needs_of(as_map(dig(job, *POD_PATH)))
-
-
-def needs_of(pod: Object) -> Iterator[Need]:
+def needs_of(pod: Object) -> Iterator[PodNeed]:
     """What a pod's spec names, but for what it marks as optional."""
     yield from _pull_secrets(pod.get("imagePullSecrets"))
     for volume in maps_in(pod.get("volumes")):
@@ -72,40 +69,42 @@ def needs_of(pod: Object) -> Iterator[Need]:
                 yield from _reference(source.get("configMap"), "ConfigMap", _MOUNTED)
             yield from _reference(source.get("secret"), "Secret", _MOUNTED)
         yield from _reference(volume.get("persistentVolumeClaim"), CLAIM, _MOUNTED)
-    for container in (*maps_in(pod.get("initContainers")), *maps_in(pod.get("containers"))):
+    for container in containers_of(pod):
         yield from _of_variables(container)
     for claim in maps_in(pod.get("resourceClaims")):
-        yield from (Need(kind, claim[key], _CLAIMED) for key, kind in _DEVICE_CLAIMS.items() if key in claim)
+        yield from (
+            PodNeed(kind, claim[key], _CLAIMED) for key, kind in _DEVICE_CLAIMS.items() if key in claim
+        )
 
 
-def find(live: Live, need: Need, namespace: str) -> Object | None:
+def find(live: Live, need: PodNeed, namespace: str) -> Object | None:
     apis = _DEVICE_APIS if need.kind in _DEVICE_CLAIMS.values() else ("v1",)
     api_version = next((each for each in apis if live.serves(each, need.kind)), apis[0])
     return live.get(api_version, need.kind, need.name, namespace)
 
 
-def _of_variables(container: Object) -> Iterator[Need]:
+def _of_variables(container: Object) -> Iterator[PodNeed]:
     sources = [as_map(each.get("valueFrom")) for each in maps_in(container.get("env"))]
     for source in (*sources, *maps_in(container.get("envFrom"))):
         yield from _reference(source.get("secretKeyRef") or source.get("secretRef"), "Secret", _READ)
         yield from _reference(source.get("configMapKeyRef") or source.get("configMapRef"), "ConfigMap", _READ)
 
 
-def _pull_secrets(listed: Any) -> Iterator[Need]:
+def _pull_secrets(listed: Any) -> Iterator[PodNeed]:
     """Some charts take plain names, and others Kubernetes' own `{name: ...}`."""
     names = (each if isinstance(each, str) else dig(each, "name") for each in as_list(listed))
-    return (Need("Secret", str(name), _PULLED_WITH) for name in names if name)
+    return (PodNeed("Secret", str(name), _PULLED_WITH) for name in names if name)
 
 
-def _reference(source: Any, kind: str, use: str) -> Iterator[Need]:
+def _reference(source: Any, kind: str, use: str) -> Iterator[PodNeed]:
     fields = as_map(source)
     name = fields.get("name") or fields.get("secretName") or fields.get("claimName")
     if name and not fields.get("optional"):
-        yield Need(kind, str(name), use, str(fields.get("key", "")))
+        yield PodNeed(kind, str(name), use, str(fields.get("key", "")))
 
 
-def _judge(live: Live, namespace: str, needs: list[Need], *, installed: bool) -> Outcome:
-    kind, _, use, _ = needs[0]
+def _judge(live: Live, namespace: str, needs: list[PodNeed], *, installed: bool) -> Judgement:
+    kind, use = needs[0].kind, needs[0].use
     if not (found := find(live, needs[0], namespace)):
         if installed or _exists(live, namespace):
             return "fail", f"It is missing, and {use}."
@@ -123,7 +122,7 @@ def _exists(live: Live, namespace: str) -> bool:
     return False
 
 
-def _content(found: Object, needs: list[Need]) -> Outcome:
+def _content(found: Object, needs: list[PodNeed]) -> Judgement:
     entries = {**as_map(found.get("data")), **as_map(found.get("binaryData"))}
     uses = {each.use for each in needs}
     if _PULLED_WITH in uses and found.get("type") not in _PULL_SECRET_TYPES:
@@ -136,7 +135,7 @@ def _content(found: Object, needs: list[Need]) -> Outcome:
     return "pass", "It exists."
 
 
-def _claim(found: Object) -> Outcome:
+def _claim(found: Object) -> Judgement:
     phase, modes = dig(found, "status", "phase"), dig(found, "spec", "accessModes") or ()
     if phase == "Lost":
         return "fail", f"It has lost its volume, and {_MOUNTED}."

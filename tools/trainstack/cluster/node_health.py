@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from trainstack.cluster.live import condition
 from trainstack.documents import dig
@@ -40,7 +41,8 @@ _BAD_IF_TRUE = re.compile(
 _STRAINED_IF_TRUE = re.compile(r".+(Pressure|Throttling)|Frequent.+|VMEventScheduled")
 
 
-class Fault(NamedTuple):
+@dataclass(frozen=True)
+class NodeFault:
     """A bad condition, such as `AcceleratedHardwareReady=False (NvidiaXID79Error)`."""
 
     text: str
@@ -48,18 +50,18 @@ class Fault(NamedTuple):
     """If not, the node is only strained, and may recover."""
 
 
-def faults(node: Object) -> list[Fault]:
+def faults(node: Object) -> list[NodeFault]:
     """Its bad conditions, but for `Ready`."""
     return [fault for each in dig(node, "status", "conditions") or () if (fault := fault_of(each))]
 
 
-def fault_of(entry: Mapping[str, Any]) -> Fault | None:
+def fault_of(entry: Mapping[str, Any]) -> NodeFault | None:
     kind, status, reason = (str(entry.get(key) or "") for key in ("type", "status", "reason"))
     text = f"{kind}={status}" + (f" ({reason[:80]})" if reason else "")
     if status == "True" and _STRAINED_IF_TRUE.fullmatch(kind):
-        return Fault(text, breaks_jobs=False)
+        return NodeFault(text, breaks_jobs=False)
     pattern = {"True": _BAD_IF_TRUE, "False": _BAD_IF_FALSE}.get(status)
-    return Fault(text, breaks_jobs=True) if pattern and pattern.fullmatch(kind) else None
+    return NodeFault(text, breaks_jobs=True) if pattern and pattern.fullmatch(kind) else None
 
 
 def withdrawn(node: Object) -> str:

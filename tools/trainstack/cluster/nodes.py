@@ -6,7 +6,7 @@ from typing import Any
 
 from trainstack.bundlefile.index import BundleIndex
 from trainstack.bundlefile.machine import Machine
-from trainstack.cluster.checks import Outcome, some
+from trainstack.cluster.checks import Judgement, some
 from trainstack.cluster.live import Live, label, name_of
 from trainstack.cluster.node_health import fault_of, is_passing, set_aside
 from trainstack.documents import dig, spelling
@@ -42,7 +42,7 @@ _LABELS_READ = (
 )
 
 
-def training_nodes(live: Live, index: BundleIndex) -> tuple[list[Object], Outcome]:
+def training_nodes(live: Live, index: BundleIndex) -> tuple[list[Object], Judgement]:
     """The GPU nodes that match the selector. If some are of the bundle's machine, those alone.
 
     They include nodes that are set aside, and hold only what `slim` keeps.

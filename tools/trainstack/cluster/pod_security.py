@@ -1,6 +1,6 @@
 """What an install does to the labels of a team's namespace that exists, above all to its Pod Security."""
 
-from trainstack.cluster.checks import Outcome
+from trainstack.cluster.checks import Judgement
 from trainstack.cluster.live import Live, label
 from trainstack.cluster.wanted import Wanted
 from trainstack.kube.manifest import Manifest, as_map
@@ -14,7 +14,7 @@ def namespaces(wanted: Wanted) -> list[Manifest]:
     return [each for release, each in wanted.objects if release.takes_over and each.kind == "Namespace"]
 
 
-def replaced_labels(live: Live, wanted: Wanted, namespace: Manifest) -> Outcome | None:
+def replaced_labels(live: Live, wanted: Wanted, namespace: Manifest) -> Judgement | None:
     """None if the install only adds labels."""
     changes = {key: values for key, values in _changes(live, namespace).items() if values[0]}
     is_asked = any(each.name == namespace.name and each.pod_security for each in wanted.index.teams)

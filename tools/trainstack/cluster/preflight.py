@@ -8,12 +8,11 @@ from trainstack.cluster.admission import check_admission
 from trainstack.cluster.checks import Result, attempt
 from trainstack.cluster.constraints import check_constraints
 from trainstack.cluster.external import external_state
-from trainstack.cluster.hand_set import reset_values
 from trainstack.cluster.live import Live, Unreadable
 from trainstack.cluster.machines import check_machines, in_use
 from trainstack.cluster.needs import check_needs
 from trainstack.cluster.nodes import training_nodes
-from trainstack.cluster.releases import unfinished_release
+from trainstack.cluster.releases import reset_values, unfinished_release
 from trainstack.cluster.runtime_upgrades import fixed_runtimes, queued_jobs
 from trainstack.cluster.upgrades import trainer_upgrade
 from trainstack.cluster.wanted import Wanted

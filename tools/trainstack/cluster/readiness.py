@@ -5,9 +5,8 @@ from functools import partial
 
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
-from trainstack.cluster.checks import Outcome, Result, attempt
-from trainstack.cluster.controllers import JOBSET_CONTROLLER, TRAINER_CONTROLLER, WORKLOAD_KINDS
-from trainstack.cluster.copies import workloads_of
+from trainstack.cluster.checks import Judgement, Result, attempt
+from trainstack.cluster.controllers import JOBSET_CONTROLLER, TRAINER_CONTROLLER, WORKLOAD_KINDS, workloads_of
 from trainstack.cluster.live import Live, condition, place_of
 from trainstack.cluster.records import is_owned, last_record
 from trainstack.cluster.wanted import Wanted
@@ -40,7 +39,7 @@ def check_external_controllers(live: Live, component: Release) -> Iterator[Resul
         yield from (_result("Deployment", each) for each in JOBSET_CONTROLLER.deployments(live))
 
 
-def _recorded(live: Live, kind: str, name: str, namespace: str) -> Outcome:
+def _recorded(live: Live, kind: str, name: str, namespace: str) -> Judgement:
     found = live.get(_API, kind, name, namespace)
     return _readiness(kind, found) if found else ("fail", "It is missing. Install the bundle again.")
 
@@ -65,7 +64,7 @@ def _result(kind: str, workload: Object) -> Result:
     return Result("controller", f"{kind} {place_of(workload)}", *_readiness(kind, workload))
 
 
-def _readiness(kind: str, workload: Object) -> Outcome:
+def _readiness(kind: str, workload: Object) -> Judgement:
     status = workload.get("status", {})
     if kind == "DaemonSet":
         wanted, ready = status.get("desiredNumberScheduled", 0), status.get("numberReady", 0)

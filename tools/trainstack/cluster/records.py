@@ -17,7 +17,7 @@ from trainstack.kube.manifest import Manifest, Object, manifests_of
 
 
 @dataclass(frozen=True)
-class Record:
+class HelmRecord:
     """One revision of a Helm release."""
 
     revision: int
@@ -56,13 +56,13 @@ class Record:
         )
 
 
-def last_record(live: Live, release: Release) -> Record | None:
+def last_record(live: Live, release: Release) -> HelmRecord | None:
     """None if the release is not installed."""
     revisions = _revisions(live, release)
     return _read(live, release, revisions[0]) if revisions else None
 
 
-def base_record(live: Live, release: Release) -> Record | None:
+def base_record(live: Live, release: Release) -> HelmRecord | None:
     """The revision that Helm would upgrade from: the deployed one, else the last that finished."""
     revisions = _revisions(live, release)
     for statuses in (("deployed",), ("failed", "superseded")):
@@ -80,12 +80,12 @@ def _revisions(live: Live, release: Release) -> list[Object]:
     return list(takewhile(lambda each: label(each, "status") != "uninstalled", numbered))
 
 
-def _read(live: Live, release: Release, revision: Object) -> Record:
+def _read(live: Live, release: Release, revision: Object) -> HelmRecord:
     name, number = name_of(revision), label(revision, "version")
     try:
         packed = dig(live.get("v1", "Secret", name, release.namespace), "data", "release")
         stored = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(packed))))
-        return Record(
+        return HelmRecord(
             revision=int(number),
             status=stored["info"]["status"],
             description=stored["info"].get("description", ""),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from trainstack.cluster.checks import Outcome, some
+from trainstack.cluster.checks import Judgement, some
 from trainstack.cluster.live import Live, annotation, holds, name_of, place_of
 from trainstack.cluster.records import is_owned
 from trainstack.cluster.wanted import Wanted
@@ -17,7 +17,7 @@ from trainstack.trainer.model import RuntimeKey
 _GUARD = "trainstack-keep-cluster-runtimes"
 
 
-def fixed_runtimes(live: Live, wanted: Wanted) -> Outcome | None:
+def fixed_runtimes(live: Live, wanted: Wanted) -> Judgement | None:
     """Those with a new `restarts`, for example."""
     stale: list[Object] = []
     fields: set[str] = set()
@@ -42,7 +42,7 @@ def fixed_runtimes(live: Live, wanted: Wanted) -> Outcome | None:
     return "fail", f"{cause} Just before the install or sync, run `{deletion}`. That ends no job."
 
 
-def queued_jobs(live: Live, wanted: Wanted) -> Outcome | None:
+def queued_jobs(live: Live, wanted: Wanted) -> Judgement | None:
     """Those whose change or removal would make Kueue restart a job, or never free its quota."""
     new = {RuntimeKey.of(each.kind, each.namespace, each.name): each.data for each in wanted.runtimes}
     harms: dict[str, str] = {}

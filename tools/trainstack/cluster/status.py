@@ -5,7 +5,7 @@ from functools import partial
 
 from trainstack.bundlefile.index import Release
 from trainstack.cluster.admission import check_admission
-from trainstack.cluster.checks import BASIC_KINDS, Outcome, Result, attempt, guarded, some, unreadable
+from trainstack.cluster.checks import BASIC_KINDS, Judgement, Result, attempt, guarded, some, unreadable
 from trainstack.cluster.drift import drift
 from trainstack.cluster.external import external_state
 from trainstack.cluster.live import Live, Unreadable
@@ -97,13 +97,13 @@ class _Objects:
         self._seen.add(subject)
         return is_new
 
-    def _judge(self, manifest: Manifest) -> Outcome:
+    def _judge(self, manifest: Manifest) -> Judgement:
         if not self._live.serves(manifest.api_version, manifest.kind):
             return "fail", f"It is missing, and so is its kind in {manifest.api_version}. {_REINSTALL}"
         found = self._live.get(manifest.api_version, manifest.kind, manifest.name, manifest.namespace)
         return self._state(manifest, found) if found else ("fail", f"It is missing. {_REINSTALL}")
 
-    def _state(self, manifest: Manifest, found: Object) -> Outcome:
+    def _state(self, manifest: Manifest, found: Object) -> Judgement:
         if dig(found, "metadata", "deletionTimestamp"):
             held = some(dig(found, "metadata", "finalizers", default=["its grace period"]))
             return (

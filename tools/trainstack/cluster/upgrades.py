@@ -3,7 +3,7 @@
 from trainstack.bundlefile.deployers import Deployer
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import TRAINER_CHART
-from trainstack.cluster.checks import Outcome
+from trainstack.cluster.checks import Judgement
 from trainstack.cluster.controllers import TRAINER_CONTROLLER, find_crd, tag_of
 from trainstack.cluster.live import Live, annotation
 from trainstack.cluster.records import base_record, helm_owner, is_owned
@@ -14,7 +14,7 @@ from trainstack.trainer.upgrades import CRD_NAMES, HANDOVER, Hazard, TrainerChar
 _UNKNOWN = "of an unknown version"
 
 
-def trainer_upgrade(live: Live, wanted: Wanted, release: Release) -> Outcome:
+def trainer_upgrade(live: Live, wanted: Wanted, release: Release) -> Judgement:
     deployer, new = wanted.index.traits, TrainerChart.of(release.version or "", wanted.trainer_values)
     crds = [crd for name in CRD_NAMES if (crd := find_crd(live, name))]
     old = _installed(live, release, crds)
@@ -55,7 +55,7 @@ def _installed(live: Live, release: Release, crds: list[Object]) -> TrainerChart
 
 def _first_install(
     live: Live, wanted: Wanted, release: Release, new: TrainerChart, crds: list[Object]
-) -> Outcome:
+) -> Judgement:
     deployer, unowned = wanted.index.traits, [crd for crd in crds if not helm_owner(crd)]
     if unowned and Hazard.NEEDS_OWNERSHIP in leftover_hazards(new) and not deployer.is_gitops:
         if any(not is_owned(each, release) for each in TRAINER_CONTROLLER.deployments(live)):
@@ -74,7 +74,7 @@ def _first_install(
 
 def _outcome(
     hazard: Hazard, deployer: Deployer, old: TrainerChart, new: TrainerChart, crds: list[Object]
-) -> Outcome | None:
+) -> Judgement | None:
     """None if the deployer, or the state of the CRDs, makes the hazard harmless."""
     step = f"Going from Trainer {old.version} to {new.version}"
     kept = all(annotation(crd, "helm.sh/resource-policy") == "keep" for crd in crds)

@@ -9,17 +9,18 @@ from typing import Any
 from trainstack.bundlefile.index import BundleIndex, Release, read_index
 from trainstack.bundlefile.roles import Role
 from trainstack.documents import dig, read_file
+from trainstack.documents.secrets import secrets_in
 from trainstack.helm.chart import Chart
 from trainstack.helm.hooks import hook_of
 from trainstack.helm.kinds import cluster_scoped
 from trainstack.helm.loading import load_chart
 from trainstack.helm.static import dynamic_templates, static_objects
 from trainstack.helm.templates.mask import masked_objects
-from trainstack.kube.manifest import Manifest, as_map
+from trainstack.kube.manifest import Manifest, Object, as_map, maps_in
 from trainstack.kube.schemas import SchemaSet
-from trainstack.trainer.constants import CLUSTER_RUNTIME, RUNTIME_KINDS
+from trainstack.trainer.constants import CLUSTER_RUNTIME, JOBS_PATH, POD_PATH, RUNTIME_KINDS
 from trainstack.trainer.schemas import schema_set
-from trainstack.trainer.versions import closest
+from trainstack.trainer.versions import closest, notes_on
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,14 @@ class Wanted:
     def installs_jobset(self) -> bool:
         return bool(dig(self.trainer_values, "jobset", "install", default=True))
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return notes_on(self.index.trainer_version)
+
+    def secrets(self) -> list[str]:
+        values = [*self.values.values(), *(chart.defaults for chart in self.charts.values())]
+        return secrets_in([*(_quotable(manifest) for _, manifest in self.objects), *values])
+
     def templates(self, release: Release) -> list[str]:
         """The templates of one of the bundle's charts that only Helm can render."""
         return dynamic_templates(self.charts[release]) if release in self.charts else []
@@ -105,3 +114,16 @@ def read_wanted(folder: Path) -> Wanted:
         if manifest.name and not manifest.preinstalled and hook_of(manifest) is None
     )
     return Wanted(index, charts, values, objects)
+
+
+def pod_specs(runtime: Manifest) -> list[Object]:
+    return [as_map(dig(job, *POD_PATH)) for job in maps_in(dig(runtime.data, *JOBS_PATH))]
+
+
+def _quotable(manifest: Manifest) -> object:
+    """Without the files that it carries, such as scripts, whose words are ours too."""
+    if manifest.kind in RUNTIME_KINDS:
+        return pod_specs(manifest)
+    if manifest.kind == "ConfigMap":
+        return {key: text for key, text in as_map(manifest.data.get("data")).items() if "." not in key}
+    return manifest.data

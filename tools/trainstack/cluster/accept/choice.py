@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from trainstack.cluster.accept.jobs import Jobs
-from trainstack.cluster.checks import Outcome
+from trainstack.cluster.checks import Judgement
 from trainstack.cluster.live import Live, label, name_of, place_of
 from trainstack.cluster.node_health import faults, set_aside, withdrawn
 from trainstack.cluster.nodes import allocatable, offered, untolerated, wants_gpus
@@ -15,7 +15,7 @@ from trainstack.kube.manifest import Object, maps_in
 from trainstack.trainer.constants import JOBSET_NAME_LABEL
 from trainstack.trainer.resources import scheduled_requests
 
-NOT_READY: Outcome = ("fail", "It is broken: its kubelet is not ready, or can't be reached.")
+NOT_READY: Judgement = ("fail", "It is broken: its kubelet is not ready, or can't be reached.")
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
@@ -43,7 +43,7 @@ def open_to(jobs: Jobs, nodes: Sequence[Object]) -> list[Object]:
     return [node for node in nodes if not untolerated(node, tolerations)] or list(nodes)
 
 
-def left_out(live: Live, wanted: Wanted, jobs: Jobs, nodes: Sequence[Object]) -> dict[str, Outcome]:
+def left_out(live: Live, wanted: Wanted, jobs: Jobs, nodes: Sequence[Object]) -> dict[str, Judgement]:
     loads = _loads(live, wanted)
     found = {name_of(node): _obstacle(node, wanted, jobs, loads[name_of(node)]) for node in nodes}
     return {name: outcome for name, outcome in found.items() if outcome}
@@ -62,7 +62,7 @@ def _loads(live: Live, wanted: Wanted) -> dict[str, _Load]:
     return loads
 
 
-def _obstacle(node: Object, wanted: Wanted, jobs: Jobs, load: _Load) -> Outcome | None:
+def _obstacle(node: Object, wanted: Wanted, jobs: Jobs, load: _Load) -> Judgement | None:
     if reason := withdrawn(node):
         return "skip", f"Not tested. {reason}."
     if set_aside(node):

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from trainstack.cluster.accept.trials import GLOO, Pair, Trial, speed
-from trainstack.cluster.checks import Outcome, some
+from trainstack.cluster.accept.trials import GLOO, Pair, PairTrial, speed
+from trainstack.cluster.checks import Judgement, some
 
 SLOW_SHARE, SLOW_SHARE_OF_GLOO = 0.8, 0.5
 """A pair is slow below this share of its peers' bandwidth. Gloo's depends on the CPUs, and so varies more."""
@@ -25,13 +25,13 @@ class Zone:
 
     def __init__(self, nodes: Iterable[str], floor: float | None) -> None:
         self.nodes, self._floor = list(nodes), floor
-        self.trials: list[Trial] = []
-        self._by_node: dict[str, list[Trial]] = defaultdict(list)
-        self._out: dict[str, Outcome] = {}
+        self.trials: list[PairTrial] = []
+        self._by_node: dict[str, list[PairTrial]] = defaultdict(list)
+        self._out: dict[str, Judgement] = {}
         self.usual = 0.0
         """The bandwidth of a sound pair: the 90th percentile, as most pairs may be slow."""
 
-    def add(self, trials: Iterable[Trial]) -> None:
+    def add(self, trials: Iterable[PairTrial]) -> None:
         for trial in trials:
             self._out |= trial.out
             if not trial.out:
@@ -41,7 +41,7 @@ class Zone:
         if measured := sorted(each.bandwidth for each in self.trials if each.bandwidth is not None):
             self.usual = measured[math.ceil((len(measured) - 1) * 0.9)]
 
-    def fault_of(self, trial: Trial) -> str:
+    def fault_of(self, trial: PairTrial) -> str:
         """Empty for a trial that passed."""
         if trial.bandwidth is None:
             return trial.error
@@ -94,7 +94,7 @@ class Zone:
         """Whether a node that has met only suspects can still meet one that has passed."""
         return len(partners) < 2 * PARTNERS and any(not self.fault_of(each) for each in self.trials)
 
-    def verdict(self, node: str) -> Outcome | None:
+    def verdict(self, node: str) -> Judgement | None:
         """None for a node that has not been tested."""
         if node in self._out:
             return self._out[node]
@@ -102,7 +102,7 @@ class Zone:
             return None
         return self._passed(node, trials) if self.has_passed(node) else self._failed(node, trials)
 
-    def _passed(self, node: str, trials: Sequence[Trial]) -> Outcome:
+    def _passed(self, node: str, trials: Sequence[PairTrial]) -> Judgement:
         best = max((each for each in trials if not self.fault_of(each)), key=lambda each: each.bandwidth or 0)
         if len(best.pair) == 1:
             return "warn", "Its sums are right. It has no peer in its zone, so its network was not tested."
@@ -115,7 +115,7 @@ class Zone:
                 )
         return "pass", said
 
-    def _failed(self, node: str, trials: Sequence[Trial]) -> Outcome:
+    def _failed(self, node: str, trials: Sequence[PairTrial]) -> Judgement:
         proofs = [each for each in trials if len(each.pair) == 1 or self.has_passed(_other(each, node))]
         if not proofs:
             partners = some(self._partners(node))
@@ -132,5 +132,5 @@ class Zone:
         )
 
 
-def _other(trial: Trial, node: str) -> str:
+def _other(trial: PairTrial, node: str) -> str:
     return next((each for each in trial.pair if each != node), node)

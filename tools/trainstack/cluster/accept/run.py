@@ -4,16 +4,16 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.cluster.accept import choice
 from trainstack.cluster.accept.jobs import Jobs
 from trainstack.cluster.accept.quota import would_preempt
 from trainstack.cluster.accept.rounds import Zone
-from trainstack.cluster.accept.trials import GLOO, WRONG_SUMS, Pair, Trial, speed
+from trainstack.cluster.accept.trials import GLOO, WRONG_SUMS, Pair, PairTrial, speed
 from trainstack.cluster.accept.watch import Clock, Halt, Round
 from trainstack.cluster.accept.writer import Writer
-from trainstack.cluster.checks import Outcome, Result, Status, some
+from trainstack.cluster.checks import Judgement, Result, Status, some
 from trainstack.cluster.connection import Connection
 from trainstack.cluster.live import Live, Rejected, Unreadable, label, name_of
 from trainstack.cluster.nodes import (
@@ -34,7 +34,8 @@ _SHOWN_TRIALS = 16
 """Of a larger round, progress shows only the errors and a count."""
 
 
-class Options(NamedTuple):
+@dataclass(frozen=True)
+class AcceptOptions:
     """`floor` is in GB/s, and the times are in seconds."""
 
     nodes: Sequence[str]
@@ -48,7 +49,7 @@ class Options(NamedTuple):
 class Acceptance:
     """Raises `Unreadable` if the nodes, or the pods on them, can't be listed."""
 
-    def __init__(self, live: Live, wanted: Wanted, jobs: Jobs, options: Options) -> None:
+    def __init__(self, live: Live, wanted: Wanted, jobs: Jobs, options: AcceptOptions) -> None:
         self._live, self._index, self._jobs, self._options = live, wanted.index, jobs, options
         self._clock = Clock(time.monotonic() + options.timeout, options.pair_timeout)
         nodes, self._selection = training_nodes(live, wanted.index)
@@ -56,6 +57,7 @@ class Acceptance:
             nodes = choice.open_to(jobs, nodes)
         self._nodes = {name_of(node): node for node in choice.named(nodes, options.nodes)}
         self._left_out = choice.left_out(live, wanted, jobs, list(self._nodes.values()))
+        self.left_out = {name: message for name, (_, message) in self._left_out.items()}
         self._floor = options.floor
         if options.floor is None and not self._why_no_floor():
             self._floor = wanted.index.machine.fabric.floor
@@ -89,7 +91,7 @@ class Acceptance:
         return list(self._next_jobs(self._zones, over_nvlink=False).values())
 
     def _say_who_is_left_out(self) -> None:
-        for name, (_, message) in self._left_out.items():
+        for name, message in self.left_out.items():
             self._options.progress(f"{name}: {message}")
 
     def _next_jobs(self, zones: Sequence[Zone], *, over_nvlink: bool) -> dict[Pair, Object]:
@@ -142,7 +144,7 @@ class Acceptance:
             count = f"{len(jobs)} job{'s' * (len(jobs) > 1)}"
             number = next(self._round_numbers)
             say(f"Round {number}: {count} in {self._jobs.namespace}, on {self._jobs.runtime.name}{way}")
-            trials: list[Trial] = []
+            trials: list[PairTrial] = []
             watch = Round(self._live, writer, self._jobs.namespace, self._clock, self._options.show_secrets)
             try:
                 for trial in watch.run(jobs):
@@ -159,7 +161,7 @@ class Acceptance:
                     zone.add(each for each in trials if each.pair[0] in own)
 
     def _results(self) -> Iterator[Result]:
-        untested: Outcome = ("skip", "Not tested.")
+        untested: Judgement = ("skip", "Not tested.")
         verdicts = {name: zone.verdict(name) or untested for zone in self._zones for name in zone.nodes}
         verdicts |= self._left_out
         yield Result("nodes", "selection", *_coverage(verdicts))
@@ -178,7 +180,7 @@ class Acceptance:
             yield Result("transport", self._index.machine.fabric.kind or "network", *self._transport(pairs))
             yield Result("bandwidth", "all-reduce", *self._bandwidth(pairs))
 
-    def _transport(self, trials: Sequence[Trial]) -> Outcome:
+    def _transport(self, trials: Sequence[PairTrial]) -> Judgement:
         fabric = self._index.machine.fabric.kind
         if fabric and (tcp := [each for each in trials if each.is_tcp]):
             cleared = {node for each in trials if not each.is_tcp for node in each.pair}
@@ -189,7 +191,7 @@ class Acceptance:
             return "warn", "NCCL's log doesn't say which network it chose."
         return "pass", f"{' and '.join(names)}."
 
-    def _bandwidth(self, trials: Sequence[Trial]) -> Outcome:
+    def _bandwidth(self, trials: Sequence[PairTrial]) -> Judgement:
         speeds = sorted(each.bandwidth or 0 for each in trials)
         found = f"Bus bandwidth in {len(speeds)} pairs: {speed(speeds[0])} to {speed(speeds[-1])}."
         if self._floor:
@@ -215,7 +217,7 @@ def _wrong_sums(zone: Zone) -> Iterator[Result]:
             yield Result("sums", " and ".join(trial.pair), "fail", message)
 
 
-def _coverage(verdicts: dict[str, Outcome]) -> Outcome:
+def _coverage(verdicts: dict[str, Judgement]) -> Judgement:
     skipped = [name for name, (status, _) in verdicts.items() if status == "skip"]
     judged = f"{len(verdicts) - len(skipped)} of {len(verdicts)} nodes were judged."
     if not skipped:
@@ -223,7 +225,7 @@ def _coverage(verdicts: dict[str, Outcome]) -> Outcome:
     return "fail" if len(skipped) == len(verdicts) else "warn", f"{judged} Not tested: {some(skipped)}."
 
 
-def _in_short(trial: Trial) -> str:
+def _in_short(trial: PairTrial) -> str:
     if trial.bandwidth is not None:
         return speed(trial.bandwidth)
     return trial.error or " ".join(f"{name}: {message}" for name, (_, message) in trial.out.items())

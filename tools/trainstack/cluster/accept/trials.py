@@ -4,10 +4,9 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from types import MappingProxyType
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-from trainstack.cluster.checks import Outcome
+from trainstack.cluster.checks import Judgement
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.trainer.constants import NODE
@@ -22,7 +21,8 @@ _LIBFABRIC = re.compile("libfabric|ofi", re.IGNORECASE)
 _TCP_PROVIDERS = {"tcp", "sockets"}
 
 
-class Trial(NamedTuple):
+@dataclass(frozen=True)
+class PairTrial:
     """It has a `bandwidth`, an `error`, or nodes that are `out`."""
 
     pair: Pair
@@ -31,28 +31,30 @@ class Trial(NamedTuple):
     transport: str = ""
     is_tcp: bool = False
     error: str = ""
-    out: Mapping[str, Outcome] = MappingProxyType({})
+    out: Mapping[str, Judgement] = field(default_factory=dict)
     """The nodes that can't be tested, with the verdict on each. The trial then says nothing of a partner."""
 
 
-def result_of(pair: Pair, pods: Sequence[Object]) -> Trial | None:
+def result_of(pair: Pair, pods: Sequence[Object]) -> PairTrial | None:
     """What the pods have reported. None until one has an error, or each has a result."""
     reports = [each for pod in pods for each in _reports(pod)]
     if errors := [each["error"] for each in reports if "error" in each]:
-        return Trial(pair, error=str(errors[0]))
+        return PairTrial(pair, error=str(errors[0]))
     results = [each for each in reports if "bandwidth" in each]
     if len(results) < len(pair) or any(dig(pod, "status", "phase") != "Succeeded" for pod in pods):
         return None
     bandwidth = min(float(each["bandwidth"]) for each in results)
     if any(each["backend"] == "gloo" for each in results):
-        return Trial(pair, bandwidth, GLOO, is_tcp=True)
+        return PairTrial(pair, bandwidth, GLOO, is_tcp=True)
     networks = sorted({name.strip() for each in results for name in each["networks"]})
     providers = sorted({name.lower() for each in results for name in each["providers"]})
     if not any(map(_LIBFABRIC.search, networks)):  # Its plugin can choose a provider, and then not be used.
         providers = []
     transport = f"NCCL over {' and '.join(networks)}" if networks else ""
     transport += f" ({', '.join(providers)})" if networks and providers else ""
-    return Trial(pair, bandwidth, transport, "Socket" in networks or bool(_TCP_PROVIDERS & set(providers)))
+    return PairTrial(
+        pair, bandwidth, transport, "Socket" in networks or bool(_TCP_PROVIDERS & set(providers))
+    )
 
 
 def _reports(pod: Object) -> Iterator[Object]:

@@ -3,14 +3,13 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import NamedTuple
 
 from trainstack.cluster.accept.choice import NOT_READY
-from trainstack.cluster.accept.trials import Pair, Trial, result_of
+from trainstack.cluster.accept.trials import Pair, PairTrial, result_of
 from trainstack.cluster.accept.writer import POLL_SECONDS, Writer
-from trainstack.cluster.checks import Outcome
+from trainstack.cluster.checks import Judgement
 from trainstack.cluster.live import Live, condition, holds, label, name_of
 from trainstack.cluster.why.diagnose import diagnose
 from trainstack.cluster.why.failure import first_failure
@@ -30,7 +29,8 @@ _MOST_LOOKS = 5
 """In one poll, as each reads the job's events and the nodes."""
 
 
-class Clock(NamedTuple):
+@dataclass(frozen=True)
+class Clock:
     """`ends` is on `time.monotonic()`. A pair whose pods run has `patience` seconds."""
 
     ends: float
@@ -65,7 +65,7 @@ class Round:
         self._not_ready: set[str] = set()
         self._looks = 0
 
-    def run(self, jobs: Mapping[Pair, Object]) -> Iterator[Trial]:
+    def run(self, jobs: Mapping[Pair, Object]) -> Iterator[PairTrial]:
         """Each trial as it ends. Raises `Halt` at the deadline."""
         for pair, job in jobs.items():
             self._writer.create(job)
@@ -83,7 +83,7 @@ class Round:
                 late = f"The job on {' and '.join(self._running[name].pair)} had not ended"
                 raise Halt(f"The deadline has passed: see --timeout. {late}: {self._why(name).message}")
 
-    def _poll(self) -> Iterator[Trial]:
+    def _poll(self) -> Iterator[PairTrial]:
         jobs = {name_of(each): each for each in self._writer.own(TRAINER_API, TRAIN_JOB)}
         pods: dict[str, list[Object]] = defaultdict(list)
         for pod in self._writer.own("v1", "Pod"):
@@ -97,22 +97,22 @@ class Round:
                 yield self._without_secrets(trial, pods[name])
                 self._writer.delete(name)  # Its quota goes to a pair that waits.
 
-    def _without_secrets(self, trial: Trial, pods: Sequence[Object]) -> Trial:
+    def _without_secrets(self, trial: PairTrial, pods: Sequence[Object]) -> PairTrial:
         """A program's error may quote its variables."""
         if self._show_secrets or not trial.error:
             return trial
         scrubber = scrubber_for(self._live, self._namespace, [pod["spec"] for pod in pods])
         names = " ".join([*trial.pair, *map(name_of, pods)])
-        return trial._replace(error=scrubber.sentence(trial.error, names))
+        return replace(trial, error=scrubber.sentence(trial.error, names))
 
-    def _outcome(self, running: _Running, job: Object, pods: Sequence[Object]) -> Trial | None:
+    def _outcome(self, running: _Running, job: Object, pods: Sequence[Object]) -> PairTrial | None:
         pair, now = running.pair, time.monotonic()
         is_queued = bool(dig(job, "spec", "suspend"))
         if not is_queued and (trial := result_of(pair, pods)):
             _check_placement(pair, pods)
             return trial
         if lost := self._not_ready.intersection(pair):
-            return Trial(pair, out=dict.fromkeys(lost, NOT_READY))
+            return PairTrial(pair, out=dict.fromkeys(lost, NOT_READY))
         if holds(job, "Failed") or (not is_queued and any(phase_of(pod) == "Failed" for pod in pods)):
             return _failure(pair, self._why(name_of(job), has_failed=True))
         stage = _Stage.QUEUED if is_queued else _stage_of(pair, pods)
@@ -120,12 +120,12 @@ class Round:
             running.stage, running.since, running.looked, running.cause = stage, now, now, None
         if stage is _Stage.RUNNING:
             is_late = now - running.since > self._clock.patience
-            return Trial(pair, error=f"no result within {self._clock.patience} s.") if is_late else None
+            return PairTrial(pair, error=f"no result within {self._clock.patience} s.") if is_late else None
         if now - running.looked > LOOK_SECONDS and self._looks < _MOST_LOOKS:
             return self._look(running, name_of(job), pods)
         return None
 
-    def _look(self, running: _Running, name: str, pods: Sequence[Object]) -> Trial | None:
+    def _look(self, running: _Running, name: str, pods: Sequence[Object]) -> PairTrial | None:
         """Find out why a job has not started, and give it up if that lasts."""
         self._looks += 1
         before, cause = running.cause, self._why(name)
@@ -138,8 +138,8 @@ class Round:
             raise Halt(f"The job on {' and '.join(running.pair)} can't start: {cause.message} {cause.remedy}")
         if any(condition(pod, "PodScheduled").get("status") == "False" for pod in pods):
             taken = {pod["spec"].get("nodeName") for pod in pods}
-            no_room: Outcome = ("skip", f"Not tested, as {cause.message}")
-            return Trial(running.pair, out={node: no_room for node in running.pair if node not in taken})
+            no_room: Judgement = ("skip", f"Not tested, as {cause.message}")
+            return PairTrial(running.pair, out={node: no_room for node in running.pair if node not in taken})
         return _failure(running.pair, cause)
 
     def _why(self, name: str, *, has_failed: bool = False) -> Cause:
@@ -168,8 +168,8 @@ def _check_placement(pair: Pair, pods: Sequence[Object]) -> None:
         )
 
 
-def _failure(pair: Pair, cause: Cause) -> Trial:
+def _failure(pair: Pair, cause: Cause) -> PairTrial:
     """The job is about to go, and its log with it. So the line that names an error is kept."""
     errors = [line for line in cause.log if "Error" in line and "exitcode" not in line]
     said = (errors or cause.log or cause.details or ("",))[-1]
-    return Trial(pair, error=f"{cause.message} {said}".strip())
+    return PairTrial(pair, error=f"{cause.message} {said}".strip())

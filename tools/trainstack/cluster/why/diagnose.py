@@ -1,6 +1,7 @@
 """The order in which a job is followed: its end, its queue, the objects that it needs, and its pods."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from trainstack.cluster.checks import some
 from trainstack.cluster.live import Live, condition, holds, name_of
@@ -26,7 +27,7 @@ def diagnose(live: Live, namespace: str, name: str, *, show_secrets: bool = Fals
 
 
 def _told(trail: Trail, cause: Cause) -> Cause:
-    return cause._replace(message=trail.tell(cause.message), details=tuple(map(trail.tell, cause.details)))
+    return replace(cause, message=trail.tell(cause.message), details=tuple(map(trail.tell, cause.details)))
 
 
 def _causes(trail: Trail) -> Iterator[Cause]:
@@ -69,8 +70,8 @@ def _failed(trail: Trail, end: Object) -> Iterator[Cause]:
     else:
         cause = failure.first_failure(trail) or failure.without_a_pod(trail, end)
         if cause.state is State.WAITING:
-            cause = cause._replace(remedy="Submit it again. Its failure policy didn't restart it.")
-        yield cause._replace(state=State.FAILED, details=(*cause.details, *_restart_notes(trail)))
+            cause = replace(cause, remedy="Submit it again. Its failure policy didn't restart it.")
+        yield replace(cause, state=State.FAILED, details=(*cause.details, *_restart_notes(trail)))
 
 
 def _started(trail: Trail) -> Iterator[Cause]:

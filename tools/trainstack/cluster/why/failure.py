@@ -2,11 +2,11 @@
 
 import signal
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from trainstack.cluster.checks import some
-from trainstack.cluster.live import condition, holds, name_of
+from trainstack.cluster.live import condition, container_of, holds, name_of
 from trainstack.cluster.node_health import faults
 from trainstack.cluster.why import logs
 from trainstack.cluster.why.model import Cause, State, sentence
@@ -25,7 +25,8 @@ _OVERTAKING = timedelta(seconds=60)
 _MOST_LOGS = 32
 
 
-class Ending(NamedTuple):
+@dataclass(frozen=True)
+class Ending:
     """`end` is a container's `terminated` state. A pod that the cluster took has no `container`."""
 
     at: datetime
@@ -69,9 +70,9 @@ def first_failure(trail: Trail) -> Cause | None:
     if (error := logs.own_error(lines)) and error not in lines[-logs.SHOWN :]:
         details.append(f"Further up, its log says: {logs.shown(trail, error)}")
     if not lasting:
-        cause = cause._replace(state=State.RUNNING, message=f"earlier, {cause.message}")
+        cause = replace(cause, state=State.RUNNING, message=f"earlier, {cause.message}")
     log = tuple(logs.shown(trail, line) for line in lines[-logs.SHOWN :])
-    return cause._replace(details=tuple(details), log=log)
+    return replace(cause, details=tuple(details), log=log)
 
 
 def _endings(pod: Object) -> Iterator[Ending]:
@@ -165,11 +166,7 @@ def _exit(code: int) -> str:
 
 
 def _memory_limit(ending: Ending) -> str:
-    spec = ending.pod["spec"]
-    containers = (*maps_in(spec.get("initContainers")), *spec["containers"])
-    limit = next(
-        dig(each, "resources", "limits", "memory") for each in containers if each["name"] == ending.container
-    )
+    limit = dig(container_of(ending.pod, ending.container), "resources", "limits", "memory")
     return f", with a limit of {limit}" if limit else ", with no limit but its node's"
 
 

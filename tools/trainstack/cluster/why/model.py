@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
 
 from trainstack.documents import dump_json
 from trainstack.documents.tables import printable
@@ -27,7 +26,8 @@ _PHRASES = {
 }
 
 
-class Cause(NamedTuple):
+@dataclass(frozen=True)
+class Cause:
     """`id` is stable. `message` goes on from "The job is stuck:", and `log` has a container's last lines."""
 
     id: str
@@ -47,6 +47,8 @@ class Diagnosis:
     state: State
     causes: tuple[Cause, ...]
     unseen: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    """Every command's result has them. `why` gives none so far."""
 
     @property
     def ok(self) -> bool:
@@ -54,10 +56,7 @@ class Diagnosis:
 
     def as_json(self) -> str:
         head = {"job": self.job, "kind": self.kind, "state": self.state.value, "ok": self.ok}
-        causes = [
-            {"id": id, "message": message, "remedy": remedy, "details": list(details), "log": list(log)}
-            for id, _, message, remedy, details, log in self.causes
-        ]
+        causes = [{key: value for key, value in vars(each).items() if key != "state"} for each in self.causes]
         return dump_json({**head, "causes": causes, "unseen": list(self.unseen)})
 
     def as_text(self) -> str:

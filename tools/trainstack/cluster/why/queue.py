@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 from trainstack.cluster.checks import some
 from trainstack.cluster.live import Unreadable, condition, holds, label, name_of
@@ -39,7 +40,7 @@ def suspension(trail: Trail) -> Cause:
         return cause
     how = "preempted" if eviction.get("reason") == "Preempted" else "stopped by Kueue"
     said = f"Kueue stopped it: {sentence(eviction.get('message'))}"
-    return cause._replace(message=f"it was {how}, and {cause.message}", details=(said, *cause.details))
+    return replace(cause, message=f"it was {how}, and {cause.message}", details=(said, *cause.details))
 
 
 def _by_hand(trail: Trail, queue: str) -> Cause:

@@ -1,12 +1,12 @@
 """Why a pod that exists doesn't run: what it lacks, and what ails its node."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
-from trainstack.cluster.live import condition, holds, name_of
-from trainstack.cluster.needs import CLAIM, Need, find, needs_of
+from trainstack.cluster.live import condition, container_of, holds, name_of
+from trainstack.cluster.needs import CLAIM, PodNeed, find, needs_of
 from trainstack.cluster.node_health import faults
 from trainstack.cluster.nodes import describe
 from trainstack.cluster.why.model import Cause, State, sentence
@@ -22,8 +22,6 @@ _ON_ITS_WAY = ("ContainerCreating", "PodInitializing", "CrashLoopBackOff", "RunC
 """A container waits for these reasons before it starts, or after a crash."""
 _KUBELET_TROUBLES = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 _PROGRESS = ("Pulling", "Pulled", "Started")
-_NOT_FOUND = re.compile(r'(secret|configmap|persistentvolumeclaim) "([^"]{1,253})" not found')
-_KINDS = {kind.lower(): kind for kind in ("Secret", "ConfigMap", CLAIM)}
 _OVERDUE_SECONDS = 30
 
 
@@ -41,7 +39,7 @@ def obstacles(trail: Trail) -> Iterator[Cause]:
         if (cause.id, cause.remedy) not in seen:
             seen.add((cause.id, cause.remedy))
             alike = (f"So it is with {counts[key]} of its {len(trail.pods or ())} pods.",) * (counts[key] > 1)
-            yield cause._replace(details=(*cause.details, *alike))
+            yield replace(cause, details=(*cause.details, *alike))
 
 
 def _stage(trail: Trail, pod: Object) -> str:
@@ -95,8 +93,7 @@ def _obstacle(trail: Trail, pod: Object) -> Cause:
 
 
 def _no_image(trail: Trail, pod: Object, status: Object) -> Cause:
-    containers = (*maps_in(pod["spec"].get("initContainers")), *pod["spec"]["containers"])
-    image = next((each.get("image") for each in containers if each["name"] == status["name"]), "")
+    image = container_of(pod, status["name"]).get("image", "")
     said = dig(status, "state", "waiting", "message") or trail.said(pod, "Failed")
     message = f"the image {image} can't be pulled for the pod {name_of(pod)}."
     remedy = "Check its name and tag. A private image needs a pull secret: see --pull-secret of `bundle`."
@@ -114,7 +111,7 @@ def _lacking(trail: Trail, pod: Object, said: str) -> Cause | None:
         if need.is_pull_secret or (is_for_the_kubelet and not pod["spec"].get("nodeName")):
             continue
         found = trail.read(partial(_look_up, trail, need))
-        if found is None and (match := _NOT_FOUND.search(said)) and (_KINDS[match[1]], match[2]) == need[:2]:
+        if found is None and f'{need.kind.lower()} "{need.name}" not found' in said:
             found = {}
         if found is not None and (fault := _fault(trail, need, found, said)):
             what = "claim" if need.kind == CLAIM else need.kind
@@ -123,11 +120,11 @@ def _lacking(trail: Trail, pod: Object, said: str) -> Cause | None:
     return None
 
 
-def _look_up(trail: Trail, need: Need) -> Object:
+def _look_up(trail: Trail, need: PodNeed) -> Object:
     return find(trail.live, need, trail.namespace) or {}
 
 
-def _fault(trail: Trail, need: Need, found: Object, said: str) -> str:
+def _fault(trail: Trail, need: PodNeed, found: Object, said: str) -> str:
     if not found:
         return "doesn't exist."
     if need.key and need.key not in {**as_map(found.get("data")), **as_map(found.get("binaryData"))}:
@@ -138,7 +135,7 @@ def _fault(trail: Trail, need: Need, found: Object, said: str) -> str:
     return ""
 
 
-def _remedy(trail: Trail, need: Need, found: Object) -> str:
+def _remedy(trail: Trail, need: PodNeed, found: Object) -> str:
     if need.name in (FLUX_SCRIPTS, "flux-seed"):
         return f"Give the bundle --workload-namespace {trail.namespace}, and install it again."
     if not found:

@@ -84,8 +84,8 @@ class Trail:
     def namesake(self) -> Object | None:
         """A JobSet with the TrainJob's name that has another owner, such as an earlier TrainJob."""
         found = self.get(JOBSET_API, "JobSet", self.name) if self.kind == TRAIN_JOB else None
-        has_owner = dig(found, "metadata", "ownerReferences")
-        return found if found and has_owner and not is_owned(found, self.top) else None
+        owners = dig(found, "metadata", "ownerReferences")
+        return found if found and owners and not has_owner(found, self.top) else None
 
     @cached_property
     def kueue_api(self) -> str:
@@ -96,7 +96,7 @@ class Trail:
     @cached_property
     def workload(self) -> Object | None:
         """Kueue's newest record of the job."""
-        own = [each for each in self.list(self.kueue_api, "Workload") or () if is_owned(each, self.top)]
+        own = [each for each in self.list(self.kueue_api, "Workload") or () if has_owner(each, self.top)]
         return max(own, key=lambda each: moment(each["metadata"].get("creationTimestamp")), default=None)
 
     @cached_property
@@ -176,7 +176,7 @@ def _grouped(items: Iterable[Object], key: Callable[[Object], str]) -> dict[str,
     return groups
 
 
-def is_owned(item: Object, owner: Object) -> bool:
+def has_owner(item: Object, owner: Object) -> bool:
     return any(is_about(each, owner) for each in maps_in(item["metadata"].get("ownerReferences")))
 
 

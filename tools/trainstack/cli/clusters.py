@@ -1,0 +1,175 @@
+"""`trainstack preflight`, `status`, `accept` and `why`. Each flag but `--format` is a keyword of the API."""
+
+import re
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trainstack import api
+from trainstack.cli.shared import print_notes, show_secrets_flag
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_CONNECTION = (
+    click.option(
+        "--kubeconfig",
+        metavar="FILE",
+        type=click.Path(path_type=Path),
+        help="Default: $KUBECONFIG, else ~/.kube/config.",
+    ),
+    click.option(
+        "--context",
+        metavar="NAME",
+        envvar="HELM_KUBECONTEXT",
+        help="Default: $HELM_KUBECONTEXT, as for install.sh, else the current context.",
+    ),
+    click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True),
+)
+
+
+def _connection_flags(function: Callable[..., None]) -> Callable[..., None]:
+    for parameter in reversed(_CONNECTION):
+        function = parameter(function)
+    return function
+
+
+def _cluster_flags(function: Callable[..., None]) -> Callable[..., None]:
+    """Those of a command that checks a cluster against a bundle."""
+    function = click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")(function)
+    return click.argument("bundle", type=click.Path(path_type=Path))(_connection_flags(function))
+
+
+def _seconds(text: str) -> int:
+    if not (match := re.fullmatch(r"([0-9]{1,9})([smh]?)", text)):
+        raise click.BadParameter(f"'{text}' is not a time. Write it as 90s, 20m or 1h.")
+    return int(match[1]) * _SECONDS[match[2]]
+
+
+def _time_flag(flag: str, keyword: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    minutes = signature(api.accept).parameters[keyword].default // 60
+    return click.option(
+        flag, type=_seconds, metavar="TIME", default=f"{minutes}m", show_default=True, help=help
+    )
+
+
+@click.command("preflight")
+@_cluster_flags
+@show_secrets_flag
+def preflight(form: str, **flags: Any) -> None:
+    """Check a live cluster before an install or upgrade. It changes nothing.
+
+    It checks the recipe's constraints, the GPU nodes, whether the runtimes' pods would be admitted, what is
+    installed already, and what an upgrade would reset or do to Trainer's CRDs.
+    Exits 1 if a check fails, and 2 if the cluster can't be reached.
+
+    \b
+    Examples:
+      trainstack preflight bundle && bundle/install.sh
+      trainstack preflight bundle --context production --format json
+    """
+    _print(api.preflight(**flags), form)
+
+
+@click.command("status")
+@_cluster_flags
+@show_secrets_flag
+def status(form: str, **flags: Any) -> None:
+    """Check that a live cluster holds what a bundle has. It changes nothing.
+
+    It checks the releases, the readiness of their controllers, and whether a runtime or another object of the
+    bundle's is missing or has drifted. As `preflight` does, it checks the GPU nodes and the runtimes' pods.
+    Exits 1 if a check fails, and 2 if the cluster can't be reached.
+
+    \b
+    Examples:
+      trainstack status bundle
+      trainstack status bundle --kubeconfig production.yaml --format json
+    """
+    _print(api.status(**flags), form)
+
+
+@click.command("why")
+@click.argument("job", metavar="[NAMESPACE/]JOB")
+@click.option("-n", "--namespace", metavar="NAME", help="Default: that of the context.")
+@_connection_flags
+@show_secrets_flag
+def why(form: str, **flags: Any) -> None:
+    """Say why a live TrainJob or JobSet waits, is stuck or has failed. It changes nothing.
+
+    It follows the job through its queue, Jobs, pods, events and nodes, and prints the root cause first.
+    A team member's rights will do. Exits 0 if the job runs or has succeeded, and else 1.
+
+    \b
+    Examples:
+      trainstack why llm/pretrain
+      trainstack why pretrain --format json
+    """
+    _print(api.why(**flags), form)
+
+
+@click.command("accept")
+@_cluster_flags
+@click.option(
+    "-n", "--namespace", metavar="NAME", help="Default: a workload namespace, and no team's if it can."
+)
+@click.option("--runtime", metavar="NAME", help="Default: the torch runtime that takes a whole node.")
+@click.option("--node", "nodes", metavar="NAME", multiple=True, help="Test only these nodes. Repeatable.")
+@click.option(
+    "--floor",
+    type=float,
+    metavar="GB/S",
+    help="The least bus bandwidth, or 0 for none. Default: the machine's.",
+)
+@_time_flag("--timeout", "timeout", "The deadline of the whole run.")
+@_time_flag("--pair-timeout", "pair_timeout", "How long a pair has, once its pods run.")
+@click.option("--dry-run", is_flag=True, help="Print the jobs of the first round, and make none.")
+@show_secrets_flag
+def accept(form: str, dry_run: bool, **flags: Any) -> None:
+    """Run an all-reduce on pairs of idle nodes, and name those that are slow or broken.
+
+    It checks the sums, the bus bandwidth and the transport, through the bundle's torch runtime.
+    It makes TrainJobs and removes them, after Ctrl-C too.
+    Exits 1 if a check fails, and 2 if the cluster can't be reached.
+
+    \b
+    Examples:
+      trainstack accept bundle
+      trainstack accept bundle --node gpu-7 --node gpu-8 --floor 350
+    """
+    with _ending_as_on_ctrl_c():
+        if dry_run:
+            taken = {name: flags[name] for name in flags.keys() & signature(api.accept_jobs).parameters}
+            _print(api.accept_jobs(**taken, progress=_say), form)
+        else:
+            _print(api.accept(**flags, progress=_say), form)
+
+
+def _print(result: Any, form: str) -> None:
+    print_notes(result.notes)
+    click.echo(result.as_json() if form == "json" else result.as_text(), nl=False)
+    if not (isinstance(result, list) or result.ok):
+        raise click.exceptions.Exit(1)
+
+
+def _say(line: str) -> None:
+    """A terminal that has closed must not keep the jobs from being removed."""
+    with suppress(OSError):
+        click.echo("".join(char if char.isprintable() else " " for char in line), err=True)
+
+
+@contextmanager
+def _ending_as_on_ctrl_c() -> Iterator[None]:
+    """CI cancels a step with SIGTERM, and a closed terminal sends SIGHUP, unless `nohup` has it ignored."""
+    names = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+    usual = [each for each in names if signal.getsignal(each) is signal.SIG_DFL]
+    for each in usual:
+        signal.signal(each, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for each in usual:
+            signal.signal(each, signal.SIG_DFL)
