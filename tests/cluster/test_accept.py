@@ -18,6 +18,7 @@ from support.kubeconfigs import as_account
 from support.nodes import EFA, GPU, set_nodes
 from support.objects import job_crds
 from support.teams import KUEUE, QUEUE_LABEL, kueue_crds
+from trainstack import api
 from trainstack.bundlefile.index import read_index
 from trainstack.cluster.accept import watch, writer
 from trainstack.cluster.accept.quota import would_preempt
@@ -63,23 +64,23 @@ def pair_of(job):
 @contextlib.contextmanager
 def kubelets(cluster, report, place=lambda name: name, read=pair_of):
     """Each job gets its pods, which end with `report(read(job))`, or run on if that is None."""
-    api, stop, seen = connect(cluster.kubeconfig), threading.Event(), set()
+    server, stop, seen = connect(cluster.kubeconfig), threading.Event(), set()
 
     def start(job, name):
         labels = {**job["metadata"]["labels"], "jobset.sigs.k8s.io/jobset-name": job["metadata"]["name"]}
         metadata = {"name": f"{job['metadata']['name']}-{name}", "labels": labels}
         spec = {"nodeName": place(name), "containers": [{"name": "node", "image": "none", "env": ENV}]}
-        pod = api.send("POST", PODS, body={"metadata": metadata, "spec": spec})
+        pod = server.send("POST", PODS, body={"metadata": metadata, "spec": spec})
         pod["status"] = {"phase": "Running"}
         if said := report(read(job)):
             ended = {"terminated": {"exitCode": int("error" in said), "message": json.dumps(said)}}
             phase = "Failed" if "error" in said else "Succeeded"
             pod["status"] = {"phase": phase, "containerStatuses": [{"name": "node", "state": ended}]}
-        api.send("PUT", f"{PODS}/{metadata['name']}/status", body=pod)
+        server.send("PUT", f"{PODS}/{metadata['name']}/status", body=pod)
 
     def loop():
         while not stop.wait(0.05):
-            for job in api.send("GET", JOBS)["items"]:
+            for job in server.send("GET", JOBS)["items"]:
                 for name in () if job["metadata"]["uid"] in seen else pair_of(job):
                     with contextlib.suppress(Refused):
                         start(job, name)
@@ -298,8 +299,11 @@ def test_a_node_without_room_is_skipped(cluster, default_bundle):
     spec = {"nodeName": "a", "containers": [main]}
     cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "theirs"}, "spec": spec})
     done = trainstack("accept", default_bundle, "--dry-run", "--kubeconfig", cluster.kubeconfig)
+    jobs = api.accept_jobs(default_bundle, kubeconfig=cluster.kubeconfig)
     cluster.kubectl("delete", "pod", "theirs", "--force").ok()
-    assert done.err == "a: Not tested. Its pods leave less than the 172 cpu that ours needs.\n"
+    reason = "Not tested. Its pods leave less than the 172 cpu that ours needs."
+    assert done.err == f"a: {reason}\n"
+    assert (list(map(pair_of, jobs)), jobs.left_out, jobs.notes) == ([["b", "c"]], {"a": reason}, ())
 
 
 @pytest.mark.parametrize(("borrowed", "is_harmful"), [(0, False), (16, False), (24, True)])

@@ -12,6 +12,8 @@ from support.objects import DEFAULT_ACCOUNT, crd, deployment
 from support.stand_ins import stand_in_chart
 from trainstack.bundlefile.index import read_index
 
+pytestmark = pytest.mark.install
+
 KIND = ("--service", "kind")
 ARGO = (*KIND, "--deployer", "argocd", "--repo", "https://git.example.test/infra.git")
 TORCH = "runtime ClusterTrainingRuntime torch-distributed"

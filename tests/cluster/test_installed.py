@@ -12,6 +12,8 @@ from support.nodes import node, set_nodes
 from support.objects import crd
 from support.stand_ins import catalog_pointing_at, chart_repository, stand_in_chart, stand_in_charts
 
+pytestmark = pytest.mark.install
+
 DEFAULT = "h100-eks-training"
 TORCH = "runtime ClusterTrainingRuntime torch-distributed"
 CONTAINER = "/spec/template/spec/replicatedJobs/0/template/spec/template/spec/containers/0"

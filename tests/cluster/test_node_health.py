@@ -9,7 +9,7 @@ import pytest
 from support.nodes import EFA, GPU, GPU_TAINT, node, set_nodes
 from trainstack.bundlefile.index import read_index
 from trainstack.cluster.live import Live
-from trainstack.cluster.node_health import fault_of
+from trainstack.cluster.node_health import NodeFault, fault_of
 from trainstack.cluster.nodes import training_nodes
 
 DEFAULT = "h100-eks-training"
@@ -65,7 +65,7 @@ def test_conditions(judge):
     ],
 )
 def test_the_conditions_of_aks(kind, breaks_jobs):
-    assert fault_of({"type": kind, "status": "True"}) == (f"{kind}=True", breaks_jobs)
+    assert fault_of({"type": kind, "status": "True"}) == NodeFault(f"{kind}=True", breaks_jobs)
     assert fault_of({"type": kind, "status": "False"}) is None
 
 

@@ -25,6 +25,7 @@ COMMANDS = [
     "verify b",
     "preflight b",
     "status b",
+    "accept b",
     "vendor b --charts charts",
 ]
 

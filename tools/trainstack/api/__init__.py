@@ -9,13 +9,20 @@ from typing import TYPE_CHECKING
 
 # Each module's own `__all__` has the same names, for type checkers.
 _NAMES = {
-    "acceptance": ("accept", "accept_jobs"),
     "arguments": ("Location", "TrainstackError", "did_you_mean", "without_typed_secrets"),
     "bundles": ("BundleIndex", "Outcome", "Outcomes", "RefusedError", "Release", "bundle", "bundle_fleet"),
-    "clusters": ("ClusterReport", "preflight", "status"),
+    "clusters": (
+        "Cause",
+        "ClusterReport",
+        "Diagnosis",
+        "accept",
+        "accept_jobs",
+        "preflight",
+        "status",
+        "why",
+    ),
     "contents": ("Drift", "vendor", "verify"),
     "conversions": ("Conversion", "Difference", "convert"),
-    "diagnoses": ("Cause", "Diagnosis", "why"),
     "diffs": ("Change", "Comparison", "diff"),
     "inventories": ("Inventory", "images"),
     "jobs": (
@@ -30,13 +37,11 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     # ruff: noqa: F403
-    from trainstack.api.acceptance import *
     from trainstack.api.arguments import *
     from trainstack.api.bundles import *
     from trainstack.api.clusters import *
     from trainstack.api.contents import *
     from trainstack.api.conversions import *
-    from trainstack.api.diagnoses import *
     from trainstack.api.diffs import *
     from trainstack.api.inventories import *
     from trainstack.api.jobs import *

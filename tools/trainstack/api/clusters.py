@@ -22,17 +22,7 @@ from trainstack.documents import Location, TrainstackError, dump_all, dump_json
 from trainstack.kube.manifest import Object
 from trainstack.kube.names import dns_label, dns_subdomain
 
-__all__ = [
-    "AcceptJobs",
-    "Cause",
-    "ClusterReport",
-    "Diagnosis",
-    "accept",
-    "accept_jobs",
-    "preflight",
-    "status",
-    "why",
-]
+__all__ = ["Cause", "ClusterReport", "Diagnosis", "accept", "accept_jobs", "preflight", "status", "why"]
 
 _TIMEOUT, _PAIR_TIMEOUT = 1800, 180
 

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from trainstack import api
-from trainstack.cli.shared import print_notes, show_secrets_flag
+from trainstack.cli.shared import format_flag, print_notes, show_secrets_flag
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _CONNECTION = (
@@ -27,7 +27,7 @@ _CONNECTION = (
         envvar="HELM_KUBECONTEXT",
         help="Default: $HELM_KUBECONTEXT, as for install.sh, else the current context.",
     ),
-    click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True),
+    format_flag("text", "json"),
 )
 
 

@@ -24,10 +24,10 @@ COMMANDS = {
     "vendor": "contents:vendor",
     "images": "contents:images",
     "verify": "contents:verify",
-    "preflight": "preflight:command",
-    "status": "status:command",
-    "accept": "accept:command",
-    "why": "why:command",
+    "preflight": "clusters:preflight",
+    "status": "clusters:status",
+    "accept": "clusters:accept",
+    "why": "clusters:why",
 }
 
 

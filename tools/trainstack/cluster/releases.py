@@ -43,9 +43,9 @@ def _recovery(wanted: Wanted, release: Release, record: HelmRecord) -> str:
     """Dropping the record touches no object. With the status in its selector, it spares one that finished."""
     selector = f"owner=helm,name={release.name},version={record.revision},status={record.status}"
     drop = f"`kubectl delete secret --namespace {release.namespace} --selector {selector}`"
-    if wanted.index.traits.hands_over_crds and record.status == "uninstalling":
+    if wanted.index.traits.has_script and record.status == "uninstalling":
         return "Run install.sh again. It repairs a release whose uninstall was refused or cut short."
-    if wanted.index.traits.hands_over_crds and record.by_script:
+    if wanted.index.traits.has_script and record.by_script:
         return "Run install.sh again. It recovers, or stops if the earlier run is still going."
     return f"Wait for that operation or, if it was cut short, run {drop} and install again."
 

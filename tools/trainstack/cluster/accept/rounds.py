@@ -5,7 +5,7 @@ slow again, b is named.
 """
 
 import math
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
@@ -30,6 +30,7 @@ class Zone:
         self._out: dict[str, Judgement] = {}
         self.usual = 0.0
         """The bandwidth of a sound pair: the 90th percentile, as most pairs may be slow."""
+        self._has_sound_pair = False
 
     def add(self, trials: Iterable[PairTrial]) -> None:
         for trial in trials:
@@ -40,6 +41,7 @@ class Zone:
                     self._by_node[node].append(trial)
         if measured := sorted(each.bandwidth for each in self.trials if each.bandwidth is not None):
             self.usual = measured[math.ceil((len(measured) - 1) * 0.9)]
+        self._has_sound_pair = not all(map(self.fault_of, self.trials))
 
     def fault_of(self, trial: PairTrial) -> str:
         """Empty for a trial that passed."""
@@ -68,11 +70,11 @@ class Zone:
 
     def _matched(self, seekers: Sequence[str], helpers: Sequence[str]) -> list[Pair]:
         """Each seeker with a partner that it has not had: a helper while they last, and then a seeker."""
-        free, pairs = dict.fromkeys((*helpers, *seekers)), list[Pair]()
+        # A plain dict gets slow to walk as its first keys are deleted.
+        free, pairs = OrderedDict.fromkeys((*helpers, *seekers)), list[Pair]()
         for node in seekers:
             had = {node, *self._partners(node)}
-            partner = next((each for each in free if each not in had), None)
-            if node in free and partner:
+            if node in free and (partner := next((each for each in free if each not in had), None)):
                 del free[node], free[partner]
                 pairs.append((node, partner))
         return pairs
@@ -87,12 +89,9 @@ class Zone:
         """One failure may be chance, and a failure with a suspect may be the suspect's."""
         partners = self._partners(node)
         is_named = len(partners) > 1 and any(map(self.has_passed, partners))
-        has_hope = len(partners) < PARTNERS or self._has_room_for_proof(partners)
+        # A node that has met only suspects gets more partners if it can still meet one that has passed.
+        has_hope = len(partners) < (2 * PARTNERS if self._has_sound_pair else PARTNERS)
         return not self.has_passed(node) and not is_named and has_hope
-
-    def _has_room_for_proof(self, partners: Sequence[str]) -> bool:
-        """Whether a node that has met only suspects can still meet one that has passed."""
-        return len(partners) < 2 * PARTNERS and any(not self.fault_of(each) for each in self.trials)
 
     def verdict(self, node: str) -> Judgement | None:
         """None for a node that has not been tested."""

@@ -1,3 +1,0 @@
-from trainstack.api.clusters import accept, accept_jobs
-
-__all__ = ["accept", "accept_jobs"]

@@ -1,3 +1,0 @@
-from trainstack.api.clusters import Cause, Diagnosis, why
-
-__all__ = ["Cause", "Diagnosis", "why"]

@@ -1,3 +1,0 @@
-from trainstack.cli.clusters import accept as command
-
-__all__ = ["command"]

@@ -1,3 +1,0 @@
-from trainstack.cli.clusters import preflight as command
-
-__all__ = ["command"]

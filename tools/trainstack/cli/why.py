@@ -1,3 +1,0 @@
-from trainstack.cli.clusters import why as command
-
-__all__ = ["command"]
