@@ -13,6 +13,18 @@ from trainstack.lint import reference, registry
 from trainstack.lint.rules import FAMILIES
 
 RULES = list(registry.all_rules())
+SEVERAL = {
+    "hook/crd": ["release/only-hooks", "hook/crd"],
+    "hook/not-a-string": ["hook/not-a-string", "schema/wrong-type"],
+    "hook/shadows-object": ["hook/shadows-object", "hook/deleted-on-success"],
+    "hook/too-late-for-workload": ["hook/recreated", "hook/too-late-for-workload"],
+    "job/flux-gpus": ["job/flux-shared-memory", "job/flux-gpus"],
+    "job/not-renderable": ["job/not-renderable", "job/port-replaced"],
+    "release/only-hooks": ["release/only-hooks", "hook/recreated"],
+    "release/too-large": ["release/too-large", "schema/invalid-value"],
+    "yaml/unknown-suppression": ["yaml/unknown-suppression", "hook/recreated"],
+}
+"""The Wrong examples that have more than one finding."""
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +62,8 @@ def run_example(rule, section, folder, request):
 
 
 @pytest.mark.parametrize("rule", RULES)
-def test_the_wrong_example_gives_the_rule(rule, tmp_path, request):
-    assert rule in run_example(rule, "Wrong", tmp_path, request)
+def test_the_wrong_example_gives_just_the_rule(rule, tmp_path, request):
+    assert run_example(rule, "Wrong", tmp_path, request) == SEVERAL.get(rule, [rule])
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -67,7 +79,7 @@ def test_the_code_names_just_the_rules_that_have_a_page():
 
 def test_every_module_with_checks_is_in_the_table():
     files = (ROOT / "tools" / "trainstack" / "lint" / "rules").rglob("*.py")
-    with_checks = {file for file in files if "\n@check(" in file.read_text()}
+    with_checks = {file for file in files if re.search(r"(?m)^@(runtime_)?check", file.read_text())}
     assert with_checks == {Path(module.__file__) for modules in FAMILIES.values() for module in modules}
 
 

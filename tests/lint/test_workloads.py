@@ -4,8 +4,8 @@ import pytest
 
 from support.linting import found, manifest, pod_template
 from trainer.made import SHM, bundle_with, replicated, runtime, train_job
+from trainstack import api
 from trainstack.documents import dump_all
-from trainstack.lint.preview import render
 
 NVIDIA, AMD, GAUDI = "nvidia.com/gpu", "amd.com/gpu", "habana.ai/gaudi"
 EFA = "vpc.amazonaws.com/efa"
@@ -102,8 +102,9 @@ def test_gpus_that_trainer_does_not_count(rules, tmp_path):
     objects = [runtime(), train_job(resourcesPerNode={"limits": {GAUDI: 8}})]
     [(rule, message)] = rules(objects, GAUDI, keys=("rule", "message"))
     assert (rule, f"doesn't count {GAUDI} as GPUs" in message) == ("job/processes-and-gpus", True)
-    rendering = render(["-"], bundle=tmp_path, stdin=dump_all(objects).encode())
-    assert [(each.gpus, each.processes_per_node) for each in rendering.summaries()] == [(8, 1)]
+    (tmp_path / "job.yaml").write_text(dump_all(objects))
+    rendering = api.render(tmp_path / "job.yaml", bundle=tmp_path)
+    assert [(each.gpus, each.processes_per_node) for each in rendering.summaries] == [(8, 1)]
 
 
 def test_a_container_that_computes_nothing_needs_no_shared_memory():

@@ -2,15 +2,18 @@
 
 import base64
 import copy
+import json
+import pickle
 import stat
 
 import pytest
+import yaml
 from cryptography.hazmat.primitives import serialization
 
 from support import ROOT
 from trainer.made import SHM, env, gpus, mpi_runtime, patch, replicated, runtime, train_job
+from trainstack import api
 from trainstack.documents import dig, dump_all, read_file
-from trainstack.lint.preview import render
 
 MPI = dump_all([mpi_runtime(), train_job(numNodes=3, command=["mpirun", "a b"], resourcesPerNode=gpus(4))])
 EXAMPLES = [
@@ -208,13 +211,43 @@ def test_trainer_2_4_keeps_an_unnamed_port_and_needs_no_trainer_spec(cli):
 
 
 @pytest.mark.parametrize("policy", ["torch", "jax", "xgboost", "flux"])
-def test_jobs_on_one_runtime_do_not_affect_each_other(policy):
+def test_jobs_on_one_runtime_do_not_affect_each_other(cli, policy):
     shared = runtime(policy, replicated(env=env(A="runtime"), resources=gpus(2), **SHM))
     changes = patch(volumes=[{"name": "more", "emptyDir": {}}], nodeSelector={"a": "b"})
     noisy = train_job(name="noisy", spec=changes, numNodes=5, env=env(A="1", B="2"), resourcesPerNode=gpus(4))
 
     def last(*jobs):
-        rendering = render(["-"], stdin=dump_all([shared, *jobs]).encode())
-        return copy.deepcopy(list(rendering.objects(secrets=False))[-1])
+        return cli("render", "-", "--no-secrets", stdin=dump_all([shared, *jobs])).ok().objects[-1]
 
     assert last(noisy, train_job()) == last(train_job())
+
+
+def test_the_function_returns_a_list_that_has_all_that_the_command_prints(cli, tmp_path):
+    file = tmp_path / "job.yaml"
+    job = train_job(spec={"activeDeadlineSeconds": 60}, numProcPerNode=3, resourcesPerNode=gpus(8))
+    file.write_text(
+        dump_all([runtime("torch", replicated(envFrom=[{"secretRef": {"name": "s"}}], **SHM)), job])
+    )
+    rendered, printed = api.render(file), cli("render", file).ok()
+
+    assert rendered == printed.objects == json.loads(json.dumps(rendered))
+    assert yaml.safe_dump(rendered) == yaml.dump(rendered) == yaml.safe_dump(printed.objects)
+    assert copy.deepcopy(rendered) == pickle.loads(pickle.dumps(rendered)) == rendered
+    assert (rendered.as_text(), list(rendered.warnings)) == (printed.out, printed.err.splitlines())
+    assert rendered.as_text(summary=True) == cli("render", file, "--summary").ok().out
+    assert [each.rule for each in rendered.findings] == ["job/processes-and-gpus"]
+    assert [each.reason for each in rendered.unchecked] == [
+        "whether the Secret 's' exists; --complete checks that"
+    ]
+    assert rendered.notes == (
+        "Only Trainer enforces activeDeadlineSeconds, so these objects have no deadline.",
+    )
+
+
+def test_its_error_has_all_that_the_command_prints(cli, tmp_path):
+    file = tmp_path / "job.yaml"
+    file.write_text(dump_all([train_job()]))
+    with pytest.raises(api.RefusedError) as refusal:
+        api.render(file)
+    printed = cli("render", file)
+    assert (printed.code, printed.out, printed.err.splitlines()) == (1, "", list(refusal.value.warnings))

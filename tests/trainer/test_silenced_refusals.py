@@ -5,9 +5,14 @@ import pytest
 from support.commands import write_files
 from support.linting import lint_json
 from trainer.made import SHM, bundle_with, env, gpus, mpi_runtime, replicated, runtime, train_job
-from trainstack.documents import TrainstackError, dump_all
-from trainstack.lint.preview import render
-from trainstack.lint.settings import read_settings
+from trainstack import api
+from trainstack.documents import Location, TrainstackError, dump_all
+from trainstack.kube.manifest import Manifest
+from trainstack.kube.violations import Violation
+from trainstack.lint.model import Target
+from trainstack.lint.rules import FAMILIES
+from trainstack.lint.rules.checks import claims_of
+from trainstack.lint.run import Run
 
 HUGE = {"resourcesPerNode": gpus(64)}
 RESERVED = {"env": env(PET_NNODES="2")}
@@ -83,17 +88,42 @@ def test_a_job_that_they_still_cannot_see_is_unchecked(judged, objects, off, rul
     assert judged(*objects, settings=f"rules: {{{off}: off}}") == (rules, [reason])
 
 
+def test_a_suppression_changes_neither_what_is_admitted_nor_what_the_rules_say():
+    def said(metadata):
+        objects = (runtime(), train_job(name="a" * 60, metadata=metadata, **RESERVED))
+        run = Run(tuple(Manifest(each, "", lambda path: Location("")) for each in objects), Target())
+        claims = claims_of((*FAMILIES["admission"], *FAMILIES["job"]), run)
+        violations = [each for each in claims if isinstance(each.result, Violation)]
+        return [(each.result.rule, [x.rule for x in each.premise.admitted]) for each in violations]
+
+    expected = [("admission/reserved-env", []), ("job/name-too-long", ["admission/reserved-env"])]
+    assert said(None) == said(ignoring("admission/reserved-env")) == expected
+
+
+def test_a_refused_job_hides_its_other_faults_and_they_do_not_count_as_suppressed():
+    job = train_job(name="a" * 60, metadata=ignoring("job/name-too-long"), **RESERVED)
+    report = lint_json("-", stdin=dump_all([runtime(), job]))
+    assert ([each["rule"] for each in report["findings"]], report["suppressed"]) == (
+        ["admission/reserved-env"],
+        0,
+    )
+
+
 @pytest.fixture
 def rendered(tmp_path):
     def run(settings, *objects, files=None, path="jobs"):
         write_files(tmp_path, {"lint.yaml": settings, "jobs/job.yaml": dump_all(objects), **(files or {})})
-        return render([tmp_path / path], read_settings(tmp_path / "lint.yaml"))
+        try:
+            return api.render(tmp_path / path, config=tmp_path / "lint.yaml")
+        except api.NotRenderedError as error:
+            return error
 
     return run
 
 
 def outcome(rendering):
-    return len(rendering.jobs), [(each.rule, each.severity) for each in rendering.report.findings]
+    jobs = 0 if isinstance(rendering, Exception) else len(rendering.summaries)
+    return jobs, [(each.rule, each.severity) for each in rendering.findings]
 
 
 @pytest.mark.parametrize(
@@ -111,14 +141,21 @@ def test_render_obeys_levels_and_ignores(rendered, settings, expected):
 
 def test_render_says_why_a_job_fails_even_if_that_rule_is_off(rendered):
     rendering = rendered("rules: {admission/*: off}", train_job())
-    [gap] = rendering.report.unchecked
-    assert (outcome(rendering), rendering.failures) == ((0, []), ("TrainJob/train",))
+    [gap] = rendering.unchecked
+    assert outcome(rendering) == (0, [])
+    assert rendering.warnings[-1] == "error: TrainJob/train can't be rendered, so nothing is."
     assert gap.reason.startswith("There is no ClusterTrainingRuntime 'rt'.")
 
 
 def test_render_takes_the_version_from_the_settings(rendered):
-    assert [str(job.version) for job in rendered("trainerVersion: 2.2", runtime(), train_job()).jobs] == [
-        "2.2"
+    objects = (
+        runtime("torch", replicated(resources=gpus(8), **SHM)),
+        train_job(resourcesPerNode={"limits": {"cpu": 4}}),
+    )
+    # Trainer 2.3 merges the job's resources into the runtime's, and 2.2 replaces those.
+    assert [rendered(f"trainerVersion: {each}", *objects).summaries[0].gpus for each in ("2.2", "2.3")] == [
+        0,
+        8,
     ]
 
 

@@ -13,9 +13,7 @@ from support.linting import lint_json
 from trainer.made import SHM, bundle_with, gpus, patch, replicated, runtime, train_job
 from trainstack import api
 from trainstack.documents import TrainstackError, dump_all
-from trainstack.lint.preview import render
 from trainstack.lint.reference import reference
-from trainstack.lint.settings import Settings
 from trainstack.trainer import versions
 from trainstack.trainer.versions import VERSIONS, Behaviour, closest, named, notes_on
 
@@ -126,10 +124,9 @@ def test_a_version_with_no_new_behaviour_takes_one_row(tmp_path):
 def test_lint_and_render_note_the_version_once(tmp_path, pin, flag, notes):
     bundle, job = bundle_with(tmp_path / "b", trainerVersion=pin), tmp_path / "job.yaml"
     job.write_text(dump_all([runtime(), train_job()]))
-    settings = Settings(trainer_version=flag and named(flag))
     assert api.lint(bundle, job, trainer_version=flag).notes == notes
     assert api.lint(job, bundle=bundle, trainer_version=flag).notes == notes
-    assert render([job], settings, bundle=bundle).report.notes == notes
+    assert api.render(job, bundle=bundle, trainer_version=flag).notes == notes
 
 
 def with_spec(original, **fields):

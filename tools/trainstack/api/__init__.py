@@ -26,11 +26,12 @@ _NAMES = {
     "diffs": ("Change", "Comparison", "diff"),
     "inventories": ("Inventory", "images"),
     "jobs": (
-        *("Finding", "Gap", "Report", "lint", "render", "format_report", "report_summary", "find_settings"),
+        *("Finding", "Gap", "Report", "lint", "format_report", "report_summary"),
         *("describe_rules", "rule_ids", "DEFAULT_KUBE_VERSION", "KUSTOMIZE_PERMISSIONS", "REPORT_FORMATS"),
     ),
     "queries": ("Explanations", "Offer", "Selection", "explain", "list_recipes", "query", "select"),
     "recipes": ("DEPLOYERS", "Component", "Recipe", "Spec", "format_recipe", "resolve", "save_recipe"),
+    "renderings": ("NotRenderedError", "RenderedJobs", "Summary", "find_settings", "render"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from trainstack.api.jobs import *
     from trainstack.api.queries import *
     from trainstack.api.recipes import *
+    from trainstack.api.renderings import *
 else:
 
     def __getattr__(name: str) -> object:

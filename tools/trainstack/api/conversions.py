@@ -17,6 +17,7 @@ from trainstack.lint.inputs.discovery import Found, discover
 from trainstack.lint.inputs.plain import STDIN_NAME, read_stdin, starts_like_manifest
 from trainstack.lint.inputs.targets import bundle_target
 from trainstack.lint.inputs.unfilled import scan_unfilled
+from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.settings import Settings
 from trainstack.trainer.constants import CLUSTER_RUNTIME, NAMESPACED_RUNTIME
 from trainstack.trainer.model import Runtime
@@ -49,6 +50,8 @@ def convert(*paths: PathLike, bundle: PathLike | None = None, own_runtime: bool 
         raise TrainstackError(f"no PyTorchJob or MPIJob in {', '.join(names)}", remedy=remedy)
     if found.charts:
         notes += (f"Charts are not read: {', '.join(map(str, found.charts))}. {_PIPE}",)
+    if conversion.left_out:
+        notes += (f"Other objects are not printed: {', '.join(conversion.left_out)}.",)
     return replace(conversion, refusals=(*unreadable, *conversion.refusals), notes=notes)
 
 
@@ -73,7 +76,7 @@ def _target(cluster: model.Target, own_runtimes: bool) -> Target:
 def _lint(cluster: model.Target, queues: Sequence[Manifest], objects: Sequence[Manifest]) -> list[Fault]:
     """Lint's errors in the objects. `queues` are Kueue's objects among the inputs, which the job may name."""
     together = model.Installation("", Location(objects[0].file), (*queues, *objects), by_helm=False)
-    batch = model.Batch([together], target=cluster, templated=list(objects))
+    batch = Batch(Reading((together,), templated=tuple(objects)), cluster)
     titles = {each.title for each in objects}
 
     def errors(settings: Settings) -> list[model.Finding]:

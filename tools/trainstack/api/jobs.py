@@ -1,11 +1,9 @@
-"""The functions behind `lint` and `render`."""
+"""The function behind `lint`."""
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from trainstack.api.arguments import PathLike, checked, path_of
 from trainstack.documents import Location, TrainstackError, did_you_mean
@@ -20,12 +18,8 @@ from trainstack.lint.inputs.kustomize.tree import Permission
 from trainstack.lint.inputs.plain import read_stdin
 from trainstack.lint.model import Finding, Gap, Report
 from trainstack.lint.reference import describe_rules
-from trainstack.lint.refusal import RefusedError
 from trainstack.lint.registry import all_rules as rule_ids
-from trainstack.lint.settings import find_settings, settings_of
-
-if TYPE_CHECKING:
-    from trainstack.lint.preview import Rendering
+from trainstack.lint.settings import settings_of
 
 __all__ = [
     "DEFAULT_KUBE_VERSION",
@@ -35,10 +29,8 @@ __all__ = [
     "Gap",
     "Report",
     "describe_rules",
-    "find_settings",
     "format_report",
     "lint",
-    "render",
     "report_summary",
     "rule_ids",
 ]
@@ -108,44 +100,6 @@ def lint(
         stdin=_stdin(names, values_files, fix=fix),
     )
     return _repair(options) if fix else with_fixable(*_check(options))
-
-
-@checked
-def render(
-    *paths: PathLike,
-    bundle: PathLike | None = None,
-    trainer_version: str | None = None,
-    secrets: bool = True,
-    config: PathLike | None = None,
-    show_secrets: bool = False,
-) -> list[dict[str, Any]]:
-    """The objects that the TrainJobs in `paths` become. Raises `RefusedError` if one can't be rendered.
-
-    The objects are whole. `show_secrets` is for that error's findings.
-    """
-    rendering = preview(
-        paths, bundle=bundle, trainer_version=trainer_version, config=config, show_secrets=show_secrets
-    )
-    if rendering.failures:
-        raise RefusedError(f"{', '.join(rendering.failures)} can't be rendered", rendering.report.findings)
-    # The objects share parts with each other. The trip through JSON gives each its own.
-    return [json.loads(json.dumps(each)) for each in rendering.objects(secrets=secrets)]
-
-
-def preview(
-    paths: Iterable[PathLike],
-    *,
-    bundle: PathLike | None,
-    trainer_version: str | None,
-    config: PathLike | None,
-    show_secrets: bool = False,
-) -> "Rendering":
-    """`render` with its findings, and with its objects still to be made."""
-    from trainstack.lint import preview as previewing
-
-    names = [os.fspath(path) for path in paths]
-    settings = replace(settings_of(config, trainer_version), show_secrets=show_secrets)
-    return previewing.render(names, settings, bundle=path_of(bundle))
 
 
 def _check(options: runner.LintOptions) -> tuple[Report, list[FilePlan]]:

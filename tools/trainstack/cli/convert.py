@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from trainstack import api
-from trainstack.cli.notes import print_notes
 
 
 @click.command("convert")
@@ -34,13 +33,7 @@ def command(paths: tuple[str, ...], bundle: Path | None, own_runtime: bool, stri
     """
     conversion = api.convert(*paths, bundle=bundle, own_runtime=own_runtime)
     click.echo(conversion.as_yaml(), nl=False)
-    for each in conversion.differences:
-        level = "warning" if each.is_loss else "note"
-        click.echo(f"{level}: {each.location}: {each.object}: {each.path}: {each.message}", err=True)
-    print_notes(conversion.notes)
-    if conversion.left_out:
-        print_notes([f"Other objects are not printed: {', '.join(conversion.left_out)}."])
-    for refusal in conversion.refusals:
-        click.echo(f"error: {refusal}", err=True)
+    for line in conversion.warnings:
+        click.echo(line, err=True)
     if conversion.refusals or (strict and conversion.losses):
         raise click.exceptions.Exit(1)

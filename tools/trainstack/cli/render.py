@@ -2,12 +2,12 @@
 
 import sys
 from pathlib import Path
+from typing import Literal
 
 import click
 
-from trainstack.api import render_output as output
-from trainstack.api.jobs import find_settings, preview
-from trainstack.cli.secrets_flag import show_secrets_flag
+from trainstack import api
+from trainstack.cli.shared import show_secrets_flag
 
 
 def _only_bundle(context: click.Context, parameter: click.Parameter, given: tuple[Path, ...]) -> Path | None:
@@ -60,7 +60,7 @@ def command(
     trainer_version: str | None,
     summary: bool,
     no_secrets: bool,
-    form: output.Format | None,
+    form: Literal["yaml", "json"] | None,
     target: Path | None,
     config: Path | None,
     show_secrets: bool,
@@ -77,28 +77,25 @@ def command(
       trainstack render runtime.yaml job.yaml | kubectl apply -f -
       trainstack render jobs/ --bundle bundle --no-secrets -o rendered/
     """
-    config = config or find_settings(Path())
-    rendering = preview(
-        paths, bundle=bundle, trainer_version=trainer_version, config=config, show_secrets=show_secrets
-    )
-    for line in output.messages(rendering):
-        click.echo(line, err=True)
-    if rendering.failures:
-        raise click.exceptions.Exit(1)
-    form = form or ("json" if target and target.suffix.lower() == ".json" else "yaml")
-    if target is None or str(target) == "-":
-        objects = rendering.objects(secrets=not no_secrets)
-        sys.stdout.writelines(
-            [output.summary_of(rendering, form, show_secrets=show_secrets)]
-            if summary
-            else output.text_of(objects, form)
+    try:
+        rendered = api.render(
+            *paths,
+            bundle=bundle,
+            trainer_version=trainer_version,
+            secrets=not (no_secrets or summary),
+            config=config or api.find_settings(Path()),
+            show_secrets=show_secrets,
         )
+    except api.NotRenderedError as error:
+        click.echo("\n".join(error.warnings), err=True)
+        raise click.exceptions.Exit(1) from None
+    for line in rendered.warnings:
+        click.echo(line, err=True)
+    if target is None or str(target) == "-":
+        sys.stdout.write(rendered.as_text(form or "yaml", summary=summary))
         return
-    inputs = output.inputs_of(rendering, bundle, config)
-    if summary:
-        output.write_text(target, [output.summary_of(rendering, form, show_secrets=show_secrets)], inputs)
-    else:
-        files = output.write(rendering, target, form, inputs, secrets=not no_secrets)
+    files = rendered.write(target, form, summary=summary)
+    if not summary:
         click.echo(
             f"Wrote {target}" if files == [target] else f"Wrote {len(files)} files in {target}", err=True
         )

@@ -20,7 +20,7 @@ from trainstack.lint.inputs.charts import RENDER_FAILED, read_chart
 from trainstack.lint.inputs.files import fault
 from trainstack.lint.inputs.values import read_values, with_flags
 from trainstack.lint.model import Installation, Target, Unchecked, ValuesLayer
-from trainstack.lint.reading import Reading, batch_of
+from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.settings import ChartUse, Settings
 
 _CI_VALUES = re.compile(r"ci/[^/]*values[^/]*\.ya?ml")
@@ -106,7 +106,7 @@ def _name_faults(reading: Reading, target: Target) -> int:
     """How many errors speak of a name or a label."""
     manifests = tuple(each for each in reading.manifests if each.kind != CRD)
     alone = Reading((Installation("", Location(""), manifests),), reading.results)
-    errors = evaluate([batch_of(alone, target)], Settings())[0].errors
+    errors = evaluate([Batch(alone, target)], Settings())[0].errors
     return sum(bool(_OF_NAMES.search(f"{each.rule} {each.message}")) for each in errors)
 
 

@@ -1,6 +1,6 @@
 """Runs the checks over what was read, and turns their violations into a report."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -11,14 +11,16 @@ from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint import registry
 from trainstack.lint.hiding import Hider
-from trainstack.lint.model import Batch, Finding, Gap, Report, Unchecked, needs_whole_object
-from trainstack.lint.placeholders import Field, find_fields
+from trainstack.lint.model import Finding, Gap, Report, Target, Unchecked, needs_whole_object
+from trainstack.lint.placeholders import find_fields
+from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.rules import FAMILIES
-from trainstack.lint.rules.checks import Result, results_of
+from trainstack.lint.rules.checks import Result, claims_of
 from trainstack.lint.rules.yaml import suppressions
 from trainstack.lint.run import Run
 from trainstack.lint.settings import Settings
 from trainstack.lint.sightings import Sightings
+from trainstack.lint.stand_ins import results_with_stand_ins
 from trainstack.lint.views import View, views
 
 
@@ -30,34 +32,25 @@ def evaluate(batches: Iterable[Batch], settings: Settings) -> tuple[Report, dict
     once = [name for name in on if name == "values"]
     each_view = [name for name in on if name != "values"]
     for batch in batches:
-        whole = Run((), batch.target, judge.stands, tuple(batch.installations), batch.bundle)
-        judge.add(batch, _results_of(once, whole))
-        fields = {each: found for each in batch.templated if (found := list(find_fields(each.data)))}
+        whole = Run((), batch.target, batch.reading.installations, batch.bundle)
+        judge.add(batch, results_of(once, whole, judge.stands))
+        templated = batch.reading.templated
+        fields = {each: found for each in templated if (found := list(find_fields(each.data)))}
         for view in views(batch):
             objects = tuple(manifest for manifest in view.manifests if not manifest.masked)
-            run = Run(
-                objects,
-                view.target,
-                judge.stands,
-                view.installations,
-                batch.bundle,
-                view.neighbours,
-                settings.is_on,
-            )
-            judge.add_view(view, _results(each_view, run, fields))
+            run = Run(objects, view.target, view.installations, batch.bundle, view.neighbours, settings.is_on)
+            if fields:
+                results = results_with_stand_ins(partial(results_of, each_view), run, judge.stands, fields)
+            else:
+                results = results_of(each_view, run, judge.stands)
+            judge.add_view(view, results)
     return judge.report(), judge.fixable
 
 
-def _results_of(families: list[str], run: Run) -> Iterator[Result]:
-    return results_of((module for name in families for module in FAMILIES[name]), run)
-
-
-def _results(families: list[str], run: Run, fields: Mapping[Manifest, list[Field]]) -> Iterator[Result]:
-    if not fields:
-        return _results_of(families, run)
-    from trainstack.lint.stand_ins import results_with_stand_ins
-
-    return results_with_stand_ins(partial(_results_of, families), run, fields)
+def results_of(families: Iterable[str], run: Run, stands: Callable[[Violation], bool]) -> Iterator[Result]:
+    """What the rules of these families say, less what is beside the point given the refusals that stand."""
+    claims = claims_of((module for name in families for module in FAMILIES[name]), run)
+    return (each.result for each in claims if each.premise.holds(stands))
 
 
 class Judge:
@@ -67,8 +60,9 @@ class Judge:
         self.fixable: dict[Finding, Violation] = {}
         """The violation behind each finding of the last report that has a fix."""
         self._settings = settings
-        self._batch = Batch()
-        self._hider = Hider(self._batch)
+        self._texts: Mapping[str, str | bytes] = {}
+        self._incomplete: set[Manifest] = set()
+        self._hider = Hider(Batch(Reading(), Target()))
         self._upstream: dict[object, str] = {}
         self._findings: Sightings[Finding] = Sightings()
         self._gaps: Sightings[Gap] = Sightings()
@@ -88,12 +82,13 @@ class Judge:
 
     def add(self, batch: Batch, results: Iterable[Result]) -> None:
         """Take what the readers and the checks say of the batch's own objects, and of its files."""
-        manifests = batch.manifests
-        self._batch, self._hider, self._upstream = batch, Hider(batch), _upstream_objects(batch)
-        self._checked += len(manifests) + len(batch.recipes)
-        self._files.update(dict.fromkeys((*(manifest.file for manifest in manifests), *batch.recipes)))
-        self._notes.update(dict.fromkeys((*batch.target.notes, *batch.notes)))
-        for result in _by_subject(chain(batch.results, results), set(manifests)):
+        reading, manifests = batch.reading, batch.reading.manifests
+        self._texts, self._incomplete = reading.texts, set(reading.incomplete)
+        self._hider, self._upstream = Hider(batch), _upstream_objects(batch)
+        self._checked += len(manifests) + len(reading.recipes)
+        self._files.update(dict.fromkeys((*(manifest.file for manifest in manifests), *reading.recipes)))
+        self._notes.update(dict.fromkeys((*batch.target.notes, *reading.notes)))
+        for result in _by_subject(chain(reading.results, results), set(manifests)):
             self._add_result(result, "", "")
 
     def add_view(self, view: View, results: Iterable[Result]) -> None:
@@ -149,7 +144,7 @@ class Judge:
                 self._with_fix.update({finding: result} if finding.fixable else {})
 
     def _is_uncertain(self, violation: Violation) -> bool:
-        return violation.subject in self._batch.incomplete and needs_whole_object(violation)
+        return violation.subject in self._incomplete and needs_whole_object(violation)
 
     def _is_suppressed(self, violation: Violation) -> bool:
         subject, rule, settings = violation.subject, violation.rule, self._settings
@@ -186,7 +181,7 @@ class Judge:
         return self._hider.finding(finding, violation, lines, number)
 
     def _gap(self, unchecked: Unchecked) -> Gap:
-        subject, reason = unchecked
+        subject, reason = unchecked.subject, unchecked.reason
         if not self._settings.show_secrets:
             reason = self._hider.reason(reason, subject)
         if isinstance(subject, Manifest):
@@ -196,7 +191,7 @@ class Judge:
 
     def _lines_of(self, file: str) -> list[str]:
         if file not in self._lines:
-            content = self._batch.texts.get(file, "")
+            content = self._texts.get(file, "")
             text = content if isinstance(content, str) else content.decode("utf-8-sig", "replace")
             self._lines[file] = text.split("\n")
         return self._lines[file]
@@ -217,7 +212,7 @@ def _by_subject(results: Iterable[Result], checked: set[Manifest]) -> Iterator[R
 
 
 def _upstream_objects(batch: Batch) -> dict[object, str]:
-    releases = batch.installations if batch.bundle else ()
+    releases = batch.reading.installations if batch.bundle else ()
     return {
         each: release.name for release in releases for each in release.manifests if release.is_upstream(each)
     }

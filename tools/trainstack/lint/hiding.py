@@ -9,7 +9,8 @@ from trainstack.documents.secrets import HIDDEN, Scrubber, holds_variables, secr
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import SchemaRule, Violation
 from trainstack.lint.excerpts import excerpt
-from trainstack.lint.model import Batch, Finding
+from trainstack.lint.model import Finding
+from trainstack.lint.reading import Batch
 from trainstack.trainer.constants import RUNTIME_KINDS
 
 # Helm's and kustomize's errors may print a value anywhere.
@@ -55,6 +56,6 @@ class Hider:
 
     @cached_property
     def _shared(self) -> Scrubber:
-        objects = (*self._batch.manifests, *self._batch.target.context)
+        objects = (*self._batch.reading.manifests, *self._batch.target.context)
         runtimes = [each.data for each in objects if each.kind in RUNTIME_KINDS]
-        return Scrubber([*self._batch.secrets, *secrets_in(runtimes)])
+        return Scrubber([*self._batch.reading.secrets, *secrets_in(runtimes)])

@@ -1,7 +1,7 @@
 """What a run is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -189,31 +189,3 @@ class Target(NamedTuple):
         pin = str(version) if version else index.trainer_version
         kueue = next((x.version for x in (*index.releases, *index.external) if x.chart_name == KUEUE), None)
         return cls(closest(pin), notes_on(pin), machine=index.machine, kueue_version=kueue)
-
-
-@dataclass(eq=False, repr=False)
-class Batch:
-    """What was read together, and what the readers found on the way."""
-
-    installations: list[Installation] = field(default_factory=list)
-    results: list[Violation | Unchecked] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    texts: dict[str, str | bytes] = field(default_factory=dict)
-    """The content of each file, from which findings quote their line."""
-    target: Target = field(default_factory=Target)
-    bundle: bool = False
-    """Whether the installations are the releases of one bundle."""
-    targets_of: Callable[[str], Sequence[Target]] = lambda file: ()
-    """The bundles that a file is checked against. If there is none, `target` stands."""
-    incomplete: set[Manifest] = field(default_factory=set)
-    """Objects that may get more fields before they are applied."""
-    templated: list[Manifest] = field(default_factory=list)
-    """Objects that may have `${VAR}` placeholders."""
-    secrets: list[str] = field(default_factory=list)
-    """Text that no message may show."""
-    recipes: list[str] = field(default_factory=list)
-    """The files that are recipes."""
-
-    @property
-    def manifests(self) -> list[Manifest]:
-        return [manifest for each in self.installations for manifest in each.manifests]

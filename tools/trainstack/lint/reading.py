@@ -8,7 +8,7 @@ from typing import Any
 from trainstack.documents import Location
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
-from trainstack.lint.model import Batch, Installation, Target, Unchecked
+from trainstack.lint.model import Installation, Target, Unchecked
 
 Item = Manifest | Violation | Unchecked
 """An object of some text, or the reason that a part of the text gave none."""
@@ -57,24 +57,16 @@ class Reading:
         return tuple(manifest for each in self.installations for manifest in each.manifests)
 
 
-def batch_of(
-    reading: Reading,
-    target: Target,
-    *,
-    bundle: bool = False,
-    targets_of: Callable[[str], Sequence[Target]] = lambda file: (),
-) -> Batch:
-    """What was read, with the clusters that it is checked against."""
-    return Batch(
-        list(reading.installations),
-        list(reading.results),
-        list(reading.notes),
-        dict(reading.texts),
-        target,
-        bundle,
-        targets_of,
-        set(reading.incomplete),
-        list(reading.templated),
-        list(reading.secrets),
-        list(reading.recipes),
-    )
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """What was read together, with the clusters that it is checked against."""
+
+    reading: Reading
+    target: Target
+    bundle: bool = False
+    """Whether the installations are the releases of one bundle."""
+    targets_of: Callable[[str], Sequence[Target]] = lambda file: ()
+    """The bundles that a file is checked against. If there is none, `target` stands."""
+
+
+batch_of = Batch

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from trainstack.kube.kinds import CRD
 from trainstack.kube.manifest import Manifest
-from trainstack.kube.violations import Violation
 from trainstack.lint.model import Installation, Target
 from trainstack.workloads.scope import Scope
 
@@ -18,8 +17,6 @@ class Run:
     objects: tuple[Manifest, ...]
     """Every object to check, in input order, without those read from masked templates."""
     target: Target
-    stands: Callable[[Violation], bool]
-    """Whether a violation is reported as an error, given the settings and the suppressions."""
     installations: tuple[Installation, ...] = ()
     """The same objects in groups, masked ones included. A bundle's come in install order."""
     bundle: bool = False
@@ -34,7 +31,14 @@ class Run:
         """The objects as workloads are read against them."""
         target = self.target
         known = (*target.context, *target.crds, *self.neighbours, *self.objects)
-        crds, context = tuple(each for each in known if each.kind == CRD), (*target.context, *self.neighbours)
         return Scope(
-            self.objects, context, crds, target.trainer, target.machine, self.stands, target.complete
+            objects=self.objects,
+            installed=target.context,
+            context=(*target.context, *self.neighbours),
+            crds=tuple(each for each in known if each.kind == CRD),
+            trainer=target.trainer,
+            kueue_version=target.kueue_version,
+            machine=target.machine,
+            complete=target.complete,
+            is_bundle=self.bundle,
         )

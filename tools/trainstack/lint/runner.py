@@ -17,9 +17,9 @@ from trainstack.lint.inputs.kustomize.reader import read_kustomized
 from trainstack.lint.inputs.kustomize.tree import Permission
 from trainstack.lint.inputs.plain import STDIN_NAME, read_crds, read_files, read_piped
 from trainstack.lint.inputs.targets import Targets
-from trainstack.lint.model import Batch, Finding, Report, Target, Unchecked
+from trainstack.lint.model import Finding, Report, Target, Unchecked
 from trainstack.lint.placeholders import UNFILLED
-from trainstack.lint.reading import Reading, batch_of
+from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.rules.values import NO_EFFECT
 from trainstack.lint.settings import Settings
 
@@ -118,14 +118,14 @@ def _batches(survey: Survey) -> Iterator[Batch]:
         parts = [read_bundle(folder, target, pulled, twins, try_values=settings.is_on(NO_EFFECT))]
         if (folder / "examples").is_dir():
             parts.append(read_files(discover([folder / "examples"], settings.excludes).files))
-        yield batch_of(Reading.join(parts), target, bundle=True)
+        yield Batch(Reading.join(parts), target, bundle=True)
 
     def targets_of(file: str) -> list[Target]:
         """The bundles of the flags, else those that the settings give the file, else those of the inputs."""
         folders = options.bundles or settings.bundles_of(file)
         return survey.targets.after(survey.found.bundles if folders is None else folders)
 
-    yield batch_of(survey.reading, survey.targets.bare, targets_of=targets_of)
+    yield Batch(survey.reading, survey.targets.bare, targets_of=targets_of)
 
 
 def _left_out(where: Location, settings: Settings) -> Violation | Unchecked:

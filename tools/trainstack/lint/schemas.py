@@ -6,6 +6,7 @@ from trainstack.kube import custom
 from trainstack.kube.builtin import kubernetes
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.openapi.node import Node
+from trainstack.kueue import schemas as kueue
 from trainstack.trainer.schemas import kinds
 from trainstack.workloads.scope import Scope
 
@@ -28,8 +29,6 @@ class Schemas:
 
 
 def _custom_kinds(scope: Scope) -> Iterable[tuple[tuple[str, str], custom.CustomKind]]:
-    from trainstack.kueue import schemas as kueue
-
     for api_version, by_name in {**kinds(scope.trainer), **kueue.kinds()}.items():
         yield from (((api_version, kind), known) for kind, known in by_name.items())
     for crd in scope.crds:

@@ -21,6 +21,10 @@ from trainstack.lint.rules.checks import Result
 from trainstack.lint.run import Run
 from trainstack.lint.schemas import Schemas
 
+_Stands = Callable[[Violation], bool]
+"""Whether a violation is reported as an error."""
+_ResultsOf = Callable[[Run, _Stands], Iterable[Result]]
+
 _BETWEEN_FIELDS = (SchemaRule.INCONSISTENT_FIELDS, SchemaRule.VALIDATION_RULE, SchemaRule.INVALID_VALUE)
 _EQUAL_FIELDS = (
     (("requests",), ("limits",)),
@@ -34,13 +38,13 @@ _COUNT = re.compile(r"(?:^|[a-z])(?:[Rr]eplicas|Limit|Seconds|Restarts|PerWorker
 
 
 def results_with_stand_ins(
-    results_of: Callable[[Run], Iterable[Result]], run: Run, fields: Mapping[Manifest, list[Field]]
+    results_of: _ResultsOf, run: Run, stands: _Stands, fields: Mapping[Manifest, list[Field]]
 ) -> Iterator[Result]:
     """What the checks say of a run in which some objects have these `fields`."""
     words = _Words()
     first, second = (_Attempt(run, fields, words, number) for number in (1, 2))
-    results = first.results(results_of)
-    again = set(second.results(results_of) if first.has_numbers else results)
+    results = first.results(results_of, stands)
+    again = set(second.results(results_of, stands) if first.has_numbers else results)
     yield from (each for each in results if each in again or isinstance(each, Unchecked))
     for manifest in run.objects:
         yield from _unfilled(manifest, fields.get(manifest, []), run)
@@ -90,16 +94,17 @@ class _Attempt:
         self._open: set[Manifest] = set()
         """Objects in which a placeholder stands for a whole map or list."""
 
-    def results(self, results_of: Callable[[Run], Iterable[Result]]) -> list[Result]:
+    def results(self, results_of: _ResultsOf, stands: _Stands) -> list[Result]:
         run = self._run
         filled = replace(
             run,
             objects=tuple(map(self._copy, run.objects)),
             neighbours=tuple(map(self._copy, run.neighbours)),
-            stands=lambda violation: self._holds(own := self._restored(violation)) and run.stands(own),
         )
         results: list[Result] = []
-        for result in results_of(filled):
+        for result in results_of(
+            filled, lambda each: self._holds(own := self._restored(each)) and stands(own)
+        ):
             if isinstance(result, Unchecked):
                 subject = self._originals.get(result.subject, result.subject)
                 results.append(Unchecked(subject, self._words.take_out(result.reason)))

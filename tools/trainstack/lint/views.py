@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from trainstack.kube.manifest import Manifest
-from trainstack.lint.model import Batch, Installation, Target
+from trainstack.lint.model import Installation, Target
+from trainstack.lint.reading import Batch
 
 
 class View(NamedTuple):
@@ -27,7 +28,7 @@ def views(batch: Batch) -> Iterator[View]:
     targets: dict[str, Target] = {}
     bundles_of: dict[Manifest, tuple[str, ...]] = {}
     groups: dict[tuple[str, str], dict[Installation, list[Manifest]]] = {}
-    for installation in batch.installations:
+    for installation in batch.reading.installations:
         for file, manifests in _by_file(installation).items():
             own = {each.bundle: each for each in batch.targets_of(file) or (batch.target,)}
             targets |= own

@@ -3,10 +3,13 @@
 A violation's path is the field that the webhook's own message names. Each policy adds its own refusals.
 """
 
+import re
 from collections.abc import Iterator
 
-from trainstack.documents import did_you_mean, dig
-from trainstack.kube.violations import Violation
+from trainstack.documents import FieldPath, did_you_mean, dig
+from trainstack.kube.names import dns_subdomain
+from trainstack.kube.native.objects import check_part
+from trainstack.kube.violations import SchemaRule, Violation
 from trainstack.trainer.constants import (
     ANCESTOR_CONTAINERS,
     ANCESTOR_LABEL,
@@ -22,17 +25,18 @@ from trainstack.trainer.constants import (
     RUNTIME_KINDS,
     TRAINER,
 )
-from trainstack.trainer.draft import Draft
 from trainstack.trainer.gang import VOLCANO_QUEUE
+from trainstack.trainer.join import Joined, PodSet
 from trainstack.trainer.model import Runtime, TrainJob
-from trainstack.trainer.patch_admission import patch_refusals
+from trainstack.trainer.patches import JobPatch, job_patches
 from trainstack.trainer.pods import find
-from trainstack.trainer.policies import policy_named
+from trainstack.trainer.policies import POLICIES
 from trainstack.trainer.schemas import skips_webhook
 from trainstack.trainer.versions import Behaviour, TrainerVersion
 
 SUPPORT_LABEL = f"{GROUP}/support"
 _SYSTEM_PRIORITIES = ("system-cluster-critical", "system-node-critical")
+_URL_PATH = re.compile(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+")
 
 
 def runtime_refusals(runtime: Runtime, version: TrainerVersion) -> Iterator[Violation]:
@@ -59,7 +63,9 @@ def runtime_refusals(runtime: Runtime, version: TrainerVersion) -> Iterator[Viol
 
 def is_deprecated(runtime: Runtime, version: TrainerVersion) -> bool:
     """Whether the cluster warns of a runtime, and of each job that uses it."""
-    counts = runtime.data["kind"] == CLUSTER_RUNTIME or version.has(Behaviour.DEPRECATES_NAMESPACED_RUNTIMES)
+    counts = runtime.data.get("kind") == CLUSTER_RUNTIME or version.has(
+        Behaviour.DEPRECATES_NAMESPACED_RUNTIMES
+    )
     return counts and runtime.labels.get(SUPPORT_LABEL) == "deprecated"
 
 
@@ -79,69 +85,119 @@ def reference_refusal(job: TrainJob) -> Violation | None:
     return None
 
 
-def job_refusals(draft: Draft) -> Iterator[Violation]:
-    """Why a TrainJob can't be created beside its runtime. No policy must have changed the draft yet."""
-    yield from _initializers(draft)
-    yield from patch_refusals(draft)
-    yield from policy_named(draft.runtime.policy).refusals(draft)
-    yield from _volcano_queue(draft)
-    yield from _replicas(draft)
-    if draft.version.has(Behaviour.CHECKS_NAME_LENGTH):
-        yield from _name_length(draft)
+def job_refusals(joined: Joined) -> Iterator[Violation]:
+    """Why a TrainJob can't be created beside its runtime. It takes the join, not yet completed."""
+    yield from _initializers(joined)
+    yield from _patches(joined)
+    yield from POLICIES[joined.runtime.policy].refusals(joined)
+    yield from _volcano_queue(joined)
+    yield from _replicas(joined)
+    if joined.version.has(Behaviour.CHECKS_NAME_LENGTH):
+        yield from _name_length(joined)
 
 
-def priority_classes(draft: Draft) -> Iterator[str]:
+def priority_classes(joined: Joined) -> Iterator[str]:
     """The PriorityClasses that must exist when the TrainJob is created."""
-    for pod_set in draft.pod_sets if "volcano" in draft.runtime.schedulers else ():
+    for pod_set in joined.pod_sets if "volcano" in joined.runtime.schedulers else ():
         name = pod_set.pod.get("priorityClassName")
         if name and name not in _SYSTEM_PRIORITIES:
             yield name
-        elif name and not draft.version.has(Behaviour.CHECKS_EVERY_PRIORITY_CLASS):
+        elif name and not joined.version.has(Behaviour.CHECKS_EVERY_PRIORITY_CLASS):
             return  # The webhook looks no further.
 
 
-def _initializers(draft: Draft) -> Iterator[Violation]:
-    for field in draft.job.spec.get("initializer", ()):
+def _initializers(joined: Joined) -> Iterator[Violation]:
+    for field in joined.job.spec.get("initializer", ()):
         name = INITIALIZERS[field]
-        pod_set = draft.named(name)
+        pod_set = joined.named(name)
         mounts = (pod_set.container(name) or {}).get("volumeMounts", ()) if pod_set else ()
         if pod_set is None:
             missing = f"a replicated job '{name}'"
         elif not find(pod_set.all_containers, name):
             missing = f"a container '{name}' in its job of that name"
-        elif draft.version.has(Behaviour.CHECKS_INITIALIZER_MOUNT) and not find(mounts, "initializer"):
+        elif joined.version.has(Behaviour.CHECKS_INITIALIZER_MOUNT) and not find(mounts, "initializer"):
             missing = f"a mount of the volume 'initializer' in its container '{name}'"
         else:
             continue
         message = (
-            f"The runtime '{draft.runtime.name}' lacks {missing}. Add that, or remove initializer.{field}."
+            f"The runtime '{joined.runtime.name}' lacks {missing}. Add that, or remove initializer.{field}."
         )
         yield Violation("admission/initializer", REF_PATH, message, anchor=("spec", "initializer", field))
 
 
-def _volcano_queue(draft: Draft) -> Iterator[Violation]:
-    if "volcano" in draft.runtime.schedulers and dig(draft.metadata, "annotations", VOLCANO_QUEUE) == "":
+def _volcano_queue(joined: Joined) -> Iterator[Violation]:
+    if "volcano" in joined.runtime.schedulers and dig(joined.metadata, "annotations", VOLCANO_QUEUE) == "":
         message = f"The JobSet's annotation {VOLCANO_QUEUE} is empty. Name a queue, or remove it."
         path = ("spec", f"annotations[{VOLCANO_QUEUE}]")
         yield Violation("admission/volcano-queue", path, message, anchor=REF_PATH)
 
 
-def _replicas(draft: Draft) -> Iterator[Violation]:
-    trainer = draft.trainer
+def _replicas(joined: Joined) -> Iterator[Violation]:
+    trainer = joined.trainer
     if trainer and trainer.replicas > 1:
-        nodes = draft.job.trainer.get("numNodes", dig(draft.runtime.spec, "mlPolicy", "numNodes", default=0))
+        nodes = joined.job.trainer.get(
+            "numNodes", dig(joined.runtime.spec, "mlPolicy", "numNodes", default=0)
+        )
         if nodes % trainer.replicas:
             message = f"{nodes} nodes don't divide among {trainer.replicas} replicas. Set a multiple."
             yield Violation("admission/replicas", NODES_PATH, message)
 
 
-def _name_length(draft: Draft) -> Iterator[Violation]:
-    nodes = draft.job.trainer.get("numNodes")
+def _name_length(joined: Joined) -> Iterator[Violation]:
+    nodes = joined.job.trainer.get("numNodes")
     rooms = []
-    for pod_set in draft.pod_sets:
+    for pod_set in joined.pod_sets:
         sized = pod_set.name == NODE or (pod_set.ancestor == TRAINER and pod_set.name != LAUNCHER)
         count = nodes // max(pod_set.replicas, 1) if sized and nodes else None
-        rooms.append(draft.name_room(pod_set, count))
-    if rooms and len(draft.job.name) > min(rooms):
+        rooms.append(joined.name_room(pod_set, count))
+    if rooms and len(joined.job.name) > min(rooms):
         message = f"Its pods' names would exceed 63 characters. Shorten the name to {min(rooms)} or fewer."
         yield Violation("admission/name-too-long", ("metadata", "name"), message)
+
+
+def _patches(joined: Joined) -> Iterator[Violation]:
+    """The webhook names the whole list, so each violation's anchor is the field to change."""
+    has_patches = joined.version.has(Behaviour.HAS_RUNTIME_PATCHES)
+    field = ("spec", "runtimePatches" if has_patches else "podTemplateOverrides")
+    for index, entry in enumerate(joined.job.spec.get("runtimePatches", ())):
+        domain, _, rest = entry.get("manager", "").partition("/")
+        if dns_subdomain(domain) or not _URL_PATH.fullmatch(rest):
+            message = "A patch's manager must be a domain and a path, such as example.com/my-team."
+            yield Violation(
+                "admission/patch", (*field, "manager"), message, anchor=(*field, index, "manager")
+            )
+    for patch in job_patches(joined.job):
+        for anchor, message in _patch_faults(joined, patch):
+            yield Violation("admission/patch", field, message, anchor=anchor)
+
+
+def _patch_faults(joined: Joined, patch: JobPatch) -> Iterator[tuple[FieldPath, str]]:
+    pod_set = joined.named(patch.name)
+    if pod_set is None:
+        hint = did_you_mean(patch.name, joined.runtime.job_names, listing="Its jobs")
+        yield patch.name_path, f"The runtime has no replicated job '{patch.name}'. {hint}"
+        return
+    for index, container in enumerate(patch.pod.get("containers", ())):
+        if container.get("env") and container["name"] in ANCESTOR_CONTAINERS.values():
+            home = "spec.trainer" if container["name"] == NODE else "spec.initializer"
+            message = f"A patch can't set env in the container '{container['name']}'. Set it in {home}."
+            yield (*patch.pod_path, "containers", index, "env"), message
+    if joined.version.has(Behaviour.CHECKS_PATCHED_POD_FIELDS):
+        yield from _patched_mounts(joined, pod_set, patch)
+        yield from _patched_tolerations(patch)
+
+
+def _patched_mounts(joined: Joined, pod_set: PodSet, patch: JobPatch) -> Iterator[tuple[FieldPath, str]]:
+    for path, mount in patch.mounts():
+        name = mount["name"]
+        if not (find(pod_set.pod.get("volumes", ()), name) or name in joined.runtime.claimed_volumes):
+            yield path, f"The patch mounts the volume '{name}', which the pod lacks. Add it to the patch."
+
+
+def _patched_tolerations(patch: JobPatch) -> Iterator[tuple[FieldPath, str]]:
+    for index, toleration in enumerate(patch.pod.get("tolerations", ())):
+        for violation in check_part(
+            "core.v1.Toleration", toleration, (*patch.pod_path, "tolerations", index)
+        ):
+            if violation.rule == SchemaRule.INVALID_VALUE:
+                yield violation.path, violation.message

@@ -31,6 +31,9 @@ FABRIC_SCRIPT = "TRAINSTACK_FABRIC_SCRIPT"
 FLUX_SCRIPTS = "flux-entrypoint"
 """The ConfigMap that a bundle puts in each workload namespace."""
 
+CONTAINER_LISTS = ("containers", "initContainers")
+SIDES = ("limits", "requests")
+"""Of a container's `resources`."""
 JOBS_PATH = ("spec", "template", "spec", "replicatedJobs")
 """Where a runtime keeps its replicated jobs."""
 POD_PATH = ("template", "spec", "template", "spec")

@@ -1,11 +1,11 @@
 """Read-only views of a TrainJob and a runtime that have passed their schemas."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from trainstack.documents import dig
-from trainstack.kube.manifest import Object
+from trainstack.kube.manifest import Object, as_map
 from trainstack.trainer.constants import (
     CLUSTER_RUNTIME,
     CONTROLLER,
@@ -30,21 +30,36 @@ class RuntimeKey(NamedTuple):
         return cls(kind, "" if kind == CLUSTER_RUNTIME else namespace or "default", name)
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Runtime:
     """A TrainingRuntime or ClusterTrainingRuntime, with its defaults filled in."""
 
-    def __init__(self, data: Object, written: Object) -> None:
-        self.data = data
-        self.written = written
-        """The same object without the defaults."""
-        self.labels: Object = data.get("metadata", {}).get("labels") or {}
-        self.spec: Object = data.get("spec", {})
-        self.policy: str = next((name for name in self.spec.get("mlPolicy", ()) if name != "numNodes"), PLAIN)
+    data: Object
+    written: Object
+    """The same object without the defaults."""
+
+    @cached_property
+    def labels(self) -> Object:
+        return as_map(dig(self.data, "metadata", "labels"))
+
+    @cached_property
+    def spec(self) -> Object:
+        return as_map(self.data.get("spec"))
+
+    @cached_property
+    def policy(self) -> str:
         """The name of its ML policy, such as `torch`, or `PLAIN`."""
-        self.settings: Object = self.spec.get("mlPolicy", {}).get(self.policy, {})
+        return next((name for name in self.spec.get("mlPolicy", ()) if name != "numNodes"), PLAIN)
+
+    @cached_property
+    def settings(self) -> Object:
         """The fields of its ML policy, such as `mlPolicy.mpi`."""
-        self.schedulers: Object = self.spec.get("podGroupPolicy", {})
+        return as_map(dig(self.spec, "mlPolicy", self.policy))
+
+    @cached_property
+    def schedulers(self) -> Object:
         """Its `podGroupPolicy`, which may be empty."""
+        return as_map(self.spec.get("podGroupPolicy"))
 
     @property
     def name(self) -> str:
@@ -81,7 +96,7 @@ class Runtime:
         return self.policy != "flux" and (mounts_scripts or self.labels.get(LAUNCHER_LABEL) == "flux")
 
 
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TrainJob:
     """A TrainJob, with its defaults filled in. Absent parts read as empty."""
 
@@ -89,15 +104,10 @@ class TrainJob:
     namespace: str
     spec: Object
     trainer: Object
-    env: list[Object] = field(init=False)
+    env: list[Object]
     """`spec.trainer.env`, as written."""
-    resources: Object | None = field(init=False)
+    resources: Object | None
     """`spec.trainer.resourcesPerNode` with canonical quantities, or None if left out."""
-
-    def __post_init__(self) -> None:
-        self.env = self.trainer.get("env", [])
-        resources = self.trainer.get("resourcesPerNode")
-        self.resources = None if resources is None else round_trip(resources)
 
     @classmethod
     def of(cls, data: Object, namespace: str = "") -> "TrainJob":
@@ -105,7 +115,10 @@ class TrainJob:
         metadata, spec = data.get("metadata", {}), data.get("spec", {})
         # The API server keeps 58 characters of a `generateName` and adds 5 of its own.
         name = metadata.get("name") or metadata.get("generateName", "")[:58] + "xxxxx"
-        return cls(name, metadata.get("namespace") or namespace, spec, spec.get("trainer", {}))
+        trainer = spec.get("trainer", {})
+        resources = round_trip(trainer["resourcesPerNode"]) if "resourcesPerNode" in trainer else None
+        namespace = metadata.get("namespace") or namespace
+        return cls(name, namespace, spec, trainer, trainer.get("env", []), resources)
 
     @property
     def runtime_key(self) -> RuntimeKey:

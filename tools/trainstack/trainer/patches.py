@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
-from trainstack.kube.merge import strategic_merge, traced
+from trainstack.kube.merge import strategic_merge
 from trainstack.trainer.constants import POD_PATH
 from trainstack.trainer.gotypes import round_trip
 from trainstack.trainer.model import TrainJob
@@ -72,21 +72,6 @@ def metadata_patches(job: TrainJob) -> Iterator[tuple[FieldPath, Object]]:
     for index, patch in enumerate(job.spec.get("runtimePatches", ())):
         if metadata := dig(patch, *_TEMPLATE, "metadata"):
             yield ("spec", "runtimePatches", index, *_TEMPLATE, "metadata"), metadata
-
-
-def patched_at(job: TrainJob, spec: Object, path: FieldPath) -> FieldPath | None:
-    """Where a patch sets a field of a replicated job, or the nearest field above it.
-
-    `path` leads into the patched JobSet, whose spec is `spec`, and starts with `spec.replicatedJobs[N]`.
-    """
-    entry, best, longest = dig(spec, *path[1:3]), None, 0
-    for patch in job_patches(job):
-        shared = traced(entry, patch.patch, path[3:]) if patch.name == entry["name"] else ()
-        if shared[:3] == POD_PATH[:3] and len(shared) >= longest:
-            best, longest = (*patch.pod_path[:-1], *shared[3:]), len(shared)
-        elif shared[:2] == ("template", "metadata") and len(shared) >= longest:
-            best, longest = (*patch.name_path[:-1], *shared), len(shared)
-    return best
 
 
 def patched_metadata(job: TrainJob, template: Object) -> Object:

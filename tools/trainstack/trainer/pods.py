@@ -18,6 +18,11 @@ def find(items: Iterable[Object], value: object, key: str = "name") -> Object | 
     return None
 
 
+def position(items: Iterable[Object], name: str) -> int | None:
+    """The index of the first item of that name."""
+    return next((at for at, item in enumerate(items) if item.get("name") == name), None)
+
+
 def upsert(owner: Object, field: str, items: Iterable[Object], key: str = "name") -> None:
     """Put each item in `owner[field]`, in place of the one with its key or else at the end."""
     if merged := {item.get(key): item for item in (*owner.get(field, ()), *items)}:

@@ -1,26 +1,31 @@
-"""What torch, JAX and XGBoost have in common: a port on the first pod, and its address."""
+"""How a policy's pods meet: a port on the first pod, its address, and variables that a job may not set."""
+
+from collections.abc import Collection, Iterator
 
 from trainstack.kube.manifest import Object
-from trainstack.trainer.constants import NODE, RENDEZVOUS_PORT
-from trainstack.trainer.draft import Draft
+from trainstack.kube.violations import Violation
+from trainstack.trainer.constants import NODE, RENDEZVOUS_PORT, TRAINER_PATH
+from trainstack.trainer.join import Joined
+from trainstack.trainer.model import TrainJob
 from trainstack.trainer.versions import Behaviour, TrainerVersion
 
 PORT = {"containerPort": RENDEZVOUS_PORT, "protocol": "TCP"}
+_ENV_PATH = (*TRAINER_PATH, "env")
 
 
-def master_address(draft: Draft) -> str:
+def master_address(joined: Joined) -> str:
     """The first pod's name, as Trainer assumes it: whatever the job and the subdomain are called."""
-    return f"{draft.job.name}-{NODE}-0-0.{draft.job.name}"
+    return f"{joined.job.name}-{NODE}-0-0.{joined.job.name}"
 
 
-def is_configured(draft: Draft) -> bool:
+def is_configured(joined: Joined) -> bool:
     """Whether the policy sets its variables. Some versions do so only for a job with `spec.trainer`."""
-    return "trainer" in draft.job.spec or draft.version.has(Behaviour.CONFIGURES_WITHOUT_TRAINER_SPEC)
+    return "trainer" in joined.job.spec or joined.version.has(Behaviour.CONFIGURES_WITHOUT_TRAINER_SPEC)
 
 
-def configured_container(draft: Draft) -> Object | None:
+def configured_container(joined: Joined) -> Object | None:
     """The container that gets the policy's variables, if any does."""
-    return draft.trainer_container if is_configured(draft) else None
+    return joined.trainer_container if is_configured(joined) else None
 
 
 def same_port(first: Object, second: Object, version: TrainerVersion) -> bool:
@@ -37,3 +42,23 @@ def open_port(container: Object, version: TrainerVersion) -> None:
     ports = container.get("ports", [])
     at = next((at for at, port in enumerate(ports) if same_port(port, PORT, version)), len(ports))
     container["ports"] = [*ports[:at], PORT, *ports[at + 1 :]]
+
+
+def refuse_together(job: TrainJob, reserved: Collection[str]) -> Iterator[Violation]:
+    """One refusal for the whole list, as the webhook gives under torch and MPI."""
+    if found := _found(job, reserved):
+        yield _refusal(min(found), ", ".join(found.values()))._replace(path=_ENV_PATH)
+
+
+def refuse_each(job: TrainJob, reserved: Collection[str]) -> Iterator[Violation]:
+    """A refusal for each variable, as the webhook gives under XGBoost."""
+    return (_refusal(index, name) for index, name in _found(job, reserved).items())
+
+
+def _found(job: TrainJob, reserved: Collection[str]) -> dict[int, str]:
+    return {index: each["name"] for index, each in enumerate(job.env) if each["name"] in reserved}
+
+
+def _refusal(index: int, names: str) -> Violation:
+    message = f"Trainer sets {names} itself, and refuses a job that does. Remove it from env."
+    return Violation("admission/reserved-env", (*_ENV_PATH, index), message, anchor=(*_ENV_PATH, index))

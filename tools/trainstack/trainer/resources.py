@@ -7,7 +7,7 @@ from operator import add
 from trainstack.kube.manifest import Object
 from trainstack.kube.quantity import Quantity, parse
 from trainstack.trainer.constants import NODE, TRAINER
-from trainstack.trainer.draft import Draft
+from trainstack.trainer.join import Joined
 
 Amounts = dict[str, Quantity]
 
@@ -53,14 +53,14 @@ def cpu_count(resources: Object) -> int:
     return (request or limit).value
 
 
-def counted_resources(draft: Draft) -> Object:
+def counted_resources(joined: Joined) -> Object:
     """What Trainer counts processes from: the job's `resourcesPerNode` alone, or else the runtime's.
 
-    The pod may have more: its real resources are `draft.trainer_container["resources"]`.
+    The pod may have more: its real resources are `joined.trainer_container["resources"]`.
     """
-    if draft.job.resources is not None:
-        return draft.job.resources
-    for pod_set in draft.pod_sets:
+    if joined.job.resources is not None:
+        return joined.job.resources
+    for pod_set in joined.pod_sets:
         if (pod_set.name == NODE or pod_set.ancestor == TRAINER) and (container := pod_set.original()):
             return dict(container["resources"])
     return {}

@@ -10,7 +10,7 @@ from trainstack.documents.secrets import masked
 from trainstack.documents.tables import printable
 from trainstack.trainer.commands import Command, Starter
 from trainstack.trainer.constants import LAUNCHER
-from trainstack.trainer.draft import Draft
+from trainstack.trainer.join import Joined
 from trainstack.trainer.pods import command_line
 from trainstack.trainer.resources import devices
 
@@ -58,13 +58,13 @@ class Summary(NamedTuple):
         }
 
 
-def summarize(draft: Draft, gpu_resource: str = "") -> Summary:
-    """The figures of a completed draft. `gpu_resource` is the machine's."""
-    launch, main = draft.launch, draft.trainer or draft.named(LAUNCHER)
-    pods = {pod_set.name: pod_set.count * pod_set.replicas for pod_set in draft.pod_sets}
+def summarize(joined: Joined, gpu_resource: str = "") -> Summary:
+    """The figures of a completed join. `gpu_resource` is the machine's."""
+    launch, main = joined.launch, joined.trainer or joined.named(LAUNCHER)
+    pods = {pod_set.name: pod_set.count * pod_set.replicas for pod_set in joined.pod_sets}
     gpus = sum(
         pods[pod_set.name] * devices(container.get("resources", {}), gpu_resource)
-        for pod_set in draft.pod_sets
+        for pod_set in joined.pod_sets
         for container in pod_set.pod["containers"]
     )
     nodes = launch.nodes
@@ -72,14 +72,14 @@ def summarize(draft: Draft, gpu_resource: str = "") -> Summary:
         nodes = pods[main.name] if main else sum(pods.values())
     container = (main.container() if main else None) or {}
     command = list(launch.command or command_line(container))
-    nodes, per_node, total = _started(draft, Command(container), nodes)
-    job = draft.job
-    return Summary(job.name, job.namespace, draft.runtime.name, pods, nodes, per_node, gpus, command, total)
+    nodes, per_node, total = _started(joined, Command(container), nodes)
+    job = joined.job
+    return Summary(job.name, job.namespace, joined.runtime.name, pods, nodes, per_node, gpus, command, total)
 
 
-def _started(draft: Draft, command: Command, nodes: int) -> tuple[int, int, int | None]:
+def _started(joined: Joined, command: Command, nodes: int) -> tuple[int, int, int | None]:
     """The nodes, the processes on each, and their total if not the product. The command overrules Trainer."""
-    policy, offered = draft.runtime.policy, draft.launch.processes
+    policy, offered = joined.runtime.policy, joined.launch.processes
     starter, count = command.start.starter, command.processes
     if policy == "mpi" and starter == Starter.MPIRUN and count and offered > 0 and nodes > 0:
         used = min(nodes, ceil(count / offered))  # mpirun fills a node's slots before it takes the next.

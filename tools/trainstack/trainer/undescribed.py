@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 from trainstack.documents import dig
 from trainstack.trainer.constants import ANCESTOR_CONTAINERS, ANCESTOR_LABEL
-from trainstack.trainer.draft import Draft
-from trainstack.trainer.join import takes_job_resources
+from trainstack.trainer.join import Joined, takes_job_resources
 from trainstack.trainer.model import Runtime
 from trainstack.trainer.patches import job_patches
 from trainstack.trainer.pods import find
@@ -25,21 +24,23 @@ def in_runtime(runtime: Runtime, version: TrainerVersion) -> Iterator[str]:
             )
 
 
-def in_job(draft: Draft) -> Iterator[str]:
-    version = draft.version
-    if version.has(Behaviour.SUPPORTS_RESOURCE_CLAIMS) and _has_claims(draft):
+def in_job(joined: Joined) -> Iterator[str]:
+    version = joined.version
+    if version.has(Behaviour.SUPPORTS_RESOURCE_CLAIMS) and _has_claims(joined):
         yield f"whether Trainer {version} keeps a container's resource claims beside resourcesPerNode"
-    for patch in job_patches(draft.job) if version.has(Behaviour.CHECKS_PATCHED_POD_FIELDS) else ():
-        pod_set = draft.named(patch.name)
+    for patch in job_patches(joined.job) if version.has(Behaviour.CHECKS_PATCHED_POD_FIELDS) else ():
+        pod_set = joined.named(patch.name)
         there = {each["name"] for each in pod_set.pod.get("volumes", ())} if pod_set else set()
         for _, mount in patch.mounts():
             name = mount["name"]
-            if name in there | draft.runtime.claimed_volumes and not find(patch.pod.get("volumes", ()), name):
+            if name in there | joined.runtime.claimed_volumes and not find(
+                patch.pod.get("volumes", ()), name
+            ):
                 yield f"whether Trainer {version} lets a patch mount '{name}', a volume that it doesn't add"
 
 
-def _has_claims(draft: Draft) -> bool:
-    if draft.job.resources is None:
+def _has_claims(joined: Joined) -> bool:
+    if joined.job.resources is None:
         return False
-    originals = (each.original() for each in draft.pod_sets if takes_job_resources(draft, each))
-    return "claims" in draft.job.resources or any(dig(each, "resources", "claims") for each in originals)
+    originals = (each.original() for each in joined.pod_sets if takes_job_resources(joined, each))
+    return "claims" in joined.job.resources or any(dig(each, "resources", "claims") for each in originals)

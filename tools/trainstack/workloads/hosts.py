@@ -1,15 +1,17 @@
 """The DNS names that a job's controller gives its pods."""
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents import dig
-from trainstack.workloads.traced import Traced
+from trainstack.workloads.model import Job
+from trainstack.workloads.trainjob import TrainerJob
 
 _INDEXED = re.compile(r"(.*?)((?:-\d{1,9})+)")
 
 
-class Hosts(NamedTuple):
+@dataclass(frozen=True)
+class Hosts:
     """`train-workers-0-3.train` has the stem `train-workers`, the indexes 0 and 3, and a subdomain."""
 
     stems: dict[str, tuple[int, ...]]
@@ -45,7 +47,7 @@ class Hosts(NamedTuple):
         return is_role or is_near or match[1] in self.stems
 
 
-def hosts_of(job: Traced) -> Hosts | None:
+def hosts_of(job: Job) -> Hosts | None:
     """None if the names are not known, as under `generateName`."""
     if job.is_runtime or not job.manifest.name or not job.pod_sets:
         return None
@@ -64,7 +66,7 @@ def hosts_of(job: Traced) -> Hosts | None:
     return None
 
 
-def _of_job_set(job: Traced) -> Hosts:
+def _of_job_set(job: Job) -> Hosts:
     name, network = job.manifest.name, job.spec.get("network", {})
     subdomain, obstacle = network.get("subdomain") or name, ""
     if network.get("enableDNSHostnames") is False:
@@ -77,7 +79,7 @@ def _of_job_set(job: Traced) -> Hosts:
         if given.get("completionMode") != "NonIndexed":
             stems[f"{name}-{pods.name}"] = (
                 replicas,
-                at_once if job.case else given.get("completions", at_once),
+                at_once if isinstance(job, TrainerJob) else given.get("completions", at_once),
             )
     roles = tuple(pods.name for pods in job.pod_sets)
     return Hosts(stems, subdomain, name, roles, obstacle or ("" if stems else "Set completionMode: Indexed."))

@@ -5,9 +5,9 @@ from dataclasses import replace
 from trainstack.documents import FieldPath, dig
 from trainstack.kube import names
 from trainstack.kube.manifest import Manifest, as_map
-from trainstack.workloads.model import Workload, whole_number
+from trainstack.workloads.model import Job, whole_number
 from trainstack.workloads.scope import Scope
-from trainstack.workloads.templates import Holder, MadeName, Role, workload_of
+from trainstack.workloads.templates import Holder, MadeName, PodRole, job_of
 
 GROUP = "kubeflow.org"
 PYTORCH_JOB, MPI_JOB = "PyTorchJob", "MPIJob"
@@ -41,40 +41,38 @@ def default_replicas(manifest: Manifest, role: str) -> int:
     return 0 if manifest.kind == MPI_JOB and role == WORKER else 1
 
 
-def read_pytorch_job(manifest: Manifest, scope: Scope) -> Workload | None:
+def read_pytorch_job(manifest: Manifest, scope: Scope) -> Job | None:
     roles = _roles(manifest)
     services = [
         MadeName("the name of a pod's Service", _last_pod(manifest, role), names.rfc1035_label)
         for role in roles[-1:]
     ]
-    return _workload(manifest, scope, roles, services)
+    return _job(manifest, scope, roles, services)
 
 
-def read_mpi_job(manifest: Manifest, scope: Scope) -> Workload | None:
+def read_mpi_job(manifest: Manifest, scope: Scope) -> Job | None:
     if not uses_ssh(manifest):
         label = MadeName("a label of its pods", manifest.name, names.label_value)
-        return _workload(manifest, scope, list(map(_with_kubectl, _roles(manifest))), [label])
+        return _job(manifest, scope, list(map(_with_kubectl, _roles(manifest))), [label])
     roles = [_with_ssh(manifest, role) for role in _roles(manifest)]
     hosts = [
         f"{manifest.name}-launcher",
         *(_last_pod(manifest, role) for role in roles if role.name == WORKER),
     ]
-    return _workload(
-        manifest, scope, roles, [MadeName("a host name", max(hosts, key=len), names.rfc1035_label)]
-    )
+    return _job(manifest, scope, roles, [MadeName("a host name", max(hosts, key=len), names.rfc1035_label)])
 
 
-def _workload(manifest: Manifest, scope: Scope, roles: list[Role], made: list[MadeName]) -> Workload | None:
+def _job(manifest: Manifest, scope: Scope, roles: list[PodRole], made: list[MadeName]) -> Job | None:
     size = (*ROLES_PATH[manifest.kind], WORKER, "replicas")
-    return workload_of(manifest, scope, roles, made if manifest.name else (), size)
+    return job_of(manifest, scope, roles, made if manifest.name else (), size)
 
 
-def _roles(manifest: Manifest) -> list[Role]:
+def _roles(manifest: Manifest) -> list[PodRole]:
     """The one with the most pods comes last."""
     roles = []
     for name, given in as_map(dig(manifest.data, *ROLES_PATH[manifest.kind])).items():
         path, policy = (*ROLES_PATH[manifest.kind], name), restart_policy(manifest, name)
-        role = Role(
+        role = PodRole(
             name,
             (*path, "template"),
             whole_number(dig(given, "replicas"), default_replicas(manifest, name)),
@@ -85,18 +83,18 @@ def _roles(manifest: Manifest) -> list[Role]:
     return sorted(roles, key=lambda role: role.count)
 
 
-def _last_pod(manifest: Manifest, role: Role) -> str:
+def _last_pod(manifest: Manifest, role: PodRole) -> str:
     return f"{manifest.name}-{role.name.lower()}-{max(role.count, 1) - 1}"
 
 
-def _with_kubectl(role: Role) -> Role:
+def _with_kubectl(role: PodRole) -> PodRole:
     added = {_CONFIG_VOLUME: HOSTFILE_FOLDER}
     if role.name == LAUNCHER:
         added["mpi-job-kubectl"] = "/opt/kube"
     return replace(role, volumes=frozenset(added), mounts=frozenset(added.values()))
 
 
-def _with_ssh(manifest: Manifest, role: Role) -> Role:
+def _with_ssh(manifest: Manifest, role: PodRole) -> PodRole:
     added = {"ssh-auth": str(dig(manifest.data, "spec", "sshAuthMountPath") or ROOT_SSH_FOLDER)}
     if role.name == LAUNCHER:
         added[_CONFIG_VOLUME] = HOSTFILE_FOLDER

@@ -1,39 +1,55 @@
-"""A workload as sets of pods, each with the way back to where its fields are written."""
+"""A job of any kind as sets of pods, each with the way back to where its fields are written."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 
-from trainstack.documents import FieldPath, dig
-from trainstack.kube.manifest import Manifest, Object
+from trainstack.documents import FieldPath
+from trainstack.kube.manifest import Manifest, Object, as_map
 from trainstack.kube.violations import Severity, Violation
+from trainstack.trainer.commands import Command
+from trainstack.trainer.constants import JOBSET_GROUP
+from trainstack.trainer.pods import position
 from trainstack.trainer.resources import devices
+from trainstack.workloads.scope import Scope
 
-CONTAINER_LISTS = ("containers", "initContainers")
 SHARED_MEMORY = "/dev/shm"
 INVALID_POD = "job/invalid-pod"
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True)
+class Place:
     """The field of an input at which something is reported."""
 
     subject: Manifest
     path: FieldPath
     preface: str = ""
     """What a message starts with, if the field only refers to the object at fault."""
-    remedy: str = ""
-    """What to do here, if that is not what one does in a plain pod template."""
 
     def violation(self, rule: str, message: str, severity: Severity | None = None) -> Violation:
         return Violation(rule, self.path, self.preface + message, severity=severity, subject=self.subject)
 
 
-@dataclass(eq=False, repr=False)
-class Pods:
-    """Pods that are made from one template.
+@dataclass(frozen=True)
+class Premise:
+    """The refusals that decide whether something is worth reporting.
 
-    A kind whose pods are just what a template in the object says needs only these fields. One whose
-    controller assembles them from several places, as a TrainJob's does, overrides the methods.
+    A job that sets `PET_NNODES` is refused, so the faults of its pods are beside the point. But a user who
+    silences that refusal says that their cluster admits the job. Only the report's filter knows which it is.
     """
+
+    admitted: tuple[Violation, ...] = ()
+    """None of these stands."""
+    refused: tuple[tuple[Violation, ...], ...] = ()
+    """In each of these groups, one does."""
+
+    def holds(self, stands: Callable[[Violation], bool]) -> bool:
+        return not any(map(stands, self.admitted)) and all(any(map(stands, each)) for each in self.refused)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pods:
+    """Pods that are made from one template. A `path` that a method takes leads into `template`."""
 
     name: str
     template: Object
@@ -42,83 +58,154 @@ class Pods:
     source: Manifest
     path: FieldPath
     """Where `source` has the template."""
-    gpu_resource: str
-    """The machine's."""
+    scope: Scope
     added_volumes: frozenset[str] = frozenset()
     """Volumes that a controller adds, and that `template` lacks."""
     added_mounts: frozenset[str] = frozenset()
     """Likewise, the paths at which it mounts something."""
     provisional: bool = False
     """Whether the template waits for a job, which may still put a fault right."""
+    lacks_runtime: bool = False
+    """Whether it holds only what a TrainJob says, to which a runtime will add."""
     holder: str = "Job"
     """What the controller makes of the template, for messages."""
-    spec: Object = field(init=False)
-    containers: list[Object] = field(init=False)
-    """The containers, then the init containers."""
+    premise: Premise = Premise()
+    """That of their job."""
 
-    def __post_init__(self) -> None:
-        self.spec = self.template.get("spec", {})
-        self.containers = [*self.spec.get("containers", ()), *self.spec.get("initContainers", ())]
+    @cached_property
+    def spec(self) -> Object:
+        return as_map(self.template.get("spec"))
+
+    @cached_property
+    def containers(self) -> list[Object]:
+        """The containers, then the init containers."""
+        return [*self.spec.get("containers", ()), *self.spec.get("initContainers", ())]
 
     @property
-    def gpu_workers(self) -> list[Object]:
-        """The workers that have GPUs."""
-        return [each for each in self.workers() if devices(each.get("resources", {}), self.gpu_resource)]
-
     def workers(self) -> list[Object]:
         """The containers that do the job's work."""
         return list(self.spec.get("containers", ()))
 
-    def place(self, path: FieldPath) -> Place:
-        """A field of `source`."""
-        return Place(self.source, path)
+    @property
+    def gpu_workers(self) -> list[Object]:
+        return list(filter(self.gpus, self.workers))
 
-    def container_path(self, container: Object, *rest: str) -> FieldPath:
-        """A field of a container in `source`. For a container that is not written there, the pod's spec."""
-        return container_path(self.source.data, (*self.path, "spec"), container["name"], *rest)
+    def gpus(self, container: Object) -> int:
+        return devices(container.get("resources", {}), self.scope.machine.gpu_resource)
 
-    def place_of_image(self, container: Object) -> Place | None:
-        """None if the container is there by a mistake that another rule reports."""
-        return self.place(self.container_path(container))
+    def path_of(self, container: Object, *rest: str | int) -> FieldPath:
+        """A field of one of `containers`."""
+        at, others = self.containers.index(container), len(self.spec.get("containers", ()))
+        return (
+            ("spec", "containers", at, *rest)
+            if at < others
+            else ("spec", "initContainers", at - others, *rest)
+        )
 
-    def place_of_resources(self, container: Object) -> Place:
-        return self.place(self.container_path(container, "resources"))
+    def original(self, container: Object) -> Object:
+        """The container as `source` has it. Empty for one that a patch has added."""
+        return container
+
+    def in_source(self, *path: str | int) -> Place:
+        """The field in `source`, which may lack it."""
+        return Place(self.source, (*self.path, *path))
+
+    def in_job(self, *path: str | int) -> Place | None:
+        """Where a TrainJob sets the field, over what its runtime says."""
+        return None
+
+    def place(self, *path: str | int) -> Place:
+        """Where the field gets its value."""
+        return self.in_job(*path) or self.in_source(*path)
+
+    def place_in(self, container: Object, *rest: str | int) -> Place:
+        return self.place(*self.path_of(container, *rest))
 
     def place_of_amount(self, container: Object, resource: str) -> Place:
         """Where the request or the limit of one resource is set."""
-        return self.place(self.container_path(container, "resources"))
+        path = self.path_of(container, "resources")
+        own = self.in_job(*path, "requests", resource) or self.in_job(*path, "limits", resource)
+        return own or self.in_source(*path)
 
-    def place_of_volume(self, volume: str) -> Place:
-        return self.place((*self.path, "spec", "volumes"))
-
-    def place_of_mount(self, container: Object, volume: str) -> Place:
-        return self.place(self.container_path(container, "volumeMounts"))
+    def place_of_volume(self, index: int) -> Place:
+        return self.in_job("spec", "volumes", index) or self.in_source("spec", "volumes")
 
 
-class Workload(NamedTuple):
-    """One job, of any kind."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Program:
+    """A container, with its pods and what it runs."""
+
+    pods: Pods
+    container: Object
+    command: Command
+
+    @property
+    def gpus(self) -> int:
+        return self.pods.gpus(self.container)
+
+    def place_of_command(self, word: str = "") -> Place:
+        """The container's `command`, or its `args` if only they hold the word."""
+        in_command = any(word in each for each in self.container.get("command", ()))
+        part = "command" if in_command or "args" not in self.container else "args"
+        return self.pods.place_in(self.container, part)
+
+    def place_of_variable(self, name: str) -> Place:
+        """The entry of `env`, or the command if that sets the variable."""
+        at = position(self.container.get("env", ()), name)
+        return self.place_of_command(name) if at is None else self.pods.place_in(self.container, "env", at)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Job:
+    """One job, of any kind, as its controller takes it. Rules read it, and never change it."""
 
     manifest: Manifest
+    scope: Scope
     pod_sets: tuple[Pods, ...]
     size: Place | None
     """Where the number of nodes is set. None if the pods don't talk to each other."""
     faults: tuple[Violation, ...] = ()
-    """What its webhook refuses, and what the API server refuses in the objects that it makes."""
+    """What its webhook refuses, and why its controller or the API server makes no pods of it."""
     obstacles: tuple[Violation, ...] = ()
     """Those of the faults that keep a template out of `pod_sets`."""
     unchecked: str = ""
     """What we can't say of it."""
+    premise: Premise = Premise()
+    """What must hold for anything that is said of its pods to be reported."""
+    is_runtime: bool = False
+    """Whether it is a runtime by itself, which waits for a job."""
+
+    @property
+    def has_peers(self) -> bool:
+        return self.size is not None
+
+    @property
+    def is_job_set(self) -> bool:
+        """Whether `spec` is a JobSet's."""
+        return bool(self.pod_sets) and self.manifest.group == JOBSET_GROUP
+
+    @cached_property
+    def spec(self) -> Object:
+        """The object's own, with its defaults if we have its schema. For a TrainJob, that of its JobSet."""
+        return as_map((self.scope.stored(self.manifest) or self.manifest.data).get("spec"))
+
+    @property
+    def sized_pods(self) -> tuple[Pods, ...]:
+        """The pods of which some resources are known. Those of a TrainJob are, even without its runtime."""
+        return self.pod_sets
+
+    @cached_property
+    def programs(self) -> list[Program]:
+        """Every container but the init containers."""
+        return [
+            Program(pods, x, Command(x)) for pods in self.pod_sets for x in pods.spec.get("containers", ())
+        ]
+
+    def place_in_spec(self, *path: str | int) -> Place:
+        """A field of `spec`."""
+        return Place(self.manifest, ("spec", *path))
 
 
 def whole_number(value: object, default: int) -> int:
     """A count in an object that no schema has checked."""
     return value if type(value) is int else default
-
-
-def container_path(data: Object, pod_path: FieldPath, name: str, *rest: str | int) -> FieldPath:
-    """A field of a container in the pod spec at `pod_path`. If there is no such container, `pod_path`."""
-    for kind in CONTAINER_LISTS:
-        for index, container in enumerate(dig(data, *pod_path, kind) or ()):
-            if dig(container, "name") == name:
-                return (*pod_path, kind, index, *rest)
-    return pod_path

@@ -3,9 +3,9 @@
 from trainstack.documents import FieldPath, dig
 from trainstack.kube import names
 from trainstack.kube.manifest import Manifest, Object, as_list, as_map, maps_in
-from trainstack.workloads.model import SHARED_MEMORY, Workload, whole_number
+from trainstack.workloads.model import SHARED_MEMORY, Job, whole_number
 from trainstack.workloads.scope import Scope
-from trainstack.workloads.templates import Holder, MadeName, Role, workload_of
+from trainstack.workloads.templates import Holder, MadeName, PodRole, job_of
 
 CLUSTER_PATHS: dict[str, FieldPath] = {
     "RayCluster": ("spec",),
@@ -23,7 +23,7 @@ _VOLUME_OF_OPTION = {
 """A cluster that has the option may get the volume."""
 
 
-def read(manifest: Manifest, scope: Scope) -> Workload | None:
+def read(manifest: Manifest, scope: Scope) -> Job | None:
     path = CLUSTER_PATHS[manifest.kind]
     cluster = as_map(dig(manifest.data, *path))
     roles, labels = [], []
@@ -39,16 +39,16 @@ def read(manifest: Manifest, scope: Scope) -> Workload | None:
         )
     submitter = (*path[:-1], "submitterPodTemplate")
     if dig(manifest.data, *submitter):
-        roles.append(Role("submitter", submitter, holder=Holder.JOB))
-    return workload_of(manifest, scope, roles, labels, (*path, "workerGroupSpecs"))
+        roles.append(PodRole("submitter", submitter, holder=Holder.JOB))
+    return job_of(manifest, scope, roles, labels, (*path, "workerGroupSpecs"))
 
 
-def _role(name: str, path: FieldPath, count: int, group: Object, cluster: Object) -> Role:
+def _role(name: str, path: FieldPath, count: int, group: Object, cluster: Object) -> PodRole:
     volumes = {volume for option, volume in _VOLUME_OF_OPTION.items() if cluster.get(option)}
     own_mounts = maps_in(dig(group, "template", "spec", "containers", 0, "volumeMounts"))
     has_own = any(mount.get("mountPath") == SHARED_MEMORY for mount in own_mounts)
     gets_shared_memory = not has_own and "plasma-directory" not in as_map(group.get("rayStartParams"))
-    return Role(
+    return PodRole(
         name,
         (*path, "template"),
         count,

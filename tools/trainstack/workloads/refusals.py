@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
+from trainstack.kube.native.objects import check_made
 from trainstack.kube.native.resources import is_part_of_a_device
 from trainstack.kube.violations import SchemaRule, Violation
+from trainstack.trainer.constants import CONTAINER_LISTS
 from trainstack.trainer.jobset import children
-from trainstack.workloads.model import CONTAINER_LISTS
 
 INVALID_JOBSET = "job/invalid-jobset"
 JOB_REFUSED = "The API server refuses the Job, so no pod starts: "
@@ -15,8 +16,6 @@ JOB_REFUSED = "The API server refuses the Job, so no pod starts: "
 
 def of_object(made: Object) -> list[Violation]:
     """`made` is of one of Kubernetes' own kinds, and well typed. It may have fields newer than our types."""
-    from trainstack.kube.native.objects import check_made
-
     return [each for each in check_made(made) if not has_own_rule(each, made)]
 
 

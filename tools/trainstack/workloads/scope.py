@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import TypeVar, cast
 
 from trainstack.bundlefile.machine import Machine
+from trainstack.documents import dig
 from trainstack.kube.manifest import Manifest, Object
 from trainstack.kube.schemas import SchemaSet
-from trainstack.kube.violations import Verdict, Violation
+from trainstack.kube.violations import Verdict
+from trainstack.kueue import schemas as kueue
 from trainstack.kueue.constants import GROUP as KUEUE_GROUP
 from trainstack.kueue.policies import Bindings
 from trainstack.trainer.schemas import schema_set
@@ -22,15 +24,19 @@ class Scope:
     """The objects that go to one cluster."""
 
     objects: tuple[Manifest, ...]
+    """Those to check."""
+    installed: tuple[Manifest, ...]
+    """The objects of the bundle that they are checked against."""
     context: tuple[Manifest, ...]
-    """Objects that exist already. They are looked up, not checked."""
+    """Those, and the other inputs that go to this cluster. They are looked up, not checked."""
     crds: tuple[Manifest, ...]
     trainer: TrainerVersion
+    kueue_version: str | None
     machine: Machine
-    stands: Callable[[Violation], bool]
-    """Whether a violation counts as an error. It doesn't if the user has suppressed it, for example."""
-    complete: bool = False
+    complete: bool
     """Whether the cluster has no other objects than these."""
+    is_bundle: bool
+    """Whether the objects are themselves those of a bundle."""
     _verdicts: dict[Manifest, Verdict] = field(default_factory=dict)
     _results: dict[object, object] = field(default_factory=dict)
 
@@ -40,9 +46,7 @@ class Scope:
 
     @cached_property
     def _kueue_schemas(self) -> SchemaSet:
-        from trainstack.kueue import schemas
-
-        return schemas.schema_set(crd.data for crd in self.crds)
+        return kueue.schema_set(crd.data for crd in self.crds)
 
     @cached_property
     def bindings(self) -> Bindings:
@@ -60,6 +64,10 @@ class Scope:
         """The object with its defaults, or None unless it is known to pass its schema."""
         verdict = self.verdict(manifest)
         return verdict.data if verdict.has_schema and not verdict.violations else None
+
+    def has_own_crds(self, group: str) -> bool:
+        """Whether the inputs replace the built-in schemas of an API group."""
+        return any(dig(crd.data, "spec", "group") == group for crd in self.crds)
 
     def existing(self, kind: str) -> list[Manifest]:
         """The objects of a kind, in the context and among the inputs."""

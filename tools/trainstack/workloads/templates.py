@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Manifest, Object
@@ -11,7 +11,7 @@ from trainstack.kube.names import NameRule
 from trainstack.kube.schemas import check_pod_template
 from trainstack.kube.violations import Violation, shown
 from trainstack.workloads import refusals
-from trainstack.workloads.model import INVALID_POD, Place, Pods, Workload
+from trainstack.workloads.model import INVALID_POD, Job, Place, Pods
 from trainstack.workloads.scope import Scope
 
 _NAME_PATH = ("metadata", "name")
@@ -26,7 +26,7 @@ class Holder(Enum):
 
 
 @dataclass(frozen=True)
-class Role:
+class PodRole:
     """One template, and what the controller does to it."""
 
     name: str
@@ -45,7 +45,8 @@ class Role:
     """Whether it adds only the volumes and mounts that the template lacks."""
 
 
-class MadeName(NamedTuple):
+@dataclass(frozen=True)
+class MadeName:
     """A name or a label that a controller derives from a field."""
 
     what: str
@@ -54,9 +55,13 @@ class MadeName(NamedTuple):
     path: FieldPath = _NAME_PATH
 
 
-def workload_of(
-    manifest: Manifest, scope: Scope, roles: Iterable[Role], names: Iterable[MadeName], size: FieldPath | None
-) -> Workload | None:
+def job_of(
+    manifest: Manifest,
+    scope: Scope,
+    roles: Iterable[PodRole],
+    names: Iterable[MadeName],
+    size: FieldPath | None,
+) -> Job | None:
     """`size` is the field that sets the number of nodes, if the pods talk to each other."""
     verdict = scope.verdict(manifest)
     if verdict.violations:
@@ -73,8 +78,9 @@ def workload_of(
         pods = _pods(manifest, scope, role, read.data)
         pod_sets.append(pods)
         faults += (*read.violations, *_refusals(role, pods.template), *_clashes(role, pods))
-    return Workload(
+    return Job(
         manifest,
+        scope,
         tuple(pod_sets),
         Place(manifest, size) if size else None,
         faults=tuple(each.about(manifest) for each in (*unreadable, *faults)),
@@ -83,7 +89,7 @@ def workload_of(
     )
 
 
-def _pods(manifest: Manifest, scope: Scope, role: Role, template: Object) -> Pods:
+def _pods(manifest: Manifest, scope: Scope, role: PodRole, template: Object) -> Pods:
     spec = {
         key: value for key, value in {**template.get("spec", {}), **role.sets}.items() if value is not None
     }
@@ -93,7 +99,7 @@ def _pods(manifest: Manifest, scope: Scope, role: Role, template: Object) -> Pod
         count=role.count,
         source=manifest,
         path=role.path,
-        gpu_resource=scope.machine.gpu_resource,
+        scope=scope,
         added_volumes=role.volumes,
         added_mounts=role.mounts,
         holder=role.holder.value,
@@ -107,7 +113,7 @@ def _name_faults(names: Iterable[MadeName]) -> Iterator[Violation]:
             yield Violation(INVALID_POD, name.path, message)
 
 
-def _refusals(role: Role, template: Object) -> Iterator[Violation]:
+def _refusals(role: PodRole, template: Object) -> Iterator[Violation]:
     for each in refusals.of_object(_held(role.holder, template)):
         inner = each.path[each.path.index("template") + 1 :]
         origin = role.set_from.get(str(inner[-1])) if len(inner) == 2 else None
@@ -127,7 +133,7 @@ def _held(holder: Holder, template: Object) -> Object:
     return {"apiVersion": "apps/v1", "kind": "StatefulSet", **head, "spec": spec}
 
 
-def _clashes(role: Role, pods: Pods) -> Iterator[Violation]:
+def _clashes(role: PodRole, pods: Pods) -> Iterator[Violation]:
     """Volumes and mounts that the pod would have twice."""
     if role.gives_way:
         return

@@ -1,120 +1,234 @@
-"""A TrainJob's pods. Their fields come from its runtime, from its patches and from `spec.trainer`."""
+"""A TrainJob on its runtime, and where each field of its pods comes from.
 
+A fault of a runtime is reported once, in the runtime. If that is only in the bundle that the
+inputs are checked against, it is reported in each job that uses it.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Manifest, Object
-from trainstack.trainer.constants import NODE, NODES_PATH, POD_PATH, RESOURCES_PATH, TRAINER, TRAINER_PATH
-from trainstack.trainer.draft import PodSet
-from trainstack.trainer.join import takes_job_resources
+from trainstack.kube.merge import traced
+from trainstack.kube.violations import Severity, Violation
+from trainstack.trainer.constants import (
+    INITIALIZERS,
+    JOBS_PATH,
+    NODE,
+    POD_PATH,
+    REF_PATH,
+    RESOURCES_PATH,
+    TRAINER,
+    TRAINER_PATH,
+)
+from trainstack.trainer.join import Joined, PodSet, takes_job_resources
+from trainstack.trainer.model import TrainJob
 from trainstack.trainer.patches import job_patches
-from trainstack.trainer.pods import find
-from trainstack.trainer.versions import Behaviour
-from trainstack.workloads.cases import Case, cases, container_path, job_path
-from trainstack.workloads.model import CONTAINER_LISTS, SHARED_MEMORY, Place, Pods, Workload
-from trainstack.workloads.scope import Scope
+from trainstack.trainer.pods import find, position
+from trainstack.trainer.policies.mpi import hosts
+from trainstack.trainer.render import replicated_job
+from trainstack.workloads.model import Job, Place, Pods
 
-_TEMPLATE_PATH = POD_PATH[:-1]
-_FLUX_VOLUMES = frozenset({"flux-install", "flux-curve", "spack-install", "shared-memory"})
-_FLUX_MOUNTS = frozenset({SHARED_MEMORY})
-"""What Trainer's own Flux policy adds."""
-_NO_MOUNTS: frozenset[str] = frozenset()
+TEMPLATE_PATH = POD_PATH[:-1]
+"""Where a replicated job keeps its pod template."""
 
-
-def read(manifest: Manifest, scope: Scope) -> Workload | None:
-    """A runtime is a workload only if no job uses it. Otherwise its jobs show it."""
-    case = scope.shared(cases).get(manifest)
-    if case is None or case.failure:
-        return None
-    pod_sets = tuple(_pods(case, pod_set) for pod_set in case.draft.pod_sets)
-    return Workload(manifest, pod_sets, Place(case.manifest, NODES_PATH))
+_Layer = tuple[FieldPath, FieldPath, Object]
+"""A part of a TrainJob: its path there, the path at which it lands in a replicated job, and its data."""
 
 
-def _pods(case: Case, pod_set: PodSet) -> Pods:
-    draft = case.draft
-    is_flux, claimed = draft.runtime.policy == "flux", draft.runtime.claimed_volumes
-    mounts_shared_memory = is_flux and draft.version.has(Behaviour.FLUX_MOUNTS_SHARED_MEMORY)
-    return _JoinedPods(
-        name=pod_set.name,
-        template={**pod_set.template["template"]["spec"]["template"], "spec": pod_set.pod},
-        count=pod_set.count * pod_set.replicas,
-        source=case.runtime.manifest,
-        path=job_path(draft, pod_set, *_TEMPLATE_PATH),
-        gpu_resource=case.gpu_resource,
-        added_volumes=claimed | _FLUX_VOLUMES if is_flux else claimed,
-        added_mounts=_FLUX_MOUNTS if mounts_shared_memory else _NO_MOUNTS,
-        provisional=case.is_probe,
-        case=case,
-        pod_set=pod_set,
-    )
+@dataclass(frozen=True, eq=False)
+class KnownRuntime:
+    """A runtime among the inputs or, unless `is_input`, in the bundle that they are checked against."""
+
+    manifest: Manifest
+    is_input: bool
+    bare: Joined
+    """Its join with an empty job, before any policy is applied."""
+    refusals: tuple[Violation, ...] = ()
+
+    def place(self, path: FieldPath, user: Manifest) -> Place:
+        """One of its fields, as the author of the job `user` is told of it."""
+        if self.is_input:
+            return Place(self.manifest, path)
+        return Place(user, REF_PATH, preface=f"In the runtime '{self.manifest.name}': ")
+
+    def job_path(self, pod_set: PodSet, *rest: str | int) -> FieldPath:
+        """A field of a replicated job. For a job that a patch added, the list of jobs."""
+        names = self.bare.runtime.job_names
+        return (*JOBS_PATH, names.index(pod_set.name), *rest) if pod_set.name in names else JOBS_PATH
+
+    def node_path(self, pod_set: PodSet, *rest: str | int) -> FieldPath:
+        """A field of a replicated job's `node` container. If it has none, its pod."""
+        pod = self.job_path(pod_set, *POD_PATH)
+        at = position(dig(self.bare.runtime.data, *pod, "containers", default=()), NODE)
+        return pod if at is None else (*pod, "containers", at, *rest)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class _JoinedPods(Pods):
-    """Each place is in the TrainJob if that sets the field, and else in the runtime."""
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class JoinedPods(Pods):
+    """A TrainJob's pods. Their fields come from `spec.trainer`, from its patches and from its runtime."""
 
-    case: Case
+    user: Manifest
+    runtime: KnownRuntime
+    joined: Joined
     pod_set: PodSet
 
-    @property
-    def gpu_workers(self) -> list[Object]:
-        return [each.container for each in self.case.workers if each.pod_set is self.pod_set and each.gpus]
-
+    @cached_property
     def workers(self) -> list[Object]:
-        return [worker.container for worker in self.case.workers if worker.pod_set is self.pod_set]
+        is_mpi, node = self.joined.runtime.policy == "mpi", self.pod_set.container()
+        trains = self.pod_set in hosts(self.joined) if is_mpi else self.pod_set.ancestor == TRAINER
+        return [node] if node and trains else []
 
-    def place(self, path: FieldPath) -> Place:
-        return self.case.runtime_place(path)
+    @cached_property
+    def entry(self) -> Object:
+        """Their replicated job, as it is rendered."""
+        return replicated_job(self.joined, self.pod_set)
 
-    def container_path(self, container: Object, *rest: str) -> FieldPath:
-        return container_path(self.case.draft, self.pod_set, container["name"], *rest)
+    def original(self, container: Object) -> Object:
+        pods, kind = self.runtime.bare.named(self.name), str(self.path_of(container)[1])
+        return (find(pods.pod.get(kind, ()), container["name"]) if pods else None) or {}
 
-    def place_of_image(self, container: Object) -> Place | None:
-        if self.pod_set.ancestor == TRAINER and container["name"] == NODE:
-            return Place(self.case.manifest, (*TRAINER_PATH, "image"), remedy="Set spec.trainer.image.")
-        is_in_runtime = isinstance(self.container_path(container)[-1], int)
-        return super().place_of_image(container) if is_in_runtime else None  # See job/patch-target.
+    def in_source(self, *path: str | int) -> Place:
+        return self.in_runtime((*TEMPLATE_PATH, *path))
 
-    def place_of_resources(self, container: Object) -> Place:
-        if self._job_resources(container):
-            return Place(self.case.manifest, RESOURCES_PATH)
-        return super().place_of_resources(container)
+    def in_job(self, *path: str | int) -> Place | None:
+        depth, place = self._nearest_in_job((*TEMPLATE_PATH, *path))
+        return place if depth == len(TEMPLATE_PATH) + len(path) else None
 
-    def place_of_amount(self, container: Object, resource: str) -> Place:
-        for side in ("requests", "limits"):
-            if resource in self._job_resources(container).get(side, ()):
-                return Place(self.case.manifest, (*RESOURCES_PATH, side, resource))
-        return super().place_of_amount(container, resource)
+    def in_runtime(self, path: FieldPath) -> Place:
+        """A field of `entry`. The runtime has other indexes, and may lack the item."""
+        base = self.runtime.job_path(self.pod_set)
+        if base == JOBS_PATH:
+            return self.runtime.place(base, self.user)
+        shared = _shared(self.entry, dig(self.joined.runtime.data, *base), path)
+        absent = takewhile(lambda step: isinstance(step, str), path[len(shared) :])
+        return self.runtime.place((*base, *shared, *absent), self.user)
 
-    def place_of_volume(self, volume: str) -> Place:
-        if path := self._last_patched("volumes", volume):
-            remedy = (
-                "A patch can't change a volume's source: give it a new name, and mount that at the same path."
-            )
-            return Place(self.case.manifest, path, remedy=remedy)
-        return super().place_of_volume(volume)
+    def is_jobs_own(self, path: FieldPath) -> bool:
+        """Whether the TrainJob writes a field of `entry` or, if that is absent, the one that lacks it."""
+        return self._nearest_in_job(path)[0] == len(_present(self.entry, path))
 
-    def place_of_mount(self, container: Object, volume: str) -> Place:
-        path = self.container_path(container, "volumeMounts")
-        written = dig(self.case.draft.runtime.data, *path, default=()) if path[-1] == "volumeMounts" else ()
-        for kind in () if find(written, volume) else CONTAINER_LISTS:
-            if patched := self._last_patched(kind, container["name"]):
-                return Place(self.case.manifest, (*patched, "volumeMounts"))
-        return self.place(path)
+    def cause_in_job(self, path: FieldPath) -> Place | None:
+        """The part of the TrainJob that bears on a field of `entry`, if any does."""
+        depth, place = self._nearest_in_job(path)
+        if depth > len(POD_PATH) or "metadata" in path[:depth]:
+            return place
+        # A whole pod's resources must cover its containers'.
+        is_of_pod = path[: len(POD_PATH) + 1] == (*POD_PATH, "resources")
+        return Place(self.user, RESOURCES_PATH) if is_of_pod and self.joined.job.resources else None
 
-    def _job_resources(self, container: Object) -> Object:
-        """The job's `resourcesPerNode`, if they reach this container."""
-        draft = self.case.draft
-        reaches = container["name"] == NODE and takes_job_resources(draft, self.pod_set)
-        return draft.job.resources if reaches and draft.job.resources else {}
+    def _nearest_in_job(self, path: FieldPath) -> tuple[int, Place | None]:
+        """Where the TrainJob sets a field of `entry` or the nearest one above, after that one's depth."""
+        depth, place = 0, None
+        for written_at, lands_at, data in self._layers():
+            if path[: len(lands_at)] == lands_at:
+                shared = _shared(dig(self.entry, *lands_at), data, path[len(lands_at) :])
+                is_set = shared or written_at == RESOURCES_PATH
+                if is_set and len(lands_at) + len(shared) >= depth:
+                    depth, place = len(lands_at) + len(shared), Place(self.user, (*written_at, *shared))
+        return depth, place
 
-    def _last_patched(self, field: str, name: str) -> FieldPath | None:
-        """Where a patch last names that item of one of the pod's lists."""
-        paths = [
-            (*patch.pod_path, field, index)
-            for patch in job_patches(self.case.draft.job)
-            if patch.name == self.name
-            for index, item in enumerate(patch.pod.get(field, ()))
-            if item["name"] == name
+    def _layers(self) -> Iterator[_Layer]:
+        """Each overrides those before it."""
+        job = self.joined.job
+        for patch in (each for each in job_patches(job) if each.name == self.name):
+            metadata = dig(patch.patch, "template", "metadata", default={})
+            yield (*patch.name_path[:-1], "template"), ("template",), {"metadata": metadata}
+            yield patch.pod_path[:-1], TEMPLATE_PATH, dig(patch.patch, *TEMPLATE_PATH, default={})
+        for at, container in enumerate(self.spec.get("containers", ())):
+            path = (*POD_PATH, "containers", at)
+            if container["name"] == NODE:
+                yield from self._trainer_layers(path, container)
+            for part, settings in job.spec.get("initializer", {}).items():
+                if container["name"] == self.pod_set.ancestor == INITIALIZERS[part]:
+                    yield ("spec", "initializer", part), path, settings
+                    if "secretRef" in settings:
+                        last = (*path, "envFrom", len(container["envFrom"]) - 1)
+                        yield ("spec", "initializer", part), last, settings
+
+    def _trainer_layers(self, path: FieldPath, container: Object) -> Iterator[_Layer]:
+        joined, trainer = self.joined, self.joined.job.trainer
+        is_trainer = self.pod_set.ancestor == TRAINER
+        reaches = {
+            "image": trainer.get("image") == container.get("image"),
+            "command": is_trainer,
+            "args": is_trainer,
+            "env": joined.takes_job_env(self.pod_set),
+        }
+        yield TRAINER_PATH, path, {key: value for key, value in trainer.items() if reaches.get(key)}
+        if joined.job.resources and takes_job_resources(joined, self.pod_set):
+            yield RESOURCES_PATH, (*path, "resources"), joined.job.resources
+
+
+def _shared(merged: Object, written: Object, path: FieldPath) -> FieldPath:
+    """The path in `written` of a field of `merged`, as far as both have it."""
+    return traced(merged, written, _present(merged, path))
+
+
+def _present(data: Object, path: FieldPath) -> FieldPath:
+    while path and dig(data, *path) is None:
+        path = path[:-1]
+    return path
+
+
+@dataclass(frozen=True, eq=False)
+class Worker:
+    """A replicated job whose pods train, with its `node` container and that container's GPUs."""
+
+    pod_set: PodSet
+    container: Object
+    gpus: int
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TrainerJob(Job):
+    """A TrainJob that has passed its schema, joined with its runtime, whether Trainer refuses it or not.
+
+    A stand-in takes the place of a half that is missing. An unused runtime has an empty job (`is_runtime`).
+    A job whose runtime is not at hand (`lacks_runtime`) has the barest one, and no `pod_sets`.
+    """
+
+    pod_sets: tuple[JoinedPods, ...]
+    given: TrainJob
+    runtime: KnownRuntime
+    refusals: tuple[Violation, ...]
+    """Why Trainer's webhook refuses it."""
+    joined: Joined
+    """Completed, unless there are `obstacles`. Under `mlPolicy.flux`, Flux is not yet added."""
+    user: Manifest
+    """The TrainJob. An empty one is not among the inputs, so what is said of it is never reported."""
+    lacks_runtime: bool = False
+    assumed_pods: tuple[JoinedPods, ...] = ()
+    """Those that it has on the stand-in for its runtime."""
+
+    @property
+    def is_job_set(self) -> bool:
+        return bool(self.pod_sets)
+
+    @cached_property
+    def spec(self) -> Object:
+        return {**self.joined.spec, "replicatedJobs": [each.template for each in self.joined.pod_sets]}
+
+    @property
+    def sized_pods(self) -> tuple[JoinedPods, ...]:
+        return self.pod_sets or self.assumed_pods
+
+    @cached_property
+    def workers(self) -> list[Worker]:
+        return [
+            Worker(pods.pod_set, node, pods.gpus(node)) for pods in self.pod_sets for node in pods.workers
         ]
-        return paths[-1] if paths else None
+
+    def place_in_spec(self, *path: str | int) -> Place:
+        return self.runtime.place(("spec", "template", "spec", *path), self.user)
+
+    def at(self, rule: str, path: FieldPath, message: str, severity: Severity | None = None) -> Violation:
+        """A violation at a field of the TrainJob."""
+        return Place(self.user, path).violation(rule, message, severity)
+
+    def at_runtime(
+        self, rule: str, path: FieldPath, message: str, severity: Severity | None = None
+    ) -> Violation:
+        return self.runtime.place(path, self.user).violation(rule, message, severity)

@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from trainstack.lint.rules import admission, controllers, devices, kueue, schema, skipped, values, yaml
+from trainstack.lint.rules import admission, devices, reading, schema, values, yaml
 from trainstack.lint.rules.hook import fate, order, spelling
 from trainstack.lint.rules.job import (
     addresses,
@@ -14,7 +14,6 @@ from trainstack.lint.rules.job import (
     machine,
     mpi,
     placement,
-    pod_fields,
     pods,
     queues,
     quotas,
@@ -29,14 +28,14 @@ from trainstack.lint.rules.release import nulls, single, system
 
 FAMILIES: dict[str, tuple[ModuleType, ...]] = {
     "yaml": (yaml,),
-    "schema": (schema, controllers),
-    "admission": (admission, controllers, kueue, devices, skipped),
+    "schema": (schema,),
+    "admission": (admission, devices, reading),
     "hook": (spelling, fate, order),
     "release": (single, system, nulls),
     "job": (
-        *(settings, pods, machine, pod_fields, job_set, controllers, resources, runtimes),
+        *(settings, pods, machine, job_set, resources, runtimes),
         *(mpi, flux, flux_launch, world_size, addresses, waiting, initializers, placement),
-        *(amounts, queues, quotas, references, skipped),
+        *(amounts, queues, quotas, references, reading),
     ),
     "values": (values,),
 }

@@ -1,64 +1,62 @@
-"""`admission/`: what Trainer's webhooks refuse, or warn of. `trainer` holds the logic of the refusals."""
+"""`admission/`: what the webhooks of Trainer and Kueue refuse, or warn of. Those packages hold the logic."""
 
 from collections.abc import Iterator
 
 from trainstack.kube.violations import Violation
+from trainstack.kueue.constants import API
+from trainstack.kueue.webhook import quota_refusals
 from trainstack.lint.model import Unchecked
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import Result, check, whole_run
+from trainstack.lint.rules.checks import Claim, Result, check, whole_run
 from trainstack.lint.run import Run
 from trainstack.trainer import admission
 from trainstack.trainer.constants import REF_PATH
-from trainstack.workloads.submissions import Submission, Submissions
+from trainstack.workloads.admission import Admission
+from trainstack.workloads.model import Premise
+from trainstack.workloads.trainjob import TrainerJob
 
-MISSING_RUNTIME = Rule("admission/missing-runtime")
 PRIORITY_CLASS = Rule("admission/priority-class")
 DEPRECATED_RUNTIME = Rule("admission/deprecated-runtime")
 
 _DEPRECATED = "is deprecated, and a later release of Trainer will remove it. Move to another runtime."
+KUEUE_QUOTA = Rule("admission/kueue-quota")
 
 
 @check(whole_run)
-def refusals(run: Run) -> Iterator[Violation]:
-    submissions = run.scope.shared(Submissions)
-    for known in submissions.runtimes.values():
-        yield from known.refusals
-    for submission in submissions.jobs:
-        yield from submission.refusals
-        if run.target.complete and (missing := missing_runtime(submissions, submission)):
-            yield missing
-
-
-def missing_runtime(submissions: Submissions, submission: Submission) -> Violation | None:
-    """The refusal that the job gets if the inputs are everything."""
-    if submission.runtime or submission.refusals:
-        return None
-    return MISSING_RUNTIME.at(submission.manifest, REF_PATH, submissions.why_missing(submission.job))
-
-
-@check(whole_run)
-def deprecations(run: Run) -> Iterator[Violation]:
-    submissions, version = run.scope.shared(Submissions), run.target.trainer
-    for known in submissions.runtimes.values():
-        if known.runtime and admission.is_deprecated(known.runtime, version):
+def of_runtimes(run: Run) -> Iterator[Violation]:
+    for runtime in run.scope.shared(Admission).users:
+        yield from runtime.refusals
+        if admission.is_deprecated(runtime.bare.runtime, run.target.trainer):
             path = ("metadata", "labels", admission.SUPPORT_LABEL)
-            yield DEPRECATED_RUNTIME.at(known.manifest, path, f"This runtime {_DEPRECATED}")
-    for each in submissions.jobs:
-        if each.draft and admission.is_deprecated(each.draft.runtime, version):
-            message = f"The runtime '{each.draft.runtime.name}' {_DEPRECATED}"
-            yield DEPRECATED_RUNTIME.at(each.manifest, REF_PATH, message)
+            yield DEPRECATED_RUNTIME.at(runtime.manifest, path, f"This runtime {_DEPRECATED}")
 
 
 @check(whole_run)
-def priority_classes(run: Run) -> Iterator[Result]:
-    existing = {each.name for each in run.scope.existing("PriorityClass")}
-    for submission in run.scope.shared(Submissions).jobs:
-        for name in admission.priority_classes(submission.draft) if submission.draft else ():
-            if name in existing:
-                continue
+def of_jobs(run: Run) -> Iterator[Claim]:
+    """The webhook looks at a job only once its runtime exists."""
+    classes = {each.name for each in run.scope.existing("PriorityClass")}
+    for job in run.scope.shared(Admission).jobs.values():
+        for result in () if job.is_runtime else _of_job(job, classes):
+            yield Claim(result, Premise(job.runtime.refusals))
+
+
+def _of_job(job: TrainerJob, priority_classes: set[str]) -> Iterator[Result]:
+    scope, runtime = job.scope, job.joined.runtime
+    yield from job.refusals
+    if scope.complete and (missing := scope.shared(Admission).missing_runtime(job)):
+        yield missing
+    if admission.is_deprecated(runtime, scope.trainer):
+        yield job.at(DEPRECATED_RUNTIME, REF_PATH, f"The runtime '{runtime.name}' {_DEPRECATED}")
+    for name in admission.priority_classes(job.joined):
+        if name not in priority_classes:
             message = f"Under Volcano the PriorityClass '{name}' must exist first. Add it to the inputs."
-            if run.target.complete:
-                path = ("spec", "templateSpec", "priorityClassName")
-                yield PRIORITY_CLASS.at(submission.manifest, path, message)._replace(anchor=REF_PATH)
-            else:
-                yield Unchecked(submission.manifest, message)
+            violation = job.at(PRIORITY_CLASS, ("spec", "templateSpec", "priorityClassName"), message)
+            yield violation._replace(anchor=REF_PATH) if scope.complete else Unchecked(job.manifest, message)
+
+
+@check(whole_run)
+def kueue_quotas(run: Run) -> Iterator[Violation]:
+    for manifest in run.objects:
+        has_quotas = manifest.kind in ("ClusterQueue", "Cohort") and manifest.api_version == API
+        if has_quotas and (data := run.scope.stored(manifest)):
+            yield from (KUEUE_QUOTA.at(manifest, path, message) for path, message in quota_refusals(data))

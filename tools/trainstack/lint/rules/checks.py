@@ -6,58 +6,81 @@
     def memory_limit(pods: Pods) -> Iterator[Violation]:
         for container in pods.containers:
             if not dig(container, "resources", "limits", "memory"):
-                yield pods.place_of_resources(container).violation(NO_LIMIT, "What happens. What to do.")
+                yield pods.place_in(container, "resources").violation(NO_LIMIT, "What happens. What to do.")
 
 The argument of `check` chooses the subjects, and is one of the functions below. The rule's page gives
-its severity. The engine finds the line, and applies the settings and the suppressions.
+its severity. A check changes nothing, and knows no settings. The engine then finds the line, and applies
+the settings and the suppressions.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+from trainstack.helm.lifecycle import Lifecycle
 from trainstack.kube.violations import Violation
 from trainstack.lint.model import Installation, Unchecked
 from trainstack.lint.run import Run
-from trainstack.workloads.cases import Case, RuntimeCase, cases, runtime_cases
-from trainstack.workloads.kinds import read_workloads
-from trainstack.workloads.model import Pods, Workload
-from trainstack.workloads.submissions import Submission, Submissions
-from trainstack.workloads.traced import Traced, traced_workloads
-
-if TYPE_CHECKING:
-    from trainstack.helm.lifecycle import Lifecycle
+from trainstack.workloads.admission import Admission
+from trainstack.workloads.kinds import read_jobs
+from trainstack.workloads.model import Job, Pods, Premise
+from trainstack.workloads.trainjob import KnownRuntime, TrainerJob
 
 Result = Violation | Unchecked
 Subject = TypeVar("Subject")
+_ALWAYS = Premise()
 
 
-class Check(NamedTuple):
+@dataclass(frozen=True)
+class Claim:
+    """A result, which is reported if its premise holds. A plain result has that of its check's subject."""
+
+    result: Result
+    premise: Premise
+
+
+@dataclass(frozen=True)
+class Check:
     subjects: Callable[[Run], Iterable[Any]]
-    function: Callable[[Any], Iterable[Result]]
+    function: Callable[[Any], Iterable[Result | Claim]]
 
 
 def check(
     subjects: Callable[[Run], Iterable[Subject]],
-) -> Callable[[Callable[[Subject], Iterable[Result]]], Check]:
+) -> Callable[[Callable[[Subject], Iterable[Result | Claim]]], Check]:
     """Make a function of a module that `FAMILIES` gives a check, which is called for each of the subjects."""
     return lambda function: Check(subjects, function)
 
 
-def results_of(modules: Iterable[ModuleType], run: Run) -> Iterator[Result]:
-    """What the checks in these modules say.
+def runtime_check(function: Callable[[KnownRuntime], Iterable[Violation]]) -> Check:
+    """A check of each runtime, for faults that no job can put right. A bundle's are told to its jobs."""
 
-    Each subject meets all its checks in a row, while it is in the processor's cache.
-    """
+    def reported(run: Run) -> Iterator[Claim]:
+        for runtime, users in run.scope.shared(Admission).users.items():
+            for each in function(runtime):
+                if runtime.is_input:
+                    yield Claim(each.about(runtime.manifest), Premise(runtime.refusals))
+                for job in () if runtime.is_input else users:
+                    yield Claim(
+                        job.at_runtime(each.rule, each.path, each.message, each.severity), job.premise
+                    )
+
+    return Check(whole_run, reported)
+
+
+def claims_of(modules: Iterable[ModuleType], run: Run) -> Iterator[Claim]:
+    """What the checks in these modules say."""
     checks = (each for module in modules for each in vars(module).values() if isinstance(each, Check))
     by_subjects: dict[Callable[[Run], Iterable[Any]], list[Check]] = {}
     for each in dict.fromkeys(checks):
         by_subjects.setdefault(each.subjects, []).append(each)
     for subjects, group in by_subjects.items():
-        functions = [each.function for each in group]
         for subject in subjects(run):
-            for function in functions:
-                yield from function(subject)
+            premise = getattr(subject, "premise", _ALWAYS)
+            for each in group:
+                for said in each.function(subject):
+                    yield said if isinstance(said, Claim) else Claim(said, premise)
 
 
 def whole_run(run: Run) -> Iterable[Run]:
@@ -70,37 +93,31 @@ def installations(run: Run) -> Iterable[Installation]:
     return run.installations
 
 
-def lifecycles(run: Run) -> Iterable["Lifecycle"]:
+def lifecycles(run: Run) -> Iterable[Lifecycle]:
     """What Helm does with each of those."""
     return (each.lifecycle for each in run.installations)
 
 
-def workloads(run: Run) -> Iterable[Workload]:
-    """Each job, of any kind."""
-    return run.scope.shared(read_workloads)
+def jobs(run: Run) -> Iterable[Job]:
+    """Each job, of any kind, but for a TrainJob of which Trainer makes no JobSet."""
+    return (job for job in run.scope.shared(read_jobs) if not (job.obstacles and isinstance(job, TrainerJob)))
 
 
-def traced(run: Run) -> Iterable[Traced]:
-    """The same jobs, with their commands and the way back to any field of their pods."""
-    return run.scope.shared(traced_workloads)
+def train_jobs(run: Run) -> Iterable[TrainerJob]:
+    """The TrainJobs among those, and the runtimes that none uses."""
+    return (job for job in jobs(run) if isinstance(job, TrainerJob))
+
+
+def joined_jobs(run: Run) -> Iterable[TrainerJob]:
+    """The same, but for the jobs whose runtime is not at hand."""
+    return (job for job in train_jobs(run) if not job.lacks_runtime)
 
 
 def pod_sets(run: Run) -> Iterable[Pods]:
-    """Each set of pods of those."""
-    return (pods for workload in workloads(run) for pods in workload.pod_sets)
+    """Each set of pods of each job."""
+    return (pods for job in jobs(run) for pods in job.pod_sets)
 
 
-def job_cases(run: Run) -> Iterable[Case]:
-    """Each admitted TrainJob on its runtime, and each runtime that none uses on an empty job."""
-    return (case for case in run.scope.shared(cases).values() if not case.failure)
-
-
-def runtimes_alone(run: Run) -> Iterable[RuntimeCase]:
-    """Each admitted runtime, once, however many jobs use it."""
-    return run.scope.shared(runtime_cases)
-
-
-def jobs_alone(run: Run) -> Iterable[Submission]:
-    """Each TrainJob that is not refused, and whose runtime is not at hand."""
-    jobs = run.scope.shared(Submissions).jobs
-    return (each for each in jobs if not each.runtime and not any(map(run.stands, each.refusals)))
+def sized_pods(run: Run) -> Iterable[Pods]:
+    """The same, and the pods of a TrainJob without its runtime, for a check of their resources."""
+    return (pods for job in jobs(run) for pods in job.sized_pods)

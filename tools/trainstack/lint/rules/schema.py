@@ -8,14 +8,15 @@ from trainstack.kube.builtin import kubernetes
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import SchemaRule, Violation, field_name
 from trainstack.lint.model import Target, Unchecked
-from trainstack.lint.rules.checks import Result, check, whole_run, workloads
+from trainstack.lint.rules.checks import Result, check, jobs, whole_run
 from trainstack.lint.run import Run
 from trainstack.lint.schemas import Schemas
 
 
 @check(whole_run)
 def verdicts(run: Run) -> Iterator[Result]:
-    in_part = {each.manifest: each.unchecked for each in workloads(run) if each.unchecked}
+    in_part = {each.manifest: each.unchecked for each in jobs(run) if each.unchecked}
+    yield from (each for job in jobs(run) for each in job.faults if each.rule.startswith("schema/"))
     for manifest in run.objects:
         verdict = run.scope.verdict(manifest)
         for violation in verdict.violations:

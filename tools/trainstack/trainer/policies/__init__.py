@@ -1,49 +1,31 @@
-"""The ML policies: one module and one case each. `plain` is the shortest example."""
+"""The ML policies: one row each. `basic` has the shortest examples."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.kube.violations import Violation
 from trainstack.trainer.constants import PLAIN
-from trainstack.trainer.draft import Draft, Launch
+from trainstack.trainer.join import Joined, Launch
+from trainstack.trainer.policies import basic, flux, mpi, torch
 
 
-class Policy(NamedTuple):
+@dataclass(frozen=True)
+class Policy:
     """What Trainer does with a job on a runtime that has this policy."""
 
-    apply: Callable[[Draft], Launch]
-    """Changes the draft's pods, adds the ConfigMaps and Secrets that they need, and reports settings
+    apply: Callable[[Joined], Launch]
+    """Changes a working copy's pods, adds the ConfigMaps and Secrets that they need, and reports settings
     that can't take effect. Raises `RenderError` for a job that it can't serve."""
-    refusals: Callable[[Draft], Iterable[Violation]] = lambda draft: ()
-    """Why the webhook refuses the job. It is given the draft before `apply` has changed it."""
+    refusals: Callable[[Joined], Iterable[Violation]] = lambda joined: ()
+    """Why the webhook refuses the job. It is given the join, not yet completed."""
 
 
-@cache
-def policy_named(name: str) -> Policy:
-    """By the policy's key in `mlPolicy`. Only the policies that a run meets are loaded."""
-    match name:
-        case "torch":
-            from trainstack.trainer.policies import torch
-
-            return Policy(torch.apply, torch.refusals)
-        case "mpi":
-            from trainstack.trainer.policies import mpi
-
-            return Policy(mpi.apply, mpi.refusals)
-        case "jax":
-            from trainstack.trainer.policies import jax
-
-            return Policy(jax.apply)
-        case "xgboost":
-            from trainstack.trainer.policies import xgboost
-
-            return Policy(xgboost.apply, xgboost.refusals)
-        case "flux":
-            from trainstack.trainer.policies import flux
-
-            return Policy(flux.apply, flux.refusals)
-    from trainstack.trainer.policies import plain
-
-    assert name == PLAIN, f"the schema allows the policy {name}, which has no case here"
-    return Policy(plain.apply)
+POLICIES = {
+    PLAIN: Policy(basic.plain),
+    "jax": Policy(basic.jax),
+    "xgboost": Policy(basic.xgboost, basic.xgboost_refusals),
+    "torch": Policy(torch.apply, torch.refusals),
+    "mpi": Policy(mpi.apply, mpi.refusals),
+    "flux": Policy(flux.apply, flux.refusals),
+}
+"""By the policy's key in `mlPolicy`."""

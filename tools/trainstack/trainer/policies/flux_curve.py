@@ -1,5 +1,6 @@
 """The CURVE certificate with which a job's Flux brokers trust each other."""
 
+import runpy
 from collections.abc import Callable
 from functools import cache
 
@@ -9,8 +10,6 @@ from trainstack.documents import data_root
 @cache
 def _certifier() -> Callable[[bytes, bytes], str]:
     """The pods' own code, so that the certificate's format is written once."""
-    import runpy
-
     certificate: Callable[[bytes, bytes], str] = runpy.run_path(str(data_root() / "manifests/flux/curve.py"))[
         "certificate"
     ]

@@ -1,11 +1,11 @@
 """The Flux settings in a job's env, checked here before a pod does (manifests/flux/settings.sh)."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents import FieldPath, did_you_mean
 from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import REF_PATH, TRAINER_PATH
-from trainstack.trainer.draft import Draft, RenderError
+from trainstack.trainer.join import Joined, RenderError
 from trainstack.trainer.pods import find
 
 VIEW_IMAGE = "FLUX_VIEW_IMAGE"
@@ -17,13 +17,13 @@ _CHOICES = {
     "FLUX_CPU_BINDING": ("none", "per-task"),
 }
 _LEAST_SECONDS = {"FLUX_START_TIMEOUT": 1, "FLUX_STALL_TIMEOUT": 1, "FLUX_STOP_TIMEOUT": 0}
-_TASK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR")
 
 
-class Settings(NamedTuple):
+@dataclass(frozen=True)
+class FluxSettings:
     """The env of the trainer container, with the job's laid over the runtime's."""
 
-    draft: Draft
+    joined: Joined
     container: Object
 
     def variable(self, name: str) -> Object | None:
@@ -36,19 +36,18 @@ class Settings(NamedTuple):
 
     def path(self, name: str) -> FieldPath:
         """The TrainJob's field that sets it, or else the reference to the runtime that does."""
-        for index, variable in enumerate(self.draft.job.trainer.get("env", ())):
+        for index, variable in enumerate(self.joined.job.trainer.get("env", ())):
             if variable.get("name") == name:
                 return (*TRAINER_PATH, "env", index)
         return REF_PATH
 
     def check(self, processes: int, gpus: int | None) -> None:
-        """Refuse what every pod would refuse, and report what the pods would override."""
-        given = {each.get("name") for each in self.container.get("env", ())}
+        """Raise `RenderError` for what every pod would refuse."""
         for name, choices in _CHOICES.items():
-            if name in given and (value := self.value(name)) and value not in choices:
+            if (value := self.value(name)) and value not in choices:
                 self._refuse(name, f"must be one of {', '.join(choices)}", did_you_mean(value, choices))
         for name, least in _LEAST_SECONDS.items():
-            if name in given and (value := self.value(name)) and not _is_number(value, least):
+            if (value := self.value(name)) and not _is_number(value, least):
                 self._refuse(name, f"must be a whole number of seconds, at least {least}")
         if (options := self.value("FLUX_RUN_OPTIONS").strip()) and not options.startswith("-"):
             self._refuse("FLUX_RUN_OPTIONS", "must hold options of `flux run`, such as `-o pmi=pmix`")
@@ -59,14 +58,11 @@ class Settings(NamedTuple):
         ):
             cause = f"{gpus} GPUs don't divide among {processes} processes"
             self._refuse("FLUX_GPU_BINDING", cause, "Change numProcPerNode or the GPU limit.")
-        for name in _TASK_VARIABLES:
-            if name in given:
-                self.report_override(name, "Flux sets it for each process")
 
     def report_override(self, name: str, reason: str) -> None:
         """Say that the variable has no effect, if it is set."""
         if self.variable(name):
-            self.draft.report(self.path(name), f"{name} has no effect: {reason}. Remove it.")
+            self.joined.report(self.path(name), f"{name} has no effect: {reason}. Remove it.")
 
     def view_image(self, pod: Object, runtime_container: Object) -> str:
         """The image that Flux is copied from: the job's, else the runtime's, else one for the pod's CPU."""
@@ -77,7 +73,9 @@ class Settings(NamedTuple):
         variable = self.variable(VIEW_IMAGE) or {}
         if "valueFrom" in variable or "$(" in variable.get("value", ""):
             cause = f"{VIEW_IMAGE} has no effect: an image is chosen before the pod's variables exist"
-            self.draft.report(self.path(VIEW_IMAGE), f"{cause}, so {image} is used. Give it a plain `value`.")
+            self.joined.report(
+                self.path(VIEW_IMAGE), f"{cause}, so {image} is used. Give it a plain `value`."
+            )
         return image
 
     def _refuse(self, name: str, cause: str, remedy: str | None = None) -> None:

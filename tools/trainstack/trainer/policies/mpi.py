@@ -6,9 +6,9 @@ from functools import lru_cache, partial
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.trainer.constants import LAUNCHER, NODE, NODES_PATH, PROCESSES_PATH, REF_PATH
-from trainstack.trainer.draft import Draft, Launch, PodSet, RenderError
+from trainstack.trainer.join import Joined, Launch, PodSet, RenderError
 from trainstack.trainer.pods import env, set_env, set_mounts, set_volumes
-from trainstack.trainer.policies.reserved import refuse_together
+from trainstack.trainer.rendezvous import refuse_together
 from trainstack.trainer.resources import counted_resources, gpu_count
 from trainstack.trainer.versions import Behaviour, TrainerVersion
 
@@ -26,50 +26,46 @@ _KEYS_WITH_MODES = {
 }
 
 
-def apply(draft: Draft) -> Launch:
-    """Size the `node` job, and connect it with the `launcher` job."""
-    as_node = draft.runtime.settings.get("runLauncherAsNode")
-    launcher, node = draft.named(LAUNCHER), draft.named(NODE)
-    if node and "numNodes" in draft.job.trainer:
-        nodes = draft.job.trainer["numNodes"]
-        node.count = max(nodes - 1, 1) if as_node else nodes
-    slots = _slots(draft)
-    secret, config_map = f"{draft.job.name}-mpi-ssh-auth", f"{draft.job.name}-mpi-hostfile"
-    keys = _ssh_volume(secret, draft.version)
+def apply(joined: Joined) -> Launch:
+    """Connect the `node` job with the `launcher` job."""
+    launcher, node = joined.named(LAUNCHER), joined.named(NODE)
+    slots = _slots(joined)
+    secret, config_map = f"{joined.job.name}-mpi-ssh-auth", f"{joined.job.name}-mpi-hostfile"
+    keys = _ssh_volume(secret, joined.version)
     for pod_set in filter(None, (launcher, node)):
-        _mount(pod_set, keys, draft.runtime.settings["sshAuthMountPath"])
+        _mount(pod_set, keys, joined.runtime.settings["sshAuthMountPath"])
     if launcher:
-        _equip_launcher(draft, launcher, config_map, slots)
-    draft.apply_job_env(also=node if as_node else None)
+        _equip_launcher(joined, launcher, config_map, slots)
+    joined.apply_job_env()
 
-    sizes = [(pod_set, *_size(draft, pod_set)) for pod_set in hosts(draft)]
+    sizes = [(pod_set, *_size(joined, pod_set)) for pod_set in hosts(joined)]
     count = sum(replicas * pods for _, replicas, pods in sizes)
-    if count * len(f"{draft.job.name}-node-0-0.{draft.subdomain} slots={slots}\n") > _CONFIG_MAP_BYTES:
+    if count * len(f"{joined.job.name}-node-0-0.{joined.subdomain} slots={slots}\n") > _CONFIG_MAP_BYTES:
         message = (
             f"A hostfile of {count} nodes doesn't fit in a ConfigMap. Use fewer nodes or a shorter name."
         )
         raise RenderError(NODES_PATH, message)
-    draft.add_config_map(config_map, partial(_hostfile, draft, slots))
-    draft.add_secret(secret, _ssh_keys, type="kubernetes.io/ssh-auth", immutable=True)
+    joined.add_config_map(config_map, partial(_hostfile, joined, slots))
+    joined.add_secret(secret, _ssh_keys, type="kubernetes.io/ssh-auth", immutable=True)
     return Launch(slots, nodes=count)
 
 
-def refusals(draft: Draft) -> Iterator[Violation]:
-    if isinstance(draft.job.trainer.get("numProcPerNode"), str):
+def refusals(joined: Joined) -> Iterator[Violation]:
+    if isinstance(joined.job.trainer.get("numProcPerNode"), str):
         yield Violation("admission/process-count", PROCESSES_PATH, _NEEDS_A_NUMBER)
-    if draft.job.trainer.get("numNodes", 1) > 1 and draft.runtime.settings.get("runLauncherAsNode"):
+    if joined.job.trainer.get("numNodes", 1) > 1 and joined.runtime.settings.get("runLauncherAsNode"):
         for name in (LAUNCHER, NODE):
-            if not draft.named(name):
+            if not joined.named(name):
                 message = f"Several nodes need a job '{name}' in the runtime. Add it, or set numNodes: 1."
                 yield Violation("admission/mpi-nodes", NODES_PATH, message)
-    if draft.version.has(Behaviour.RESERVES_MPI_VARIABLES):
-        yield from refuse_together(draft.job, launcher_env(draft.version))
+    if joined.version.has(Behaviour.RESERVES_MPI_VARIABLES):
+        yield from refuse_together(joined.job, launcher_env(joined.version))
 
 
-def hosts(draft: Draft) -> list[PodSet]:
+def hosts(joined: Joined) -> list[PodSet]:
     """The replicated jobs whose pods run ranks."""
-    names = (LAUNCHER, NODE) if draft.runtime.settings.get("runLauncherAsNode") else (NODE,)
-    return [pod_set for pod_set in draft.pod_sets if pod_set.name in names]
+    names = (LAUNCHER, NODE) if joined.runtime.settings.get("runLauncherAsNode") else (NODE,)
+    return [pod_set for pod_set in joined.pod_sets if pod_set.name in names]
 
 
 def launcher_env(version: TrainerVersion, slots: int = 1) -> dict[str, object]:
@@ -89,28 +85,28 @@ def launcher_env(version: TrainerVersion, slots: int = 1) -> dict[str, object]:
     return variables
 
 
-def _slots(draft: Draft) -> int:
+def _slots(joined: Joined) -> int:
     """The job's value, else the GPU count if the runtime leaves 1, else the runtime's value."""
-    slots: int = draft.runtime.settings["numProcPerNode"]
+    slots: int = joined.runtime.settings["numProcPerNode"]
     if slots == 1:
-        slots = max(gpu_count(counted_resources(draft)), 1)
-    asked: int | str = draft.job.trainer.get("numProcPerNode", slots)
+        slots = max(gpu_count(counted_resources(joined)), 1)
+    asked: int | str = joined.job.trainer.get("numProcPerNode", slots)
     if isinstance(asked, str):
         raise RenderError(PROCESSES_PATH, _NEEDS_A_NUMBER)
     return asked
 
 
-def _equip_launcher(draft: Draft, launcher: PodSet, config_map: str, slots: int) -> None:
+def _equip_launcher(joined: Joined, launcher: PodSet, config_map: str, slots: int) -> None:
     items = [{"key": "hostfile", "path": "hostfile", "mode": 0o444}]
     _mount(launcher, {"name": "mpi-hostfile", "configMap": {"name": config_map, "items": items}}, "/etc/mpi")
     if container := launcher.container():
-        if not draft.runtime.settings["mpiImplementation"]:
+        if not joined.runtime.settings["mpiImplementation"]:
             raise RenderError(
                 REF_PATH,
-                f"The runtime '{draft.runtime.name}' has an empty mpiImplementation, "
+                f"The runtime '{joined.runtime.name}' has an empty mpiImplementation, "
                 "so Trainer makes no JobSet. Set it to OpenMPI, or leave it out.",
             )
-        set_env(container, *_launcher_variables(draft.version, slots))
+        set_env(container, *_launcher_variables(joined.version, slots))
 
 
 @lru_cache(maxsize=64)
@@ -129,18 +125,18 @@ def _ssh_volume(secret: str, version: TrainerVersion) -> Object:
     return {"name": "mpi-ssh-auth", "secret": {"secretName": secret, **layout}}
 
 
-def _size(draft: Draft, pod_set: PodSet) -> tuple[int, int]:
+def _size(joined: Joined, pod_set: PodSet) -> tuple[int, int]:
     """The replicas that the hostfile lists, and the pods of each."""
-    replicas = max(pod_set.replicas, 0) if draft.version.has(Behaviour.MPI_LISTS_REPLICAS) else 1
+    replicas = max(pod_set.replicas, 0) if joined.version.has(Behaviour.MPI_LISTS_REPLICAS) else 1
     return replicas, max(pod_set.count, 0)
 
 
-def _hostfile(draft: Draft, slots: int) -> dict[str, str]:
+def _hostfile(joined: Joined, slots: int) -> dict[str, str]:
     lines = []
-    for pod_set in hosts(draft) if draft.runtime.settings["mpiImplementation"] else ():
-        replicas, pods = _size(draft, pod_set)
+    for pod_set in hosts(joined) if joined.runtime.settings["mpiImplementation"] else ():
+        replicas, pods = _size(joined, pod_set)
         for index in range(replicas * pods):
-            lines.append(f"{draft.host(pod_set, index % pods, index // pods)} slots={slots}\n")
+            lines.append(f"{joined.host(pod_set, index % pods, index // pods)} slots={slots}\n")
     return {"hostfile": "".join(lines)}
 
 

@@ -5,33 +5,32 @@ from collections.abc import Iterator
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.trainer.constants import PROCESSES_PATH, REF_PATH, RENDEZVOUS_PORT
-from trainstack.trainer.draft import Draft, Launch
+from trainstack.trainer.join import Joined, Launch
 from trainstack.trainer.pods import env, find, rank_env, set_env
 from trainstack.trainer.policies import torchtune
-from trainstack.trainer.policies.reserved import refuse_together
-from trainstack.trainer.rendezvous import configured_container, master_address, open_port
+from trainstack.trainer.rendezvous import configured_container, master_address, open_port, refuse_together
 from trainstack.trainer.resources import counted_resources, cpu_count, gpu_count
 from trainstack.trainer.versions import Behaviour
 
 RESERVED_ENV = ("PET_NNODES", "PET_NPROC_PER_NODE", "PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")
 
 
-def apply(draft: Draft) -> Launch:
+def apply(joined: Joined) -> Launch:
     """Tell the trainer container, and the `envInjection` targets, the shape of the job."""
-    nodes = draft.apply_job_nodes()
-    draft.apply_job_env()
-    processes = _processes(draft)
+    nodes = joined.nodes
+    joined.apply_job_env()
+    processes = _processes(joined)
     shape = (env("PET_NNODES", nodes), env("PET_NPROC_PER_NODE", processes), rank_env("PET_NODE_RANK"))
-    master = (env("PET_MASTER_ADDR", master_address(draft)), env("PET_MASTER_PORT", RENDEZVOUS_PORT))
-    container = configured_container(draft)
+    master = (env("PET_MASTER_ADDR", master_address(joined)), env("PET_MASTER_PORT", RENDEZVOUS_PORT))
+    container = configured_container(joined)
     if container:
-        if torchtune.is_used(draft.job):
+        if torchtune.is_used(joined.job):
             set_env(container, *shape)
-            container["command"] = torchtune.command(draft, nodes, processes)
+            container["command"] = torchtune.command(joined, nodes, processes)
         else:
             set_env(container, *shape, *master)
-        open_port(container, draft.version)
-    for _, _, target in _injection_targets(draft):
+        open_port(container, joined.version)
+    for _, _, target in _injection_targets(joined):
         if target:
             set_env(target, *shape, *master)
     if not container:
@@ -39,38 +38,38 @@ def apply(draft: Draft) -> Launch:
     return Launch(processes if isinstance(processes, int) else gpu_count(container["resources"]))
 
 
-def refusals(draft: Draft) -> Iterator[Violation]:
-    for job, name, container in _injection_targets(draft):
+def refusals(joined: Joined) -> Iterator[Violation]:
+    for job, name, container in _injection_targets(joined):
         if container is None:
             message = (
                 f"The runtime's envInjection names a container '{name}' in the job '{job}', "
                 "which doesn't exist. Correct the target in the runtime."
             )
             yield Violation("admission/env-injection", REF_PATH, message)
-    processes = draft.job.trainer.get("numProcPerNode")
-    if processes is None and not draft.version.has(Behaviour.CHECKS_EVERY_TORCH_JOB):
+    processes = joined.job.trainer.get("numProcPerNode")
+    if processes is None and not joined.version.has(Behaviour.CHECKS_EVERY_TORCH_JOB):
         return
     if isinstance(processes, str) and processes not in ("auto", "cpu", "gpu"):
         message = "Write a number without quotes, auto, cpu or gpu."
         yield Violation("admission/process-count", PROCESSES_PATH, message)
-    yield from refuse_together(draft.job, RESERVED_ENV)
-    if torchtune.is_used(draft.job):
-        yield from torchtune.refusals(draft)
+    yield from refuse_together(joined.job, RESERVED_ENV)
+    if torchtune.is_used(joined.job):
+        yield from torchtune.refusals(joined)
 
 
-def _injection_targets(draft: Draft) -> Iterator[tuple[str, str, Object | None]]:
+def _injection_targets(joined: Joined) -> Iterator[tuple[str, str, Object | None]]:
     """The job's name, the container's name and the container, if it exists, of each target."""
-    for target in draft.runtime.settings.get("envInjection", {}).get("targets", ()):
-        pod_set = draft.named(target["jobName"])
+    for target in joined.runtime.settings.get("envInjection", {}).get("targets", ()):
+        pod_set = joined.named(target["jobName"])
         for name in target.get("containerNames", ()):
             yield target["jobName"], name, find(pod_set.all_containers, name) if pod_set else None
 
 
-def _processes(draft: Draft) -> int | str:
+def _processes(joined: Joined) -> int | str:
     """A number, or `auto` for one per GPU. See also `Behaviour.HAS_PROCESS_WORDS`."""
-    default: int | str = draft.runtime.settings.get("numProcPerNode", "auto")
-    asked: int | str = draft.job.trainer.get("numProcPerNode", default)
-    resources = counted_resources(draft)
+    default: int | str = joined.runtime.settings.get("numProcPerNode", "auto")
+    asked: int | str = joined.job.trainer.get("numProcPerNode", default)
+    resources = counted_resources(joined)
     if asked == "cpu" or (asked == "auto" and not gpu_count(resources)):
         return max(cpu_count(resources), 1)
     return asked

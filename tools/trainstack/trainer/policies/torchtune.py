@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from trainstack.kube.violations import Violation
 from trainstack.trainer.constants import NODES_PATH, RENDEZVOUS_PORT, TRAINER, TRAINER_PATH
-from trainstack.trainer.draft import Draft
+from trainstack.trainer.join import Joined
 from trainstack.trainer.model import TrainJob
 from trainstack.trainer.rendezvous import master_address
 from trainstack.trainer.resources import counted_resources, gpu_count
@@ -23,32 +23,32 @@ def is_used(job: TrainJob) -> bool:
     return job.trainer.get("command") == COMMAND
 
 
-def command(draft: Draft, nodes: int, processes: int | str) -> list[str]:
+def command(joined: Joined, nodes: int, processes: int | str) -> list[str]:
     """`tune run`, the recipe and config that fit the job, and the paths that the runtime manages."""
-    gpus = gpu_count(counted_resources(draft))
+    gpus = gpu_count(counted_resources(joined))
     words = list(COMMAND)
     if nodes > 1 or (processes if isinstance(processes, int) else gpus) > 1:
-        words.append(f"--rdzv_endpoint={master_address(draft)}:{RENDEZVOUS_PORT}")
+        words.append(f"--rdzv_endpoint={master_address(joined)}:{RENDEZVOUS_PORT}")
     single = nodes == 1 and 1 in (processes, gpus)
-    method = _method(draft) if nodes == 1 else "full"
+    method = _method(joined) if nodes == 1 else "full"
     recipe = (
         f"{'full' if method == 'full' else 'lora'}_finetune_{'single_device' if single else 'distributed'}"
     )
     scale = "_single_device" if single else ""
     if nodes > 1:
         scale = "_multinode"
-    words += [recipe, "--config", f"{_model(draft.job)}_{method}{scale}"]
-    for pod_set in draft.with_ancestor(TRAINER):
+    words += [recipe, "--config", f"{_model(joined.job)}_{method}{scale}"]
+    for pod_set in joined.with_ancestor(TRAINER):
         words += filter(_is_managed, pod_set.original().get("command", ()))
     return words
 
 
-def refusals(draft: Draft) -> Iterator[Violation]:
+def refusals(joined: Joined) -> Iterator[Violation]:
     """The limits that the webhook puts on a torchtune job."""
-    model, trainer = _model(draft.job), draft.job.trainer
-    inherits = draft.version.has(Behaviour.CHECKS_INHERITED_TORCHTUNE_NODES)
-    inherited = draft.trainer.count if draft.trainer and inherits else 1
-    nodes, method = trainer.get("numNodes", inherited), _method(draft)
+    model, trainer = _model(joined.job), joined.job.trainer
+    inherits = joined.version.has(Behaviour.CHECKS_INHERITED_TORCHTUNE_NODES)
+    inherited = joined.trainer.count if joined.trainer and inherits else 1
+    nodes, method = trainer.get("numNodes", inherited), _method(joined)
     if model not in (*_SMALL_LLAMAS, _MULTINODE_MODEL, _QWEN):
         yield _refusal(
             _NAME_PATH,
@@ -60,8 +60,8 @@ def refusals(draft: Draft) -> Iterator[Violation]:
             NODES_PATH, f"torchtune trains only {_MULTINODE_MODEL} on several nodes. Set numNodes: 1."
         )
     if nodes == 1 and method == "qlora":
-        yield from _qlora_refusals(draft, model)
-    if not draft.version.has(Behaviour.CHECKS_TORCHTUNE_ARGUMENTS):
+        yield from _qlora_refusals(joined, model)
+    if not joined.version.has(Behaviour.CHECKS_TORCHTUNE_ARGUMENTS):
         return
     if nodes > 1 and method != "full":
         yield _refusal(
@@ -73,8 +73,8 @@ def refusals(draft: Draft) -> Iterator[Violation]:
             yield _refusal((*TRAINER_PATH, "args", index), f"The runtime sets '{key}'. Remove this argument.")
 
 
-def _qlora_refusals(draft: Draft, model: str) -> Iterator[Violation]:
-    single = 1 in (draft.job.trainer.get("numProcPerNode"), gpu_count(counted_resources(draft)))
+def _qlora_refusals(joined: Joined, model: str) -> Iterator[Violation]:
+    single = 1 in (joined.job.trainer.get("numProcPerNode"), gpu_count(counted_resources(joined)))
     if model == _QWEN:
         yield _refusal(_NAME_PATH, f"torchtune has no QLoRA config for {model}. Drop model.quantize_base.")
     if model in _SMALL_LLAMAS and not single:
@@ -93,12 +93,12 @@ def _model(job: TrainJob) -> str:
     return f"{parts[1].replace('.', '_')}/{parts[2].upper()}" if len(parts) == 3 else ""
 
 
-def _method(draft: Draft) -> str:
+def _method(joined: Joined) -> str:
     """`qlora`, `lora` or `full`, from the job's arguments."""
-    arguments = draft.job.trainer.get("args", ())
+    arguments = joined.job.trainer.get("args", ())
 
     def is_on(option: str) -> bool:
-        if not draft.version.has(Behaviour.CHECKS_TORCHTUNE_ARGUMENTS):  # The value is not looked at.
+        if not joined.version.has(Behaviour.CHECKS_TORCHTUNE_ARGUMENTS):  # The value is not looked at.
             return any(option in argument for argument in arguments)
         pairs = (argument.partition("=") for argument in arguments)
         return any(option in key and value.strip().lower() == "true" for key, _, value in pairs)

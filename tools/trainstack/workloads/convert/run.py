@@ -65,12 +65,21 @@ class Conversion:
     left_out: tuple[str, ...]
     """The `Kind/name` of each object that is no such job."""
     notes: tuple[str, ...] = ()
-    """On the bundle's version of Trainer, and on charts that were passed over."""
+    """On the bundle's version of Trainer, and on the charts and objects that were passed over."""
 
     @property
     def losses(self) -> tuple[Difference, ...]:
         """The fields that have no equal, or that may mean something else now."""
         return tuple(each for each in self.differences if each.is_loss)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The differences, the notes and the refusals, as the lines that the command prints on stderr."""
+        differences = (
+            f"{'warning' if x.is_loss else 'note'}: {x.location}: {x.object}: {x.path}: {x.message}"
+            for x in self.differences
+        )
+        return (*differences, *(f"note: {x}" for x in self.notes), *(f"error: {x}" for x in self.refusals))
 
     def as_yaml(self) -> str:
         """A placeholder has quotes wherever its field is text, so that it stays text when it is filled in."""

@@ -2,19 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from trainstack.documents import dig
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, traced
+from trainstack.lint.rules.checks import check, jobs
 from trainstack.trainer.commands import Starter
 from trainstack.trainer.constants import LAUNCHER, PLAIN
 from trainstack.trainer.rendezvous import master_address
 from trainstack.workloads.hosts import Hosts, hosts_of
-from trainstack.workloads.model import Pods
+from trainstack.workloads.kinds import read_jobs
+from trainstack.workloads.model import Job, Pods, Program
 from trainstack.workloads.scope import Scope
-from trainstack.workloads.traced import Step, Traced, traced_workloads
+from trainstack.workloads.trainjob import TrainerJob
 
 UNRESOLVED_ADDRESS = Rule("job/unresolved-address")
 NO_CLUSTER_DNS = Rule("job/no-cluster-dns")
@@ -28,15 +28,9 @@ _NAME = re.compile(r"([^.]+)(?:\.([^.]+))?(?:\.([^.]+))?(\.svc(?:\..*)?)?")
 """A host, a subdomain and a namespace."""
 
 
-class Address(NamedTuple):
-    """The variable or flag that holds it, and its host. That is None if only the pod will know."""
-
-    source: str
-    host: str | None
-
-
-def _addresses(step: Step) -> Iterator[Address]:
-    command = step.command
+def _addresses(program: Program) -> Iterator[tuple[str, str | None]]:
+    """Each variable or flag that holds one, and its host. That is None if only the pod will know."""
+    command = program.command
     written = command.variables_ending(_VARIABLES)
     if command.flags and (flag := next((each for each in _FLAGS if each in command.flags), None)):
         text = command.flags[flag]
@@ -44,33 +38,35 @@ def _addresses(step: Step) -> Iterator[Address]:
             written[f"--{flag}"] = text
     for source, text in written.items():
         host = command.expand(text.rpartition("://")[2].partition(":")[0])
-        yield Address(source, host and host.lower())
+        yield source, host and host.lower()
 
 
-@check(traced)
-def addresses(job: Traced) -> Iterator[Violation]:
+@check(jobs)
+def addresses(job: Job) -> Iterator[Violation]:
     is_complete = job.scope.complete
-    trainers_own = master_address(job.case.draft) if job.case else None  # See job/master-address.
-    for step in job.steps:
-        for source, host in _addresses(step):
+    trainers_own = master_address(job.joined) if isinstance(job, TrainerJob) else None
+    for program in job.programs:
+        for source, host in _addresses(program):
             if not host or host == trainers_own:
-                continue
-            if fault := _fault(job, step, source, host) or (is_complete and _no_service(job, step, host)):
+                continue  # For Trainer's own, see job/master-address.
+            if fault := _fault(job, program, source, host) or (
+                is_complete and _no_service(job, program, host)
+            ):
                 is_flag = source.startswith("-")
-                place = job.place_of_command(step, host) if is_flag else job.place_of_variable(step, source)
+                place = program.place_of_command(host) if is_flag else program.place_of_variable(source)
                 yield place.violation(UNRESOLVED_ADDRESS, f"{source} is {host}, {fault}")
 
 
-def _fault(job: Traced, step: Step, source: str, host: str) -> str | None:
+def _fault(job: Job, program: Program, source: str, host: str) -> str | None:
     hosts = hosts_of(job)
     if hosts is None:
         return None
     remedy = hosts.obstacle or f"The first pod is {hosts.first}."
     if host in _LOOPBACK:
-        has_peers = job.has_peers and step.pods.count > 1 and _needs_peers(job, step, source)
+        has_peers = job.has_peers and program.pods.count > 1 and _needs_peers(job, program, source)
         return f"where each pod finds only itself. {remedy}" if has_peers else None
     match = _NAME.fullmatch(host)
-    if not match or _has_own_names(step):
+    if not match or _has_own_names(program):
         return None
     name, subdomain, namespace = match[1], match[2] or "", match[3]
     own_namespace = job.manifest.namespace
@@ -86,10 +82,10 @@ def _fault(job: Traced, step: Step, source: str, host: str) -> str | None:
     return f"a name that no pod of the job has, so the pods never meet. {remedy}"
 
 
-def _no_service(job: Traced, step: Step, host: str) -> str | None:
+def _no_service(job: Job, program: Program, host: str) -> str | None:
     """A name without a dot is a Service's. A Job, unlike the other kinds, makes none for its pods."""
     hosts, servers = hosts_of(job), job.scope.shared(_Servers)
-    if hosts is None or host in _LOOPBACK or _has_own_names(step):
+    if hosts is None or host in _LOOPBACK or _has_own_names(program):
         return None
     name, _, rest = host.partition(".")
     if job.manifest.kind == "Job" and hosts.has(name, rest.partition(".")[0]):
@@ -101,18 +97,18 @@ def _no_service(job: Traced, step: Step, host: str) -> str | None:
     return None if service in servers.services else f"and nothing makes the Service '{service}'. {remedy}"
 
 
-def _has_own_names(step: Step) -> bool:
-    return bool(step.pods.spec.get("hostAliases") or dig(step.pods.spec, "dnsConfig", "searches"))
+def _has_own_names(program: Program) -> bool:
+    return bool(program.pods.spec.get("hostAliases") or dig(program.pods.spec, "dnsConfig", "searches"))
 
 
-def _needs_peers(job: Traced, step: Step, source: str) -> bool:
+def _needs_peers(job: Job, program: Program, source: str) -> bool:
     """Whether torchrun uses the address to reach other nodes. A script may use its own for one pod."""
-    command = step.command
+    command = program.command
     if command.start.starter != Starter.TORCHRUN or "standalone" in command.flags:
         return False
     flag = next((command.flags[each] for each in _FLAGS if each in command.flags), None)
     is_used = source.startswith("-") or (source in flag if flag else source.startswith("PET_"))
-    nodes = command.nodes(default=str(step.pods.count) if job.manifest.kind == "PyTorchJob" else None)
+    nodes = command.nodes(default=str(program.pods.count) if job.manifest.kind == "PyTorchJob" else None)
     return is_used and nodes is not None and nodes[0] > 1
 
 
@@ -123,7 +119,7 @@ class _Servers:
         self.services = {each.name for each in scope.existing("Service")}
         self._sets = {each.name for each in scope.existing("StatefulSet")}
         self._hosts: dict[str, list[Hosts]] = {}
-        for job in scope.shared(traced_workloads):
+        for job in scope.shared(read_jobs):
             if (hosts := hosts_of(job)) is None:
                 continue
             if job.is_job_set:
@@ -138,8 +134,8 @@ class _Servers:
         return is_served or any(hosts.has(name, subdomain) for hosts in owners)
 
 
-@check(traced)
-def cluster_dns(job: Traced) -> Iterator[Violation]:
+@check(jobs)
+def cluster_dns(job: Job) -> Iterator[Violation]:
     for pods in job.pod_sets:
         policy, on_host = pods.spec.get("dnsPolicy") or "ClusterFirst", pods.spec.get("hostNetwork")
         if policy != "Default" and not (on_host and policy == "ClusterFirst"):
@@ -152,22 +148,22 @@ def cluster_dns(job: Traced) -> Iterator[Violation]:
             f"peers' names. Set dnsPolicy: {'ClusterFirstWithHostNet' if on_host else 'ClusterFirst'}."
         )
         field = "dnsPolicy" if policy == "Default" else "hostNetwork"
-        yield job.place_in_pod(pods, "spec", field).violation(NO_CLUSTER_DNS, message)
+        yield pods.place("spec", field).violation(NO_CLUSTER_DNS, message)
 
 
-def _looks_up_peers(job: Traced, pods: Pods) -> bool:
+def _looks_up_peers(job: Job, pods: Pods) -> bool:
     several = sum(each.count for each in job.pod_sets) > 1
-    steps = [step for step in job.steps if step.pods is pods]
-    if job.case and job.case.draft.runtime.policy != PLAIN:
+    programs = [program for program in job.programs if program.pods is pods]
+    if isinstance(job, TrainerJob) and job.joined.runtime.policy != PLAIN:
         # Even on one node, torchrun looks its own pod up.
         needs_names = (
-            several or job.is_runtime or any(x.command.start.starter == Starter.TORCHRUN for x in steps)
+            several or job.is_runtime or any(x.command.start.starter == Starter.TORCHRUN for x in programs)
         )
-        return needs_names and (pods.name == LAUNCHER or bool(pods.workers()))
+        return needs_names and (pods.name == LAUNCHER or bool(pods.workers))
     if job.manifest.kind == "PyTorchJob":
-        return several and not any("MASTER_ADDR" in step.command.variables for step in steps)
+        return several and not any("MASTER_ADDR" in program.command.variables for program in programs)
     if job.manifest.group == "ray.io":
         return pods.name != "head"
-    hosts = (each.host for step in steps for each in _addresses(step))
+    hosts = (host for program in programs for _, host in _addresses(program))
     names_a_peer = any(host is None or not re.fullmatch(r"[\d.]*|localhost", host) for host in hosts)
     return job.has_peers and several and (names_a_peer or "coordinator" in job.spec)

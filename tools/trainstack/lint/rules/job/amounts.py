@@ -1,51 +1,44 @@
 """CPUs and memory: amounts in the wrong unit, and more than the machine has."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.quantity import Quantity, parse, try_parse
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, jobs_alone, pod_sets, traced, whole_run
+from trainstack.lint.rules.checks import check, jobs, sized_pods
 from trainstack.lint.rules.job.machine import EXCEEDS_MACHINE
-from trainstack.lint.rules.job.queues import applicants
-from trainstack.lint.run import Run
-from trainstack.trainer.constants import RESOURCES_PATH
+from trainstack.lint.rules.job.queues import applicants_of
+from trainstack.trainer.constants import SIDES
 from trainstack.trainer.resources import Amounts, scheduled_requests
-from trainstack.workloads.model import Place, Pods
-from trainstack.workloads.submissions import Submission
+from trainstack.workloads.model import Job, Place, Pods
+from trainstack.workloads.trainjob import TrainerJob
 
 TINY_MEMORY = Rule("job/tiny-memory")
 
 _IN_BYTES = ("memory", "ephemeral-storage")
-_SIDES = ("limits", "requests")
 _MEBIBYTE = 2**20
 
 
-@check(pod_sets)
+@check(sized_pods)
 def units(pods: Pods) -> Iterator[Violation]:
     for container in pods.containers:
         for name, side, amount in _tiny(container["resources"]) if container.get("resources") else ():
             yield from _wrong_unit(pods.place_of_amount(container, name), name, side, amount)
     for name, side, amount in _tiny(pods.spec["resources"]) if "resources" in pods.spec else ():
-        yield from _wrong_unit(pods.place((*pods.path, "spec", "resources")), name, side, amount)
-    for volume in pods.spec.get("volumes", ()):
+        yield from _wrong_unit(pods.place("spec", "resources"), name, side, amount)
+    for at, volume in enumerate(pods.spec.get("volumes", ())):
         if "sizeLimit" in volume.get("emptyDir", ()) and _is_tiny(size := volume["emptyDir"]["sizeLimit"]):
             message = f"The volume '{volume['name']}' has a sizeLimit of {_misread(size)}"
-            yield pods.place_of_volume(volume["name"]).violation(TINY_MEMORY, message)
-
-
-@check(jobs_alone)
-def units_alone(submission: Submission) -> Iterator[Violation]:
-    for name, side, amount in _tiny(submission.job.resources or {}):
-        yield from _wrong_unit(Place(submission.manifest, RESOURCES_PATH), name, side, amount)
+            yield pods.place_of_volume(at).violation(TINY_MEMORY, message)
 
 
 def _tiny(resources: Object) -> Iterator[tuple[str, str, object]]:
     """Each resource of less than a mebibyte, with its limit or else its request."""
     for name in _IN_BYTES:
-        for side in _SIDES:
+        for side in SIDES:
             if name in resources.get(side, ()) and _is_tiny(amount := resources[side][name]):
                 yield name, side, amount
                 break
@@ -61,7 +54,7 @@ def _wrong_unit(place: Place, name: str, side: str, amount: object) -> Iterator[
     path = (*(place.path[:-2] if place.path[-1] == name else place.path), side, name)
     if (written := dig(place.subject.data, *path)) is not None:
         # Trainer gives the pods the shortest form, in which 4000m is 4.
-        place, amount = place._replace(path=path), written
+        place, amount = replace(place, path=path), written
     if side == "limits":
         yield place.violation(TINY_MEMORY, f"No container runs within a {name} limit of {_misread(amount)}")
     elif str(amount).endswith("m"):
@@ -76,24 +69,24 @@ def _misread(amount: object) -> str:
     return f"{text} bytes. Add a unit, such as Mi or Gi." if text[-1].isdigit() else f"{text}. Use Mi or Gi."
 
 
-@check(whole_run)
-def size(run: Run) -> Iterator[Violation]:
-    machine = run.target.machine
-    if not (offers := machine.amounts):
-        return
-    placed = {each.job: each.as_sized for each in applicants(run) if each.queue and each.queue.places_pods}
-    for job in traced(run):
+@check(jobs)
+def size(job: Job) -> Iterator[Violation]:
+    machine = job.scope.machine
+    for pods in job.pod_sets if (offers := machine.amounts) else ():
         # Only a runtime's pods, and those with GPUs, are known to be meant for the machine.
-        for pods in (each for each in job.pod_sets if job.case or each.gpu_workers or machine.gpus == 0):
-            if _may_exceed(pods, offers):
-                as_sized = placed.get(job, {}).get(pods.name)
-                yield from _excesses(pods, as_sized, offers, machine.name or "a node")
+        is_meant = isinstance(job, TrainerJob) or pods.gpu_workers or machine.gpus == 0
+        if is_meant and _may_exceed(pods, offers):
+            applicant = job.scope.shared(applicants_of).get(job)
+            as_sized = (
+                applicant.as_sized if applicant and applicant.queue and applicant.queue.places_pods else {}
+            )
+            yield from _excesses(pods, as_sized.get(pods.name), offers, machine.name or "a node")
 
 
 def _may_exceed(pods: Pods, offers: Amounts) -> bool:
     """A quick test that most pods fail: whether all that they mention adds up to a node."""
     owners = (pods.spec, *pods.containers)
-    given = [side for each in owners for key, side in each.get("resources", {}).items() if key in _SIDES]
+    given = [side for each in owners for key, side in each.get("resources", {}).items() if key in SIDES]
     given.append(pods.spec.get("overhead", {}))
     return any(
         sum(parse(side[name]).nanos for side in given if name in side) >= has.nanos
@@ -124,7 +117,7 @@ def _excesses(pods: Pods, as_sized: Object | None, offers: Amounts, node: str) -
 
 def _place(pods: Pods, name: str) -> Place:
     """In the container that asks for most."""
-    asker = max(pods.containers, key=lambda each: max(_amount(each, side, name) for side in _SIDES))
+    asker = max(pods.containers, key=lambda each: max(_amount(each, side, name) for side in SIDES))
     return pods.place_of_amount(asker, name)
 
 

@@ -9,17 +9,12 @@ from collections.abc import Container, Iterable, Iterator
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import (
-    check,
-    job_cases,
-    runtimes_alone,
-)
+from trainstack.lint.rules.checks import check, joined_jobs, runtime_check
+from trainstack.lint.rules.job import count_of
 from trainstack.lint.rules.job.pods import shared_memory_mount
 from trainstack.lint.rules.job.settings import FLUX_NAME_ROOM, name_room
-from trainstack.lint.rules.job.wording import count_of
 from trainstack.trainer.constants import (
     MAX_NAME,
-    NODE,
     NODES_PATH,
     PROCESSES_PATH,
     REF_PATH,
@@ -28,7 +23,7 @@ from trainstack.trainer.constants import (
 )
 from trainstack.trainer.resources import counted_resources, cpu_count, gpu_count
 from trainstack.trainer.versions import Behaviour
-from trainstack.workloads.cases import Case, RuntimeCase, Worker, container_path
+from trainstack.workloads.trainjob import KnownRuntime, TrainerJob, Worker
 
 NUM_NODES = Rule("job/flux-num-nodes")
 GPUS = Rule("job/flux-gpus")
@@ -40,55 +35,67 @@ NAME_TOO_LONG = Rule("job/flux-name-too-long")
 VALUE_FROM = Rule("job/flux-value-from")
 STOCK_SCRIPTS = Rule("job/flux-stock-scripts")
 
+RULES = (
+    NUM_NODES,
+    GPUS,
+    CORES,
+    SHARED_MEMORY,
+    ARGUMENTS,
+    NO_COMMAND,
+    NAME_TOO_LONG,
+    VALUE_FROM,
+    STOCK_SCRIPTS,
+)
+
 _SETTINGS = ("FLUX_VIEW_IMAGE", "FLUX_NETWORK_DEVICE", "FLUX_QUEUE_POLICY")
 _SPLIT = re.compile(r"\s|^$")
 _JOINED = "Trainer joins the command into one unquoted string, so this word"
 _INSTEAD = "Use the flux-launch runtime"
 
 
-@check(job_cases)
-def trainer_controller(case: Case) -> Iterator[Violation]:
-    draft = case.draft
-    if draft.runtime.policy != "flux":
+@check(joined_jobs)
+def trainer_controller(job: TrainerJob) -> Iterator[Violation]:
+    joined = job.joined
+    if joined.runtime.policy != "flux":
         return
-    processes = {**draft.runtime.settings, **draft.job.trainer}["numProcPerNode"]
-    yield from _job(case)
-    for worker in case.workers:
-        yield from _gpus(case, worker, processes)
-        yield from _cores(case, worker, processes)
-        yield from _shared_memory(case, worker, processes)
-        yield from _arguments(case, worker)
-        yield from _settings(case, worker)
+    processes = {**joined.runtime.settings, **joined.job.trainer}["numProcPerNode"]
+    yield from _job(job)
+    for worker in job.workers:
+        yield from _gpus(job, worker, processes)
+        yield from _cores(job, worker, processes)
+        yield from _shared_memory(job, worker, processes)
+        yield from _arguments(job, worker)
+        yield from _settings(job, worker)
 
 
-def _job(case: Case) -> Iterator[Violation]:
-    draft = case.draft
-    if "numNodes" not in draft.job.trainer and not draft.version.has(Behaviour.FLUX_NEEDS_NO_NODE_COUNT):
+def _job(job: TrainerJob) -> Iterator[Violation]:
+    joined = job.joined
+    if "numNodes" not in joined.job.trainer and not joined.version.has(Behaviour.FLUX_NEEDS_NO_NODE_COUNT):
         message = (
-            f"Without spec.trainer.numNodes, Trainer {draft.version}'s Flux plugin panics: the job gets no "
+            f"Without spec.trainer.numNodes, Trainer {joined.version}'s Flux plugin panics: the job gets no "
             "JobSet, no event and no status. Set numNodes, even if the runtime has it."
         )
-        yield case.in_job(NUM_NODES, NODES_PATH, message)
-    if len(draft.job.name) > FLUX_NAME_ROOM and name_room(draft)[0] > FLUX_NAME_ROOM:
+        yield job.at(NUM_NODES, NODES_PATH, message)
+    if len(joined.job.name) > FLUX_NAME_ROOM and name_room(joined)[0] > FLUX_NAME_ROOM:
         message = (
             f"Trainer names a volume JOB-flux-entrypoint, which would exceed {MAX_NAME} characters, "
             f"so no pod starts. The longest name that fits has {FLUX_NAME_ROOM} characters."
         )
-        yield case.in_job(NAME_TOO_LONG, ("metadata", "name"), message)
+        yield job.at(NAME_TOO_LONG, ("metadata", "name"), message)
     message = (
         "Trainer's Flux scripts exit 0 when the job fails, and their key can be computed from the "
         f"TrainJob's UID. {_INSTEAD}."
     )
-    yield case.in_job(STOCK_SCRIPTS, REF_PATH, message)
+    yield job.at(STOCK_SCRIPTS, REF_PATH, message)
 
 
-def _settings(case: Case, worker: Worker) -> Iterator[Violation]:
-    draft = case.draft
-    own = {variable["name"] for variable in draft.job.env}
-    for index, message in _unresolved(draft.job.env, overridden=()):
-        yield case.in_job(VALUE_FROM, (*TRAINER_PATH, "env", index), message)
+def _settings(job: TrainerJob, worker: Worker) -> Iterator[Violation]:
+    joined = job.joined
+    own = {variable["name"] for variable in joined.job.env}
+    for index, message in _unresolved(joined.job.env, overridden=()):
+        yield job.at(VALUE_FROM, (*TRAINER_PATH, "env", index), message)
     for index, message in _unresolved(worker.pod_set.original().get("env", ()), overridden=own):
-        yield case.in_runtime(VALUE_FROM, container_path(draft, worker.pod_set, NODE, "env", index), message)
+        yield job.at_runtime(VALUE_FROM, job.runtime.node_path(worker.pod_set, "env", index), message)
 
 
 def _unresolved(variables: Iterable[Object], overridden: Container[str]) -> Iterator[tuple[int, str]]:
@@ -98,70 +105,70 @@ def _unresolved(variables: Iterable[Object], overridden: Container[str]) -> Iter
             yield index, f"Trainer reads {name} before any pod can resolve it. Give it a value."
 
 
-def _gpus(case: Case, worker: Worker, processes: int) -> Iterator[Violation]:
-    draft = case.draft
-    counted = gpu_count(counted_resources(draft))
+def _gpus(job: TrainerJob, worker: Worker, processes: int) -> Iterator[Violation]:
+    joined = job.joined
+    counted = gpu_count(counted_resources(joined))
     if counted and processes > 1:
         message = (
             f"Trainer asks Flux for {count_of(counted, 'GPU')} in each of {processes} processes, or "
             f"{counted * processes} on a node that has {counted}. Nothing runs, and the pods exit 0. "
             f"{_INSTEAD}, or set numProcPerNode: 1."
         )
-        yield case.in_job(GPUS, PROCESSES_PATH, message)
+        yield job.at(GPUS, PROCESSES_PATH, message)
     elif worker.gpus and not counted:
         message = (
             f"Each pod has {count_of(worker.gpus, 'GPU')}, but Trainer counts none, so Flux hides them from "
             f"the job. {_INSTEAD}, or repeat the GPU limit in resourcesPerNode."
         )
-        yield case.in_job(GPUS, RESOURCES_PATH, message)
+        yield job.at(GPUS, RESOURCES_PATH, message)
 
 
-def _cores(case: Case, worker: Worker, processes: int) -> Iterator[Violation]:
-    draft = case.draft
+def _cores(job: TrainerJob, worker: Worker, processes: int) -> Iterator[Violation]:
+    joined = job.joined
     cpus = cpu_count(worker.container["resources"])
     # A core may have two threads, and Kubernetes counts threads.
-    declares = draft.version.has(Behaviour.FLUX_DECLARES_CORES)
+    declares = joined.version.has(Behaviour.FLUX_DECLARES_CORES)
     if declares and processes > 0 and (cpus > 2 * processes or worker.gpus > processes):
         has = count_of(cpus, "CPU") if cpus > 2 * processes else count_of(worker.gpus, "GPU")
         message = (
             f"Trainer declares one core for each process, so a pod with {has} runs the job on "
             f"{count_of(processes, 'core')}. {_INSTEAD}."
         )
-        yield case.in_job(CORES, PROCESSES_PATH, message)
+        yield job.at(CORES, PROCESSES_PATH, message)
 
 
-def _shared_memory(case: Case, worker: Worker, processes: int) -> Iterator[Violation]:
-    draft = case.draft
-    if draft.version.has(Behaviour.FLUX_MOUNTS_SHARED_MEMORY) and (processes > 1 or worker.gpus):
+def _shared_memory(job: TrainerJob, worker: Worker, processes: int) -> Iterator[Violation]:
+    joined = job.joined
+    if joined.version.has(Behaviour.FLUX_MOUNTS_SHARED_MEMORY) and (processes > 1 or worker.gpus):
         message = f"Trainer mounts /dev/shm read-only, and MPI and NCCL need to write there. {_INSTEAD}."
-        yield case.in_job(SHARED_MEMORY, REF_PATH, message)
+        yield job.at(SHARED_MEMORY, REF_PATH, message)
 
 
-@check(runtimes_alone)
-def replaced_shared_memory(case: RuntimeCase) -> Iterator[Violation]:
+@runtime_check
+def replaced_shared_memory(runtime: KnownRuntime) -> Iterator[Violation]:
     """A job on a bundle's runtime hears of it from `_shared_memory`."""
-    draft = case.draft
-    trainer, container = draft.trainer, draft.trainer_container
-    replaces = draft.runtime.policy == "flux" and draft.version.has(Behaviour.FLUX_MOUNTS_SHARED_MEMORY)
-    if not (replaces and case.runtime.is_input and trainer and container):
+    joined = runtime.bare
+    trainer, container = joined.trainer, joined.trainer_container
+    replaces = joined.runtime.policy == "flux" and joined.version.has(Behaviour.FLUX_MOUNTS_SHARED_MEMORY)
+    if not (replaces and runtime.is_input and trainer and container):
         return
     if mount := shared_memory_mount(container):
-        path = container_path(draft, trainer, NODE, "volumeMounts", container["volumeMounts"].index(mount))
+        path = runtime.node_path(trainer, "volumeMounts", container["volumeMounts"].index(mount))
         message = f"Under mlPolicy.flux, Trainer replaces this mount with a read-only one. {_INSTEAD}."
-        yield from case.violations(SHARED_MEMORY, path, message)
+        yield Violation(SHARED_MEMORY, path, message)
 
 
-def _arguments(case: Case, worker: Worker) -> Iterator[Violation]:
-    draft = case.draft
-    trainer, original = draft.job.trainer, worker.pod_set.original()
-    base = container_path(draft, worker.pod_set, NODE)
+def _arguments(job: TrainerJob, worker: Worker) -> Iterator[Violation]:
+    joined = job.joined
+    trainer, original = joined.job.trainer, worker.pod_set.original()
+    base = job.runtime.node_path(worker.pod_set)
     # What Trainer joins: the command, the job's arguments, and the runtime's, which stay on the container.
     parts = [
-        (case.in_job, (*TRAINER_PATH, "command"), trainer["command"])
+        (job.at, (*TRAINER_PATH, "command"), trainer["command"])
         if "command" in trainer
-        else (case.in_runtime, (*base, "command"), original.get("command", [])),
-        (case.in_job, (*TRAINER_PATH, "args"), trainer.get("args", [])),
-        (case.in_runtime, (*base, "args"), original.get("args", [])),
+        else (job.at_runtime, (*base, "command"), original.get("command", [])),
+        (job.at, (*TRAINER_PATH, "args"), trainer.get("args", [])),
+        (job.at_runtime, (*base, "args"), original.get("args", [])),
     ]
     for violation, path, words in parts:
         for index, word in enumerate(words):
@@ -173,14 +180,14 @@ def _arguments(case: Case, worker: Worker) -> Iterator[Violation]:
                 yield violation(ARGUMENTS, (*path, index), message, "warning")
     if "args" in trainer and "args" in original:
         message = "Trainer keeps the runtime's args and runs them after these. Remove them from the runtime."
-        yield case.in_job(ARGUMENTS, (*TRAINER_PATH, "args"), message)
+        yield job.at(ARGUMENTS, (*TRAINER_PATH, "args"), message)
     inherits_command = "command" in original and "command" not in trainer
-    if inherits_command and not draft.version.has(Behaviour.FLUX_KEEPS_RUNTIME_COMMAND):
-        message = f"Trainer {draft.version} loses the runtime's command. Repeat it in the TrainJob."
-        yield case.in_job(ARGUMENTS, (*TRAINER_PATH, "command"), message)
+    if inherits_command and not joined.version.has(Behaviour.FLUX_KEEPS_RUNTIME_COMMAND):
+        message = f"Trainer {joined.version} loses the runtime's command. Repeat it in the TrainJob."
+        yield job.at(ARGUMENTS, (*TRAINER_PATH, "command"), message)
     if not any(words for _, _, words in parts) and not original.get("tty"):
         message = (
             "Without a command Trainer starts an interactive Flux, which stops at once without a tty "
             f"and leaves the workers hanging. {_INSTEAD}, or give a command."
         )
-        yield case.in_job(NO_COMMAND, TRAINER_PATH, message)
+        yield job.at(NO_COMMAND, TRAINER_PATH, message)

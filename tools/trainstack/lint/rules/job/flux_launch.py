@@ -5,22 +5,15 @@ from collections.abc import Iterator
 from trainstack.kube.violations import Violation
 from trainstack.lint.model import Unchecked
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import (
-    Result,
-    check,
-    job_cases,
-    whole_run,
-)
+from trainstack.lint.rules.checks import Result, check, joined_jobs
 from trainstack.lint.rules.job.settings import INEFFECTIVE_SETTING
 from trainstack.lint.run import Run
-from trainstack.trainer.constants import (
-    FLUX_SCRIPTS,
-    TRAINER_PATH,
-)
-from trainstack.trainer.draft import RenderError
+from trainstack.trainer.constants import FLUX_SCRIPTS, TRAINER_PATH
+from trainstack.trainer.join import RenderError
 from trainstack.trainer.pods import command_line, find
-from trainstack.trainer.policies.flux_settings import VIEW_IMAGE, Settings
-from trainstack.workloads.cases import Case
+from trainstack.trainer.policies.flux_settings import VIEW_IMAGE, FluxSettings
+from trainstack.workloads.scope import Scope
+from trainstack.workloads.trainjob import TrainerJob
 
 COMMAND = Rule("job/flux-launch-command")
 SETTING = Rule("job/flux-launch-setting")
@@ -29,31 +22,32 @@ NAMESPACE = Rule("job/flux-launch-namespace")
 _SDK_HOOK = {"name": "BASH_ENV", "value": "/etc/flux-config/sdk.sh"}
 
 
-def _launched(run: Run) -> Iterator[Case]:
-    return (case for case in job_cases(run) if case.draft.runtime.is_flux_launch)
+def _launched(run: Run) -> Iterator[TrainerJob]:
+    return (job for job in joined_jobs(run) if job.joined.runtime.is_flux_launch)
 
 
-@check(whole_run)
-def scripts_in_namespace(run: Run) -> Iterator[Result]:
+def _namespaces_with_scripts(scope: Scope) -> set[str]:
+    return {each.namespace for each in scope.existing("ConfigMap") if each.name == FLUX_SCRIPTS}
+
+
+@check(_launched)
+def scripts_in_namespace(job: TrainerJob) -> Iterator[Result]:
     """A bundle puts the entrypoint in its workload namespaces only."""
-    served = {each.namespace for each in run.scope.existing("ConfigMap") if each.name == FLUX_SCRIPTS}
-    for case in _launched(run):
-        namespace = case.draft.job.namespace
-        if not (namespace and served) or served & {namespace, ""}:
-            continue
+    namespace, served = job.given.namespace, job.scope.shared(_namespaces_with_scripts)
+    if namespace and served and not served & {namespace, ""}:
         message = (
             f"The ConfigMap {FLUX_SCRIPTS} is in {', '.join(sorted(served))} but not in '{namespace}', "
             f"and no pod starts without it. Write the bundle with --workload-namespace {namespace}."
         )
-        violation = case.in_job(NAMESPACE, ("metadata", "namespace"), message)
-        yield violation if run.target.complete else Unchecked(case.manifest, message)
+        violation = job.at(NAMESPACE, ("metadata", "namespace"), message)
+        yield violation if job.scope.complete else Unchecked(job.manifest, message)
 
 
 @check(_launched)
-def command(case: Case) -> Iterator[Violation]:
+def command(job: TrainerJob) -> Iterator[Violation]:
     """The same jobs as manifests/runtimes/admission.yaml.j2 has the API server refuse."""
-    trainer = case.draft.job.trainer
-    for worker in case.workers if "command" in trainer else ():
+    trainer = job.given.trainer
+    for worker in job.workers if "command" in trainer else ():
         original = worker.pod_set.original()
         entrypoint = original.get("command", ["/etc/flux-config/entrypoint.sh"])
         script = next((word for word in entrypoint if "entrypoint" in word), entrypoint[-1])
@@ -64,13 +58,13 @@ def command(case: Case) -> Iterator[Violation]:
                 "A command replaces the runtime's Flux entrypoint, so Flux never starts and each pod runs "
                 "it alone. Move these words to the front of args."
             )
-            yield case.in_job(COMMAND, (*TRAINER_PATH, "command"), message)
-        elif find(case.draft.job.env, "BASH_ENV") or _SDK_HOOK not in original.get("env", ()):
+            yield job.at(COMMAND, (*TRAINER_PATH, "command"), message)
+        elif find(job.given.env, "BASH_ENV") or _SDK_HOOK not in original.get("env", ()):
             message = (
                 "A function from the SDK starts Flux only if the runtime's BASH_ENV is "
                 f"{_SDK_HOOK['value']}. Call your own variable FLUX_BASH_ENV."
             )
-            yield case.in_job(COMMAND, (*TRAINER_PATH, "command"), message)
+            yield job.at(COMMAND, (*TRAINER_PATH, "command"), message)
 
 
 def _is_sdk_function(words: list[str]) -> bool:
@@ -82,20 +76,20 @@ def _is_sdk_function(words: list[str]) -> bool:
 
 
 @check(_launched)
-def settings(case: Case) -> Iterator[Violation]:
-    """What the entrypoint would refuse, or warn of, once the pods run."""
-    draft = case.draft
-    for _, container, gpus in case.workers:
-        env = Settings(draft, container)
-        uncounted = "claims" in container["resources"] or env.variable("FLUX_GPUS_PER_NODE")
+def settings(job: TrainerJob) -> Iterator[Violation]:
+    """What the entrypoint would refuse, or pass over, once the pods run."""
+    joined = job.joined
+    for worker in job.workers:
+        env = FluxSettings(joined, worker.container)
+        uncounted = "claims" in worker.container["resources"] or env.variable("FLUX_GPUS_PER_NODE")
         try:
-            env.check(max(draft.launch.processes, 1), gpus or (None if uncounted else 0))
+            env.check(max(joined.launch.processes, 1), worker.gpus or (None if uncounted else 0))
         except RenderError as error:
-            yield case.in_job(SETTING, error.violation.path, error.violation.message)
+            yield job.at(SETTING, error.violation.path, error.violation.message)
         installed = env.value("FLUX_INSTALLED_VIEW")
-        if any(each["name"] == VIEW_IMAGE for each in draft.job.env) and env.value(VIEW_IMAGE) != installed:
+        if any(each["name"] == VIEW_IMAGE for each in joined.job.env) and env.value(VIEW_IMAGE) != installed:
             message = (
                 f"{VIEW_IMAGE} has no effect: a TrainJob can't change the image of the runtime's installer. "
                 "Set the runtime's viewImage in the bundle."
             )
-            yield case.in_job(INEFFECTIVE_SETTING, env.path(VIEW_IMAGE), message)
+            yield job.at(INEFFECTIVE_SETTING, env.path(VIEW_IMAGE), message)

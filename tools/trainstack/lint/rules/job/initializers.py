@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from trainstack.documents import dig
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, traced
+from trainstack.lint.rules.checks import check, jobs
 from trainstack.trainer.constants import INITIALIZERS
-from trainstack.workloads.model import Place
-from trainstack.workloads.traced import Step, Traced
+from trainstack.workloads.model import Job, Place, Program
+from trainstack.workloads.trainjob import TrainerJob
 
 STORAGE_URI = Rule("job/storage-uri")
 
@@ -24,26 +24,26 @@ _FORMS = {
 """For each scheme, the least that a URI has."""
 
 
-@check(traced)
-def storage_uris(job: Traced) -> Iterator[Violation]:
-    for step in job.steps:
-        image = step.container.get("image", "")
+@check(jobs)
+def storage_uris(job: Job) -> Iterator[Violation]:
+    for program in job.programs:
+        image = program.container.get("image", "")
         if (
             "-initializer" in image
-            and "command" not in step.container
+            and "command" not in program.container
             and (stock := _STOCK_IMAGE.fullmatch(image))
         ):
-            yield from _uri(job, step, stock[1], is_known=(stock[2] or "").startswith(_KNOWN_TAGS))
+            yield from _uri(job, program, stock[1], is_known=(stock[2] or "").startswith(_KNOWN_TAGS))
 
 
-def _uri(job: Traced, step: Step, part: str, *, is_known: bool) -> Iterator[Violation]:
-    uri = step.command.expand(step.command.variables.get(_VARIABLE, ""))
+def _uri(job: Job, program: Program, part: str, *, is_known: bool) -> Iterator[Violation]:
+    uri = program.command.expand(program.command.variables.get(_VARIABLE, ""))
     field = ("spec", "initializer", part, "storageUri")
-    takes_field = job.case is not None and step.container["name"] == INITIALIZERS[part]
+    takes_field = isinstance(job, TrainerJob) and program.container["name"] == INITIALIZERS[part]
     severity: Severity | None = None if is_known and not job.is_runtime else "warning"
     if uri == "" and not job.is_runtime:
-        place = Place(job.manifest, field) if takes_field else job.place_of_variable(step, _VARIABLE)
-        has_sources = "envFrom" in step.container
+        place = Place(job.manifest, field) if takes_field else program.place_of_variable(_VARIABLE)
+        has_sources = "envFrom" in program.container
         message = (
             f"The {part} initializer fails without {_VARIABLE}{', unless envFrom has it' * has_sources}. "
             f"Set {'.'.join(field) if takes_field else 'that variable'}."
@@ -51,7 +51,7 @@ def _uri(job: Traced, step: Step, part: str, *, is_known: bool) -> Iterator[Viol
         yield place.violation(STORAGE_URI, message, "warning" if has_sources else None)
     elif uri and (fault := _fault(uri, part)):
         is_given = takes_field and dig(job.manifest.data, *field) == uri
-        place = Place(job.manifest, field) if is_given else job.place_of_variable(step, _VARIABLE)
+        place = Place(job.manifest, field) if is_given else program.place_of_variable(_VARIABLE)
         yield place.violation(STORAGE_URI, f"Trainer's {part} initializer fails on this {fault}", severity)
 
 

@@ -1,125 +1,149 @@
 """The JobSet that a TrainJob becomes, as JobSet's webhook and the API server judge it and its Jobs.
 
-What jobs share with their runtime is judged once, in the runtime. A job is then judged for what it changes.
+It goes through the same checks as a JobSet that a user writes. A runtime's own faults are reported once,
+for the runtime. A job is told of all others, at the field that leads to them.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from trainstack.documents import FieldPath
 from trainstack.kube.manifest import Object
+from trainstack.kube.names import env_name
+from trainstack.kube.native.batch import check_job_size
 from trainstack.kube.native.field import Field
 from trainstack.kube.native.metadata import check_template_metadata
+from trainstack.kube.native.objects import check_part
 from trainstack.kube.native.resources import MAX_INDEXED_PODS
 from trainstack.kube.violations import Severity, Violation
-from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, job_cases, jobs_alone, runtimes_alone, whole_run
+from trainstack.lint.rules.checks import Claim, check, runtime_check, train_jobs, whole_run
 from trainstack.lint.run import Run
-from trainstack.trainer.constants import NODES_PATH, REF_PATH
-from trainstack.trainer.draft import Draft, PodSet
+from trainstack.trainer.constants import NODES_PATH, REF_PATH, TRAINER_PATH
 from trainstack.trainer.jobset import admission
 from trainstack.trainer.jobset.defaults import with_defaults
-from trainstack.trainer.patches import job_patches, patched_at
+from trainstack.trainer.model import TrainJob
+from trainstack.trainer.patches import job_patches, metadata_patches
+from trainstack.trainer.pods import find
 from trainstack.workloads import refusals
-from trainstack.workloads.cases import Case, RuntimeCase, job_path
 from trainstack.workloads.model import Place
-from trainstack.workloads.submissions import Submission
+from trainstack.workloads.refusals import INVALID_JOBSET, JOB_REFUSED
+from trainstack.workloads.trainjob import JoinedPods, KnownRuntime, TrainerJob
 
-INVALID_JOBSET = Rule(refusals.INVALID_JOBSET)
-JOBSET_REFUSED = "The API server refuses the JobSet, so no pod starts: "
-
+_JOBSET_REFUSED = "The API server refuses the JobSet, so no pod starts: "
 _TEMPLATE = ("spec", "template")
 """Where a runtime has its JobSet."""
+_WHOLE_IN_A_PATCH = ("nodeSelector", "tolerations", "serviceAccountName")
+"""The fields that mean the same on any runtime."""
+_ANY_VALUE = ("command", "args", "image", "env", "numNodes")
+"""The fields of `spec.trainer` whose text can't make a pod invalid, and those that are judged apart."""
 
 
-@check(runtimes_alone)
-def of_runtime(case: RuntimeCase) -> Iterator[Violation]:
-    runtime = case.draft.runtime
-    spec = _at_any_size(runtime.template["spec"], runtime.jobs)
+@runtime_check
+def of_runtime(runtime: KnownRuntime) -> Iterator[Violation]:
+    template = runtime.bare.runtime.template
+    spec = _at_any_size(template["spec"], runtime.bare.runtime.jobs)
     for each in admission.refusals_of_layout(spec):
-        found = case.violations(
-            INVALID_JOBSET, (*_TEMPLATE, *each.path), f"No job on this runtime can start: {each.message}"
-        )
+        message = f"No job on this runtime can start: {each.message}"
         # Whoever writes such a runtime may well have turned the gate on.
-        is_gated = each.rule == admission.FEATURE_GATE
-        yield from (one._replace(severity="warning") if is_gated else one for one in found)
+        severity: Severity | None = "warning" if each.rule == admission.FEATURE_GATE else None
+        yield Violation(INVALID_JOBSET, (*_TEMPLATE, *each.path), message, severity=severity)
     for each in refusals.of_children(spec):
         if each.path[-2:] != ("spec", "containers"):  # See job/not-renderable.
-            yield from case.violations(INVALID_JOBSET, (*_TEMPLATE, *each.path), each.message)
-    for each in metadata_refusals(runtime.template["metadata"], (*_TEMPLATE, "metadata")):
-        yield from case.violations(INVALID_JOBSET, each.path, JOBSET_REFUSED + each.message)
+            yield Violation(INVALID_JOBSET, (*_TEMPLATE, *each.path), each.message)
+    for each in _refusals(check_template_metadata, template["metadata"], (*_TEMPLATE, "metadata")):
+        yield Violation(INVALID_JOBSET, each.path, _JOBSET_REFUSED + each.message)
 
 
 @check(whole_run)
-def of_jobs(run: Run) -> Iterator[Violation]:
+def of_jobs(run: Run) -> Iterator[Claim]:
     """Jobs that differ only in their commands and the like share one verdict, if it is a pass."""
     passed: set[object] = set()
-    for case in job_cases(run):
-        draft = case.draft
-        patches = tuple(repr(patch.patch) for patch in job_patches(draft.job))
-        counts = tuple([pod_set.count for pod_set in draft.pod_sets])
-        for judge, key in (
-            (_of_instance, (case.runtime, patches, len(draft.job.name), counts)),
-            (_of_patched_pods, (case.runtime, patches)),
-        ):
+    for job in train_jobs(run):
+        shape = job.runtime, _shape(job.given)
+        size = len(job.given.name), *(pods.count for pods in job.sized_pods)
+        for judge, key in ((_of_instance, (shape, size)), (_of_pods, shape)):
             if key not in passed:
-                found = list(judge(case))
+                found = [Claim(each, job.premise) for each in judge(job)]
                 yield from found
-                if not found:
+                if not (found or job.is_runtime):
                     passed.add(key)
 
 
-@check(jobs_alone)
-def of_size_alone(submission: Submission) -> Iterator[Violation]:
-    """A runtime could share the nodes among several Jobs, or not index them."""
-    if (nodes := submission.job.trainer.get("numNodes", 1)) <= MAX_INDEXED_PODS:
-        return
-    size = dict.fromkeys(("parallelism", "completions"), nodes)
-    for each in _size_refusals({"completionMode": "Indexed", **size}):
-        message = refusals.JOB_REFUSED + each.message
-        yield INVALID_JOBSET.at(submission.manifest, NODES_PATH, message, severity="warning")
+def _shape(job: TrainJob) -> str:
+    """All of a job that can decide whether its pods are valid."""
+    trainer = {key: value for key, value in job.trainer.items() if key not in _ANY_VALUE}
+    variables = [each for each in job.env if "valueFrom" in each or env_name(each["name"])]
+    return repr((trainer, variables, {**job.spec, "trainer": "trainer" in job.spec}))
 
 
-def metadata_refusals(metadata: Object, path: FieldPath) -> list[Violation]:
-    """What the API server refuses in the labels and annotations at `path`."""
-    found: list[Violation] = []
-    check_template_metadata(Field(metadata, path, found))
-    return found
-
-
-def _of_instance(case: Case) -> Iterator[Violation]:
-    draft = case.draft
-    spec = _job_set_spec(draft.spec, [_sized(each.template, each.count) for each in draft.pod_sets])
-    if any(pod_set.count < 1 for pod_set in draft.pod_sets):
+def _of_instance(job: TrainerJob) -> Iterator[Violation]:
+    """What depends on the job's name and size. Its missing half could still put that right."""
+    if any(pods.pod_set.count < 1 for pods in job.sized_pods):
         return  # See job/invalid-count.
-    severity: Severity | None = "warning" if case.is_probe else None
-    for each in admission.refusals_of_instance(draft.job.name, spec, draft.version):
+    entries = [_sized(pods.pod_set.template, pods.pod_set.count) for pods in job.sized_pods]
+    spec = _job_set_spec(job.joined.spec, entries)
+    severity: Severity | None = "warning" if job.is_runtime or job.lacks_runtime else None
+    for each in admission.refusals_of_instance(job.given.name, spec, job.scope.trainer):
         if each.rule != admission.NAME_TOO_LONG:  # See job/name-too-long.
             message = f"JobSet's webhook refuses the job: {each.message}"
-            yield _place(case, spec, each.path).violation(INVALID_JOBSET, message, severity)
-    for pod_set, job in zip(draft.pod_sets, spec["replicatedJobs"], strict=True):
-        for each in _size_refusals(job["template"]["spec"]):
-            place = _place_of_size(case, pod_set, each.path)
-            yield place.violation(INVALID_JOBSET, refusals.JOB_REFUSED + each.message, severity)
+            yield _place(job, each.path).violation(INVALID_JOBSET, message, severity)
+    for pods, entry in zip(job.sized_pods, spec["replicatedJobs"], strict=True):
+        for each in _refusals(check_job_size, entry["template"]["spec"], ()):
+            place = _place_of_size(job, pods, each.path)
+            yield place.violation(INVALID_JOBSET, JOB_REFUSED + each.message, severity)
 
 
-def _of_patched_pods(case: Case) -> Iterator[Violation]:
-    draft = case.draft
-    patched = {patch.name for patch in job_patches(draft.job)}
-    for pod_set in draft.pod_sets:
-        if pod_set.name not in patched or pod_set.name not in draft.runtime.job_names:
-            continue  # For a job that a patch adds, see job/patch-target.
-        spec = _at_any_size(draft.spec, [pod_set.template])
-        if found := list(refusals.of_children(spec)):
-            inherited = _inherited(draft, pod_set)
-            for each in found:
-                if each.message not in inherited:
-                    yield _place(case, spec, each.path).violation(INVALID_JOBSET, each.message)
+def _of_pods(job: TrainerJob) -> Iterator[Violation]:
+    """What the API server refuses in the Jobs as they are rendered, and not in the runtime's own."""
+    runtime = job.joined.runtime
+    for pods in () if job.is_runtime else job.sized_pods:
+        if (original := find(runtime.jobs, pods.name)) is None:
+            continue  # See job/patch-target.
+        found = list(refusals.of_children(_at_any_size(job.joined.spec, [pods.entry])))
+        own = refusals.of_children(_at_any_size(job.joined.spec, [original])) if found else ()
+        inherited = {each.message for each in own}
+        for each in found:
+            path = each.path[len(admission.JOBS) + 1 :]
+            if job.lacks_runtime and path[-1] == "resources":
+                continue  # A runtime may add what they lack, as memory beside huge pages.
+            if each.message not in inherited or pods.is_jobs_own(path):
+                place = pods.cause_in_job(path) or pods.in_runtime(path)
+                yield place.violation(INVALID_JOBSET, each.message)
 
 
-def _inherited(draft: Draft, pod_set: PodSet) -> set[str]:
-    """What is said of the runtime's own version of that job."""
-    original = draft.runtime.jobs[draft.runtime.job_names.index(pod_set.name)]
-    return {each.message for each in refusals.of_children(_at_any_size(draft.spec, [original]))}
+@check(train_jobs)
+def of_variables(job: TrainerJob) -> Iterator[Violation]:
+    """Of one that has both `value` and `valueFrom`, the rendered pod shows only the second."""
+    initializers = job.given.spec.get("initializer", {})
+    owners = {TRAINER_PATH: job.given.trainer} | {
+        ("spec", "initializer", x): initializers[x] for x in initializers
+    }
+    for path, owner in owners.items():
+        for at, variable in enumerate(owner.get("env", ())):
+            if "valueFrom" in variable and variable.get("value"):
+                for each in check_part("core.v1.EnvVar", variable, (*path, "env", at)):
+                    yield job.at(INVALID_JOBSET, each.path, JOB_REFUSED + each.message)
+
+
+@check(train_jobs)
+def of_patches(job: TrainerJob) -> Iterator[Violation]:
+    """What they give the JobSet itself and, where the runtime is not at hand, any pod."""
+    for path, metadata in metadata_patches(job.given):
+        for each in _refusals(check_template_metadata, metadata, path):
+            yield job.at(INVALID_JOBSET, each.path, _JOBSET_REFUSED + each.message)
+    for patch in job_patches(job.given) if job.lacks_runtime else ():
+        found = [
+            x for path, marks in patch.metadata() for x in _refusals(check_template_metadata, marks, path)
+        ]
+        pod = {key: value for key, value in patch.pod.items() if key in _WHOLE_IN_A_PATCH}
+        in_pod = check_part("core.v1.PodSpec", pod, patch.pod_path)
+        found += (each for each in in_pod if each.path[len(patch.pod_path)] in pod)
+        yield from (job.at(INVALID_JOBSET, each.path, JOB_REFUSED + each.message) for each in found)
+
+
+def _refusals(validate: Callable[[Field], None], value: Object, path: FieldPath) -> list[Violation]:
+    found: list[Violation] = []
+    validate(Field(value, path, found))
+    return found
 
 
 def _at_any_size(spec: Object, jobs: Iterable[Object]) -> Object:
@@ -137,28 +161,24 @@ def _sized(job: Object, count: int) -> Object:
     return {**job, "template": {**template, "spec": spec}}
 
 
-def _size_refusals(job_spec: Object) -> list[Violation]:
-    from trainstack.kube.native.batch import check_job_size
-
-    found: list[Violation] = []
-    check_job_size(Field(job_spec, (), found))
-    return found
-
-
-def _place(case: Case, spec: Object, path: FieldPath) -> Place:
+def _place(job: TrainerJob, path: FieldPath) -> Place:
     """The field of the TrainJob that leads to a field of its JobSet, or else the runtime's field."""
-    if case.is_probe:
-        return case.runtime_place((*_TEMPLATE, *path))
-    if path[:2] == admission.JOBS and (patched := patched_at(case.draft.job, spec, path)):
-        return Place(case.manifest, patched)
-    if path[-1] in ("podIndex", "parallelism") and "numNodes" in case.draft.job.trainer:
-        return Place(case.manifest, NODES_PATH)
-    return Place(case.manifest, path if path == admission.NAME_PATH else REF_PATH)
+    if job.is_runtime:
+        return job.place_in_spec(*path[1:])
+    if path[-1] in ("podIndex", "parallelism") and "numNodes" in job.given.trainer:
+        return Place(job.manifest, NODES_PATH)
+    if path[:2] == admission.JOBS and (patched := job.sized_pods[int(path[2])].cause_in_job(path[3:])):
+        return patched
+    return Place(job.manifest, path if path == admission.NAME_PATH else REF_PATH)
 
 
-def _place_of_size(case: Case, pod_set: PodSet, path: FieldPath) -> Place:
-    if "numNodes" in case.draft.job.trainer:
-        return Place(case.manifest, NODES_PATH)
-    if path == ("parallelism",) and pod_set is case.draft.trainer and "mlPolicy" in case.draft.runtime.spec:
-        return case.runtime_place(("spec", "mlPolicy", "numNodes"))
-    return case.runtime_place(job_path(case.draft, pod_set, "template", "spec", *path))
+def _place_of_size(job: TrainerJob, pods: JoinedPods, path: FieldPath) -> Place:
+    if "numNodes" in job.given.trainer:
+        return Place(job.manifest, NODES_PATH)
+    if (
+        path == ("parallelism",)
+        and pods.pod_set is job.joined.trainer
+        and "mlPolicy" in job.joined.runtime.spec
+    ):
+        return job.runtime.place(("spec", "mlPolicy", "numNodes"), job.user)
+    return pods.in_runtime(("template", "spec", *path))

@@ -10,13 +10,13 @@ from trainstack.kube.native.resources import is_extended
 from trainstack.kube.quantity import parse
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, job_cases, jobs_alone, pod_sets, whole_run, workloads
-from trainstack.lint.rules.job.wording import count_of
-from trainstack.lint.run import Run
-from trainstack.trainer.constants import FABRIC_SCRIPT, GROUP, LAUNCHER_LABEL, RESOURCES_PATH, TRAINER_PATH
+from trainstack.lint.rules.checks import check, jobs, joined_jobs, sized_pods
+from trainstack.lint.rules.job import count_of
+from trainstack.trainer.constants import FABRIC_SCRIPT, GROUP, LAUNCHER_LABEL, TRAINER_PATH
 from trainstack.trainer.pods import command_line
 from trainstack.trainer.resources import is_mig_slice
-from trainstack.workloads.cases import Case
+from trainstack.workloads.model import Job, Pods
+from trainstack.workloads.trainjob import TrainerJob
 
 EXCEEDS_MACHINE = Rule("job/exceeds-machine")
 NO_FABRIC = Rule("job/no-fabric")
@@ -25,22 +25,15 @@ FABRIC_SETTINGS = Rule("job/fabric-settings")
 _GKE_INTERFACES = "networking.gke.io/interfaces"
 
 
-@check(whole_run)
-def size(run: Run) -> Iterator[Violation]:
-    machine = run.target.machine
-    if not machine:
-        return
-    for pods in pod_sets(run):
-        containers = pods.spec.get("containers", ())
-        for name, message in _excesses(_devices(each.get("resources", {}) for each in containers), machine):
-            asker = next(each for each in containers if name in _devices([each.get("resources", {})]))
-            # A job's own resources can lower an amount, but can't take another vendor's resource away.
-            is_known = name in (machine.gpu_resource, machine.fabric.resource)
-            place = pods.place_of_resources(asker) if is_known else pods.place_of_amount(asker, name)
-            yield place.violation(EXCEEDS_MACHINE, message)
-    for submission in jobs_alone(run):
-        for _, message in _excesses(_devices([submission.job.resources or {}]), machine):
-            yield EXCEEDS_MACHINE.at(submission.manifest, RESOURCES_PATH, message)
+@check(sized_pods)
+def size(pods: Pods) -> Iterator[Violation]:
+    machine, containers = pods.scope.machine, pods.spec.get("containers", ())
+    for name, message in _excesses(_devices(containers), machine) if machine else ():
+        asker = next(each for each in containers if name in _devices([each]))
+        # A job's own resources can lower an amount, but can't take another vendor's resource away.
+        is_known = name in (machine.gpu_resource, machine.fabric.resource) or pods.lacks_runtime
+        place = pods.place_in(asker, "resources") if is_known else pods.place_of_amount(asker, name)
+        yield place.violation(EXCEEDS_MACHINE, message)
 
 
 def _excesses(asked: dict[str, int], machine: Machine) -> Iterator[tuple[str, str]]:
@@ -66,40 +59,37 @@ def _excesses(asked: dict[str, int], machine: Machine) -> Iterator[tuple[str, st
             yield name, message
 
 
-@check(whole_run)
-def fabric(run: Run) -> Iterator[Violation]:
-    fabric = run.target.machine.fabric
-    for workload in workloads(run) if fabric.count or fabric.networks else ():
-        with_gpus = [pods for pods in workload.pod_sets if pods.gpu_workers]
-        if workload.size is None or sum(pods.count for pods in with_gpus) < 2:
-            continue
-        if fabric.count and fabric.resource:
-            resources = (each["resources"] for pods in with_gpus for each in pods.gpu_workers)
-            attached = all(_devices([each]).get(fabric.resource) for each in resources)
-            addition = f"the limit {fabric.resource}: {fabric.count}"
-        else:
-            attached = all(
-                dig(pods.template, "metadata", "annotations", _GKE_INTERFACES) for pods in with_gpus
-            )
-            addition = f"the annotation {_GKE_INTERFACES}"
-        if not attached:
-            lead = "Use a -fullnode runtime, or add" if workload.manifest.group == GROUP else "Add"
-            message = (
-                f"The job has GPUs on several nodes but no {fabric.kind or 'fabric'}, so they talk over TCP. "
-                f"{lead} {addition}."
-            )
-            yield workload.size.violation(NO_FABRIC, message)
-
-
-@check(job_cases)
-def fabric_settings(case: Case) -> Iterator[Violation]:
-    """Our MPI and Flux runtimes source the vendor's script for each rank. On any other, the job must."""
-    if case.draft.runtime.labels.get(LAUNCHER_LABEL) in ("mpi", "flux"):
+@check(jobs)
+def fabric(job: Job) -> Iterator[Violation]:
+    fabric = job.scope.machine.fabric
+    with_gpus = [pods for pods in job.pod_sets if pods.gpu_workers] if fabric.count or fabric.networks else []
+    if job.size is None or sum(pods.count for pods in with_gpus) < 2:
         return
-    for pods, container, _ in case.workers:
+    if fabric.count and fabric.resource:
+        attached = all(_devices([x]).get(fabric.resource) for pods in with_gpus for x in pods.gpu_workers)
+        addition = f"the limit {fabric.resource}: {fabric.count}"
+    else:
+        attached = all(dig(pods.template, "metadata", "annotations", _GKE_INTERFACES) for pods in with_gpus)
+        addition = f"the annotation {_GKE_INTERFACES}"
+    if not attached:
+        lead = "Use a -fullnode runtime, or add" if job.manifest.group == GROUP else "Add"
+        message = (
+            f"The job has GPUs on several nodes but no {fabric.kind or 'fabric'}, so they talk over TCP. "
+            f"{lead} {addition}."
+        )
+        yield job.size.violation(NO_FABRIC, message)
+
+
+@check(joined_jobs)
+def fabric_settings(job: TrainerJob) -> Iterator[Violation]:
+    """Our MPI and Flux runtimes source the vendor's script for each rank. On any other, the job must."""
+    if job.joined.runtime.labels.get(LAUNCHER_LABEL) in ("mpi", "flux"):
+        return
+    for worker in job.workers:
+        container = worker.container
         env = {each["name"]: each.get("value", "") for each in container.get("env", ())}
         script = env.get(FABRIC_SCRIPT)
-        if not script or pods.count < 2:
+        if not script or worker.pod_set.count < 2:
             continue
         # The vendor has variants, such as nccl-env-profile-simple.sh.
         names = (PurePosixPath(script).stem, FABRIC_SCRIPT)
@@ -109,13 +99,13 @@ def fabric_settings(case: Case) -> Iterator[Violation]:
                 f"The command doesn't source {script}, so NCCL lacks its settings for the fabric. "
                 f"Start it with [bash, -c, 'source {script}; exec \"$@\"', bash]."
             )
-            yield case.in_job(FABRIC_SETTINGS, (*TRAINER_PATH, "command"), message)
+            yield job.at(FABRIC_SETTINGS, (*TRAINER_PATH, "command"), message)
 
 
 def _devices(containers: Iterable[Object]) -> dict[str, int]:
-    """How many of each device the `resources` of some containers ask for together."""
+    """How many of each device some containers ask for together."""
     total: dict[str, int] = {}
-    for resources in containers:
+    for resources in (each.get("resources", {}) for each in containers):
         for name, amount in {**resources.get("limits", {}), **resources.get("requests", {})}.items():
             if is_extended(name):
                 total[name] = total.get(name, 0) + parse(amount).value

@@ -6,11 +6,7 @@ from collections.abc import Iterator
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import (
-    check,
-    job_cases,
-    runtimes_alone,
-)
+from trainstack.lint.rules.checks import check, joined_jobs, runtime_check
 from trainstack.trainer.constants import (
     LAUNCHER,
     LAUNCHER_LABEL,
@@ -20,10 +16,9 @@ from trainstack.trainer.constants import (
     TRAINER,
     TRAINER_PATH,
 )
-from trainstack.trainer.draft import PodSet
-from trainstack.trainer.join import takes_job_resources
+from trainstack.trainer.join import PodSet, takes_job_resources
 from trainstack.trainer.pods import command_line
-from trainstack.workloads.cases import Case, RuntimeCase, container_path
+from trainstack.workloads.trainjob import KnownRuntime, TrainerJob
 
 LAUNCHER_COUNT = Rule("job/mpi-launcher-count")
 EXTRA_POD = Rule("job/mpi-extra-pod")
@@ -38,87 +33,87 @@ _ENV_LIST = re.compile(r"mca_base_env_list[\s=]+(\S+)")
 _ALWAYS_FORWARDED = ("OMPI_", "PMIX_", "PRTE_")
 
 
-@check(runtimes_alone)
-def launcher_count(case: RuntimeCase) -> Iterator[Violation]:
-    draft = case.draft
-    launcher = draft.named(LAUNCHER)
-    if draft.runtime.policy == "mpi" and launcher and launcher.ancestor == TRAINER and launcher.count > 1:
+@runtime_check
+def launcher_count(runtime: KnownRuntime) -> Iterator[Violation]:
+    joined = runtime.bare
+    launcher = joined.named(LAUNCHER)
+    if joined.runtime.policy == "mpi" and launcher and launcher.ancestor == TRAINER and launcher.count > 1:
         message = (
             f"Under MPI this is the number of launchers, so {launcher.count} pods each run mpirun. "
             "Set numNodes: 1 here, and the number of nodes in each TrainJob."
         )
-        yield from case.violations(LAUNCHER_COUNT, ("spec", "mlPolicy", "numNodes"), message)
+        yield Violation(LAUNCHER_COUNT, ("spec", "mlPolicy", "numNodes"), message)
 
 
-@check(job_cases)
-def launcher_and_nodes(case: Case) -> Iterator[Violation]:
-    if case.draft.runtime.policy != "mpi" or case.draft.runtime.is_flux_launch:
+@check(joined_jobs)
+def launcher_and_nodes(job: TrainerJob) -> Iterator[Violation]:
+    if job.joined.runtime.policy != "mpi" or job.joined.runtime.is_flux_launch:
         return
-    launcher, node = case.draft.named(LAUNCHER), case.draft.named(NODE)
+    launcher, node = job.joined.named(LAUNCHER), job.joined.named(NODE)
     if launcher and node and (first := launcher.container()) and (other := node.container()):
-        yield from _extra_pod(case, launcher, node)
-        yield from _resources(case, node)
-        yield from _image(case, node, first.get("image"), other.get("image"))
-        yield from _sshd(case, node, other)
-        yield from _env(case, first)
+        yield from _extra_pod(job, launcher, node)
+        yield from _resources(job, node)
+        yield from _image(job, node, first.get("image"), other.get("image"))
+        yield from _sshd(job, node, other)
+        yield from _env(job, first)
 
 
-def _extra_pod(case: Case, launcher: PodSet, node: PodSet) -> Iterator[Violation]:
-    draft = case.draft
-    nodes = draft.job.trainer.get("numNodes", node.count * node.replicas)
-    if nodes == 1 == launcher.count and draft.runtime.settings.get("runLauncherAsNode"):
+def _extra_pod(job: TrainerJob, launcher: PodSet, node: PodSet) -> Iterator[Violation]:
+    joined = job.joined
+    nodes = joined.job.trainer.get("numNodes", node.count * node.replicas)
+    if nodes == 1 == launcher.count and joined.runtime.settings.get("runLauncherAsNode"):
         message = (
             "For one node Trainer makes two full-size pods, the launcher and a node, and mpirun uses both. "
             "Set numNodes: 2 if that is meant, or use a runtime that has only a launcher."
         )
-        yield case.in_job(EXTRA_POD, NODES_PATH, message)
+        yield job.at(EXTRA_POD, NODES_PATH, message)
 
 
-def _resources(case: Case, node: PodSet) -> Iterator[Violation]:
-    draft = case.draft
-    if draft.job.resources and draft.trainer and not takes_job_resources(draft, node):
+def _resources(job: TrainerJob, node: PodSet) -> Iterator[Violation]:
+    joined = job.joined
+    if joined.job.resources and joined.trainer and not takes_job_resources(joined, node):
         message = (
-            f"Trainer {draft.version} gives these resources to the launcher, and not to the nodes that run "
+            f"Trainer {joined.version} gives these resources to the launcher, and not to the nodes that run "
             "the ranks. Set runLauncherAsNode: true in the runtime, or put the resources in its 'node' job."
         )
-        yield case.in_job(NODE_RESOURCES, RESOURCES_PATH, message)
+        yield job.at(NODE_RESOURCES, RESOURCES_PATH, message)
 
 
 def _image(
-    case: Case, node: PodSet, launcher_image: str | None, node_image: str | None
+    job: TrainerJob, node: PodSet, launcher_image: str | None, node_image: str | None
 ) -> Iterator[Violation]:
-    draft = case.draft
+    joined = job.joined
     if launcher_image == node_image or not (launcher_image and node_image):
         return
     fact = f"The launcher runs {launcher_image} and the nodes run {node_image}, so the ranks may differ."
-    if "image" in draft.job.trainer:
+    if "image" in joined.job.trainer:
         remedy = "A job's image reaches only the trainer job: set it in the runtime, for both."
-        yield case.in_job(NODE_IMAGE, (*TRAINER_PATH, "image"), f"{fact} {remedy}")
+        yield job.at(NODE_IMAGE, (*TRAINER_PATH, "image"), f"{fact} {remedy}")
     else:
-        path = container_path(draft, node, NODE, "image")
-        yield case.in_runtime(NODE_IMAGE, path, f"{fact} Use one image for both.")
+        path = job.runtime.node_path(node, "image")
+        yield job.at_runtime(NODE_IMAGE, path, f"{fact} Use one image for both.")
 
 
-def _sshd(case: Case, node: PodSet, container: Object) -> Iterator[Violation]:
-    draft = case.draft
-    field = next((field for field in ("command", "args") if field in draft.job.trainer), None)
+def _sshd(job: TrainerJob, node: PodSet, container: Object) -> Iterator[Violation]:
+    joined = job.joined
+    field = next((field for field in ("command", "args") if field in joined.job.trainer), None)
     if node.ancestor != TRAINER or field is None:
         return
-    if "sshd" not in " ".join(draft.job.trainer[field]) and container.get(field) != node.original().get(
+    if "sshd" not in " ".join(joined.job.trainer[field]) and container.get(field) != node.original().get(
         field
     ):
         message = (
             f"The runtime's trainer job is 'node', so the job's {field} replaces that of the nodes' sshd, "
             "and mpirun can't reach them. Move the runtime's trainer label to the job 'launcher'."
         )
-        yield case.in_job(SSHD_REPLACED, (*TRAINER_PATH, field), message)
+        yield job.at(SSHD_REPLACED, (*TRAINER_PATH, field), message)
 
 
-def _env(case: Case, launcher: Object) -> Iterator[Violation]:
-    draft = case.draft
-    if draft.runtime.labels.get(LAUNCHER_LABEL) == "mpi":
+def _env(job: TrainerJob, launcher: Object) -> Iterator[Violation]:
+    joined = job.joined
+    if joined.runtime.labels.get(LAUNCHER_LABEL) == "mpi":
         return  # Our nodes give each ssh session their container's variables.
-    names = [each["name"] for each in draft.job.env if not each["name"].startswith(_ALWAYS_FORWARDED)]
+    names = [each["name"] for each in joined.job.env if not each["name"].startswith(_ALWAYS_FORWARDED)]
     command = " ".join(command_line(launcher)) if names else ""
     if not _MPIRUN.search(command):
         return  # A script or another launcher may forward them.
@@ -134,4 +129,4 @@ def _env(case: Case, launcher: Object) -> Iterator[Violation]:
             f"Ranks on other nodes start through sshd, and don't see {', '.join(lost)}. "
             f"Add {' '.join(f'-x {name}' for name in lost)} to mpirun."
         )
-        yield case.in_job(ENV_NOT_FORWARDED, (*TRAINER_PATH, "env", names.index(lost[0])), message)
+        yield job.at(ENV_NOT_FORWARDED, (*TRAINER_PATH, "env", names.index(lost[0])), message)

@@ -7,12 +7,12 @@ from trainstack.kube.manifest import Object, as_map
 from trainstack.kube.violations import Violation
 from trainstack.kueue import groups
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, traced
+from trainstack.lint.rules.checks import check, jobs, joined_jobs, pod_sets
 from trainstack.trainer.constants import POD_PATH
 from trainstack.trainer.patches import job_patches
 from trainstack.trainer.pods import find
-from trainstack.workloads.model import Place, Pods
-from trainstack.workloads.traced import Traced
+from trainstack.workloads.model import Job, Place, Pods
+from trainstack.workloads.trainjob import TrainerJob
 
 DROPPED_TOLERATIONS = Rule("job/dropped-tolerations")
 SELECTOR_CONFLICT = Rule("job/selector-conflict")
@@ -21,24 +21,22 @@ TOPOLOGY_GROUP = Rule("job/topology-group")
 _REQUIRED_TERMS = ("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 
 
-@check(traced)
-def patches(job: Traced) -> Iterator[Violation]:
-    if not (job.case and job_patches(job.case.draft.job)):
-        return
-    for pods in job.pod_sets:
-        before = dig(find(job.case.draft.runtime.jobs, pods.name), *POD_PATH, default={})
-        yield from _tolerations(job, pods, before.get("tolerations", []))
+@check(joined_jobs)
+def patches(job: TrainerJob) -> Iterator[Violation]:
+    for pods in job.pod_sets if job_patches(job.given) else ():
+        before = dig(find(job.joined.runtime.jobs, pods.name), *POD_PATH, default={})
+        yield from _tolerations(pods, before.get("tolerations", []))
         for key, value in before.get("nodeSelector", {}).items():
             if (given := dig(pods.spec, "nodeSelector", key, default=value)) != value:
                 message = (
                     f"The runtime is made for nodes with {key}={value}, and this patch sends its pods to "
                     f"{key}={given}. Remove it, or use a runtime for those nodes."
                 )
-                place = job.place_in_pod(pods, "spec", "nodeSelector", key)
+                place = pods.place("spec", "nodeSelector", key)
                 yield place.violation(SELECTOR_CONFLICT, message)
 
 
-def _tolerations(job: Traced, pods: Pods, before: list[Object]) -> Iterator[Violation]:
+def _tolerations(pods: Pods, before: list[Object]) -> Iterator[Violation]:
     after = pods.spec.get("tolerations", [])
     lost = [old for old in before if not any(_covers(new, old) for new in after)] if after != before else []
     if lost:
@@ -47,7 +45,7 @@ def _tolerations(job: Traced, pods: Pods, before: list[Object]) -> Iterator[Viol
             f"A patch replaces the runtime's tolerations, so the pods of '{pods.name}' no longer tolerate "
             f"{keys}, and stay off the nodes with such a taint. Repeat the runtime's tolerations here."
         )
-        yield job.place_in_pod(pods, "spec", "tolerations").violation(DROPPED_TOLERATIONS, message)
+        yield pods.place("spec", "tolerations").violation(DROPPED_TOLERATIONS, message)
 
 
 def _covers(new: Object, old: Object) -> bool:
@@ -61,21 +59,19 @@ def _covers(new: Object, old: Object) -> bool:
     )
 
 
-@check(traced)
-def affinity(job: Traced) -> Iterator[Violation]:
-    for pods in job.pod_sets:
-        if "affinity" not in pods.spec:
-            continue
-        selector, terms = pods.spec.get("nodeSelector"), dig(pods.spec, "affinity", *_REQUIRED_TERMS)
-        keys = [_excluded(selector, term) for term in terms] if selector and terms else []
-        if selector and keys and all(keys):
-            message = (
-                f"The nodeSelector asks for {keys[0]}={selector[keys[0]]}, and the node affinity rules that "
-                f"out, so the pods of '{pods.name}' are never scheduled. Change one of the two."
-            )
-            by_selector = job.patched(pods, "spec", "nodeSelector", keys[0])
-            place = job.place_in_pod(pods, "spec", "nodeSelector" if by_selector else "affinity")
-            yield place.violation(SELECTOR_CONFLICT, message, "error")
+@check(pod_sets)
+def affinity(pods: Pods) -> Iterator[Violation]:
+    selector = pods.spec.get("nodeSelector", {})
+    keys = [_excluded(selector, term) for term in dig(pods.spec, "affinity", *_REQUIRED_TERMS, default=())]
+    if keys and all(keys):
+        message = (
+            f"The nodeSelector asks for {keys[0]}={selector[keys[0]]}, and the node affinity rules that "
+            f"out, so the pods of '{pods.name}' are never scheduled. Change one of the two."
+        )
+        place = pods.place(
+            "spec", "nodeSelector" if pods.in_job("spec", "nodeSelector", keys[0]) else "affinity"
+        )
+        yield place.violation(SELECTOR_CONFLICT, message, "error")
 
 
 def _excluded(selector: Object, term: Object) -> str:
@@ -89,37 +85,37 @@ def _excluded(selector: Object, term: Object) -> str:
     return ""
 
 
-@check(traced)
-def topology_groups(job: Traced) -> Iterator[Violation]:
+@check(jobs)
+def topology_groups(job: Job) -> Iterator[Violation]:
     if not job.is_job_set:
         return
     members: dict[str, list[Pods]] = {}
     for pods in job.pod_sets:
         if groups.NAME in _annotations(pods):
             members.setdefault(_annotations(pods)[groups.NAME], []).append(pods)
-    for name, pod_sets in members.items():
-        if fault := _fault_of_group(pod_sets):
+    for name, group in members.items():
+        if fault := _fault_of_group(group):
             message = f"Kueue refuses the pod group '{name}', so the job gets no pods: {fault}"
-            yield _place_of_annotations(job, pod_sets).violation(TOPOLOGY_GROUP, message)
-    is_mpi = job.case and dig(job.case.draft.runtime.data, "spec", "mlPolicy", "mpi", "runLauncherAsNode")
+            yield _place_of_annotations(group).violation(TOPOLOGY_GROUP, message)
+    is_mpi = isinstance(job, TrainerJob) and job.joined.runtime.settings.get("runLauncherAsNode")
     asking = [pods for pods in job.pod_sets if groups.may_join(_annotations(pods))]
     if is_mpi and asking and not members:
         message = (
             "Kueue places the launcher and the nodes each on their own, so they may land far apart. "
             f"Give both pods the same level, and the annotation `{groups.NAME}: mpi`."
         )
-        yield _place_of_annotations(job, asking).violation(TOPOLOGY_GROUP, message, "warning")
+        yield _place_of_annotations(asking).violation(TOPOLOGY_GROUP, message, "warning")
 
 
 def _annotations(pods: Pods) -> Object:
     return as_map(dig(pods.template, "metadata", "annotations"))
 
 
-def _fault_of_group(pod_sets: list[Pods]) -> str:
-    names = " and ".join(f"'{pods.name}'" for pods in pod_sets)
-    if len(pod_sets) != 2 or all(pods.count != 1 for pods in pod_sets):
+def _fault_of_group(group: list[Pods]) -> str:
+    names = " and ".join(f"'{pods.name}'" for pods in group)
+    if len(group) != 2 or all(pods.count != 1 for pods in group):
         return f"a group is one pod and one other set of pods, and this has {names}. Remove {groups.NAME}."
-    first, second = map(_annotations, pod_sets)
+    first, second = map(_annotations, group)
     if groups.level_of(first) != groups.level_of(second) or not groups.level_of(first):
         return f"{names} must ask for the same level. Give both the same annotation."
     if not (groups.may_join(first) and groups.may_join(second)):
@@ -127,8 +123,8 @@ def _fault_of_group(pod_sets: list[Pods]) -> str:
     return ""
 
 
-def _place_of_annotations(job: Traced, pod_sets: list[Pods]) -> Place:
+def _place_of_annotations(group: list[Pods]) -> Place:
     """In the job's patch, if it has one."""
     path = ("metadata", "annotations")
-    pods = next((each for each in pod_sets if job.patched(each, *path)), pod_sets[0])
-    return job.place_in_pod(pods, *path)
+    pods = next((each for each in group if each.in_job(*path)), group[0])
+    return pods.place(*path)

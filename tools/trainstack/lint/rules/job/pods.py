@@ -1,6 +1,7 @@
 """Faults of a pod, whatever kind of workload makes it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
@@ -8,15 +9,13 @@ from trainstack.kube.native.resources import is_extended, is_part_of_a_device
 from trainstack.kube.quantity import parse
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, jobs_alone, pod_sets, whole_run
-from trainstack.lint.run import Run
-from trainstack.trainer.constants import (
-    RESOURCES_PATH,
-)
-from trainstack.trainer.pods import find
+from trainstack.lint.rules.checks import check, pod_sets, sized_pods
+from trainstack.trainer.constants import LAUNCHER, NODE, TRAINER, TRAINER_PATH
+from trainstack.trainer.pods import command_line, find
 from trainstack.trainer.versions import Behaviour
 from trainstack.workloads.kubeflow import PYTORCH_JOB, PYTORCH_PORT
-from trainstack.workloads.model import INVALID_POD, SHARED_MEMORY, Pods
+from trainstack.workloads.model import INVALID_POD, SHARED_MEMORY, Place, Pods
+from trainstack.workloads.trainjob import JoinedPods
 
 NO_IMAGE = Rule("job/no-image")
 INVALID_VOLUME = Rule("job/invalid-volume")
@@ -24,6 +23,7 @@ UNKNOWN_PORT = Rule("job/unknown-port")
 RESOURCE_LIMIT = Rule("job/resource-limit")
 NO_SHARED_MEMORY = Rule("job/no-shared-memory")
 
+_NEW_SOURCE = "A patch can't change a volume's source: give it a new name, and mount that at the same path."
 _CHECKS = (
     *((probe,) for probe in ("startupProbe", "readinessProbe", "livenessProbe")),
     *(("lifecycle", hook) for hook in ("postStart", "preStop")),
@@ -34,12 +34,22 @@ _CHECKS = (
 def images(pods: Pods) -> Iterator[Violation]:
     for container in pods.containers:
         image = container.get("image", "")
-        if image != image.strip() and (place := pods.place_of_image(container)):
+        if image != image.strip():
             message = "The API server refuses a pod whose image starts or ends with white space. Remove that."
+            place = pods.in_job(*pods.path_of(container, "image")) or pods.in_source(*pods.path_of(container))
             yield place.violation(INVALID_POD, message)
-        elif not image and (place := pods.place_of_image(container)):
-            message = f"The container '{container['name']}' of '{pods.name}' has no image, so no pod starts."
-            yield place.violation(NO_IMAGE, f"{message} {place.remedy or 'Give it one.'}")
+        elif not image:
+            yield from _no_image(pods, container)
+
+
+def _no_image(pods: Pods, container: Object) -> Iterator[Violation]:
+    place, remedy = pods.in_source(*pods.path_of(container)), "Give it one."
+    if isinstance(pods, JoinedPods) and (pods.pod_set.ancestor, container["name"]) == (TRAINER, NODE):
+        place, remedy = Place(pods.user, (*TRAINER_PATH, "image")), "Set spec.trainer.image."
+    elif not pods.original(container):
+        return  # See job/patch-target.
+    message = f"The container '{container['name']}' of '{pods.name}' has no image, so no pod starts."
+    yield place.violation(NO_IMAGE, f"{message} {remedy}")
 
 
 @check(pod_sets)
@@ -47,33 +57,41 @@ def gates(pods: Pods) -> Iterator[Violation]:
     """Like white space around an image, this passes in a template and is refused in a pod."""
     if pods.spec.get("nodeName") and pods.spec.get("schedulingGates"):
         message = "The API server refuses a pod that has both nodeName and schedulingGates. Remove one."
-        yield pods.place((*pods.path, "spec", "nodeName")).violation(INVALID_POD, message)
+        yield pods.place("spec", "nodeName").violation(INVALID_POD, message)
 
 
 @check(pod_sets)
 def volume_sources(pods: Pods) -> Iterator[Violation]:
-    for volume in pods.spec.get("volumes", ()):
+    for at, volume in enumerate(pods.spec.get("volumes", ())):
         if len(volume) > 2:
-            place, sources = (
-                pods.place_of_volume(volume["name"]),
-                " and ".join(key for key in volume if key != "name"),
-            )
-            message = f"The volume '{volume['name']}' ends up with {sources}, so no pod starts."
-            yield place.violation(INVALID_VOLUME, f"{message} {place.remedy or 'Keep one.'}")
+            sources = " and ".join(key for key in volume if key != "name")
+            remedy = _NEW_SOURCE if pods.in_job("spec", "volumes", at) else "Keep one."
+            message = f"The volume '{volume['name']}' ends up with {sources}, so no pod starts. {remedy}"
+            yield pods.place_of_volume(at).violation(INVALID_VOLUME, message)
 
 
 @check(pod_sets)
 def mounts(pods: Pods) -> Iterator[Violation]:
     known = pods.added_volumes.union([volume["name"] for volume in pods.spec.get("volumes", ())])
     for container in pods.containers:
-        for mount in container.get("volumeMounts", ()):
+        for at, mount in enumerate(container.get("volumeMounts", ())):
             if (volume := mount["name"]) not in known:
                 message = (
                     f"'{container['name']}' mounts the volume '{volume}', which its pod lacks, "
                     "so no pod starts. Add it."
                 )
-                place = pods.place_of_mount(container, volume)
+                place = _place_of_mounts(pods, container, at)
                 yield place.violation(INVALID_VOLUME, message, "warning" if pods.provisional else None)
+
+
+def _place_of_mounts(pods: Pods, container: Object, at: int) -> Place:
+    """The list that first has this mount."""
+    path = pods.path_of(container, "volumeMounts")
+    is_original = find(
+        pods.original(container).get("volumeMounts", ()), container["volumeMounts"][at]["name"]
+    )
+    patched = None if is_original else pods.in_job(*path, at)
+    return replace(patched, path=patched.path[:-1]) if patched else pods.in_source(*path)
 
 
 @check(pod_sets)
@@ -87,7 +105,7 @@ def named_ports(pods: Pods) -> Iterator[Violation]:
                         f"The {owner[-1]} of '{container['name']}' names the port '{port}', which that "
                         "container lacks, so it never succeeds. Add the port, or give its number."
                     )
-                    yield pods.place(pods.container_path(container, *path)).violation(UNKNOWN_PORT, message)
+                    yield pods.place_in(container, *path).violation(UNKNOWN_PORT, message)
 
 
 def _has_port(pods: Pods, container: Object, name: str) -> bool:
@@ -99,29 +117,19 @@ def _has_port(pods: Pods, container: Object, name: str) -> bool:
     return find(container.get("ports", ()), name) is not None
 
 
-@check(pod_sets)
+@check(sized_pods)
 def limits(pods: Pods) -> Iterator[Violation]:
+    """Where the missing half of a TrainJob could put it right, it is only a warning."""
+    may_inherit = pods.lacks_runtime and pods.scope.trainer.has(Behaviour.MERGES_RESOURCES)
     for container in pods.containers:
         for name, reason in _refused_amounts(container.get("resources", {})):
-            message = f"The API server refuses the {pods.holder}, so no pod starts: {reason}"
+            is_open = may_inherit and name not in container["resources"].get("limits", ())
+            outcome = ", so no pod starts"
+            if pods.lacks_runtime:
+                outcome = ", unless the runtime has that limit" if is_open else ""
+            message = f"The API server refuses the {pods.holder}{outcome}: {reason}"
             place = pods.place_of_amount(container, name)
-            yield place.violation(RESOURCE_LIMIT, message, "warning" if pods.provisional else None)
-
-
-@check(whole_run)
-def limits_alone(run: Run) -> Iterator[Violation]:
-    """Where the runtime of a TrainJob could put it right, it is only a warning."""
-    merges = run.target.trainer.has(Behaviour.MERGES_RESOURCES)
-    for submission in jobs_alone(run):
-        given = submission.job.resources or {}
-        for name, reason in _refused_amounts(given):
-            certain = name in given.get("limits", ()) or not merges
-            unless = "" if certain else ", unless the runtime has that limit"
-            path = (*RESOURCES_PATH, "requests" if name in given.get("requests", ()) else "limits", name)
-            message = f"The API server refuses the Job{unless}: {reason}"
-            yield RESOURCE_LIMIT.at(
-                submission.manifest, path, message, severity=None if certain else "warning"
-            )
+            yield place.violation(RESOURCE_LIMIT, message, "warning" if pods.provisional or is_open else None)
 
 
 def _refused_amounts(resources: Object) -> Iterator[tuple[str, str]]:
@@ -144,21 +152,24 @@ def _refused_amounts(resources: Object) -> Iterator[tuple[str, str]]:
 
 @check(pod_sets)
 def shared_memory(pods: Pods) -> Iterator[Violation]:
-    if SHARED_MEMORY in pods.added_mounts:
-        return  # Ray adds a good one. For Flux, see job/flux-shared-memory.
-    for container in pods.gpu_workers:
+    for container in filter(pods.gpus, pods.spec.get("containers", ())):
+        if SHARED_MEMORY in pods.added_mounts and container in pods.workers:
+            continue  # Ray adds a good one. For Flux, see job/flux-shared-memory.
+        if isinstance(pods, JoinedPods) and pods.name == LAUNCHER and not pods.workers:
+            continue  # It runs only mpirun.
         if not (_has_shared_memory(pods.spec, container) or _computes_nothing(container)):
             message = (
                 f"The pods of '{pods.name}' have GPUs but no writable /dev/shm in memory, and the default "
                 "64 MB is too small for NCCL and data loaders. Mount an emptyDir with `medium: Memory` there."
             )
-            yield pods.place(pods.container_path(container)).violation(NO_SHARED_MEMORY, message)
+            yield pods.in_source(*pods.path_of(container)).violation(NO_SHARED_MEMORY, message)
 
 
 def _computes_nothing(container: Object) -> bool:
     """A demonstration of scheduling holds a GPU, and waits or runs one of Kubernetes' own test images."""
-    words = [*container.get("command", ()), *container.get("args", ())]
-    return words[:1] == ["pause"] or container.get("image", "").startswith("registry.k8s.io/")
+    return command_line(container)[:1] == ["pause"] or container.get("image", "").startswith(
+        "registry.k8s.io/"
+    )
 
 
 def _has_shared_memory(pod: Object, container: Object) -> bool:
@@ -172,8 +183,5 @@ def _has_shared_memory(pod: Object, container: Object) -> bool:
 
 def shared_memory_mount(container: Object) -> Object | None:
     """The container's mount at /dev/shm."""
-    mounts: list[Object] = container.get("volumeMounts", [])
-    for mount in mounts:
-        if mount["mountPath"].rstrip("/") == SHARED_MEMORY:
-            return mount
-    return None
+    mounts = container.get("volumeMounts", ())
+    return next((each for each in mounts if each["mountPath"].rstrip("/") == SHARED_MEMORY), None)

@@ -3,24 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from trainstack.documents import did_you_mean, dig, spelling
 from trainstack.kube.manifest import Object, as_map
 from trainstack.kube.violations import Severity, Violation
+from trainstack.kueue.charges import pods_as_sized
 from trainstack.kueue.constants import DEFAULT_QUEUE, GROUP, LEVEL_ANNOTATIONS, PRIORITY_LABEL, QUEUE_LABEL
 from trainstack.kueue.runtimes import drops_grace_period
+from trainstack.kueue.setup import Queue, Setup
 from trainstack.lint.model import Unchecked
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import Result, check, jobs_alone, traced
+from trainstack.lint.rules.checks import Result, check, jobs
 from trainstack.lint.run import Run
-from trainstack.trainer.constants import TRAIN_JOB
-from trainstack.trainer.model import TrainJob
 from trainstack.trainer.patches import job_patches
-from trainstack.workloads.traced import Traced
-
-if TYPE_CHECKING:
-    from trainstack.kueue.setup import Queue, Setup
+from trainstack.workloads.kinds import read_jobs
+from trainstack.workloads.model import Job, Premise
+from trainstack.workloads.scope import Scope
+from trainstack.workloads.trainjob import TrainerJob
 
 UNKNOWN_QUEUE = Rule("job/unknown-queue")
 NO_QUEUE = Rule("job/no-queue")
@@ -33,44 +32,40 @@ _GRACE = "terminationGracePeriodSeconds"
 _LISTED = 8
 
 
-def has_own_queues(run: Run) -> bool:
+def has_own_queues(scope: Scope) -> bool:
     """Whether the cluster's bundle makes queues. We then take those at hand to be all that there are."""
-    return any(each.kind == "LocalQueue" and each.group == GROUP for each in run.target.context)
+    return any(each.kind == "LocalQueue" and each.group == GROUP for each in scope.installed)
 
 
-def may_meet_kueue(run: Run) -> bool:
-    """False if nothing of Kueue's is at hand, and no object has a label that could name a queue."""
-    scope = run.scope
-    has_setup = GROUP in {each.group for each in (*scope.context, *scope.objects)}
-    return has_setup or any(each.metadata.get("labels") for each in scope.objects)
-
-
-@dataclass(eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Applicant:
     """A job, and the queues that it meets."""
 
-    job: Traced
-    setup: "Setup"
+    job: Job
+    setup: Setup
     is_whole: bool
     """Whether a Kueue object that is not at hand doesn't exist."""
-    is_complete: bool
-    kueue_version: str | None
+
+    @property
+    def premise(self) -> Premise:
+        return self.job.premise
 
     def label(self, key: str) -> str:
         return spelling(as_map(self.job.manifest.metadata.get("labels")).get(key) or "")
 
     @cached_property
-    def queue(self) -> "Queue | None":
+    def queue(self) -> Queue | None:
         """What its LocalQueue leads to, if that is at hand."""
         return self.setup.queue(self.job.manifest.namespace, self.label(QUEUE_LABEL) or DEFAULT_QUEUE)
+
+    @property
+    def is_queued(self) -> bool:
+        return bool(self.queue or self.label(QUEUE_LABEL))
 
     @cached_property
     def as_sized(self) -> dict[str, Object]:
         """The pod specs that Kueue takes it to have, by name, where those may not be the real ones."""
-        from trainstack.kueue.charges import pods_as_sized
-
-        case = self.job.case
-        return pods_as_sized(case.draft) if case and (self.queue or self.label(QUEUE_LABEL)) else {}
+        return pods_as_sized(self.job.joined) if isinstance(self.job, TrainerJob) and self.is_queued else {}
 
     def missing(self, violation: Violation, what: str) -> Result:
         """The violation if we can be sure of it."""
@@ -79,20 +74,18 @@ class Applicant:
         return Unchecked(self.job.manifest, f"whether {what} exists; add it to the inputs, or use --bundle")
 
 
-def applicants(run: Run) -> Iterator[Applicant]:
-    """Each job that Kueue could hold, TrainJobs whose runtime is not at hand included."""
-    if not may_meet_kueue(run):
-        return
-    from trainstack.kueue.setup import Setup
-
-    scope, complete = run.scope, run.target.complete
-    is_whole = complete or has_own_queues(run)
+def applicants_of(scope: Scope) -> dict[Job, Applicant]:
+    """Each job that Kueue could hold. Get them as `scope.shared(applicants_of)`."""
+    if scope.is_bundle:
+        return {}  # Its examples are the same whatever its quotas are, and its notices say what can't fit.
+    is_whole = scope.complete or has_own_queues(scope)
     setup = Setup((*scope.context, *scope.objects), whole=is_whole)
-    alone = (Traced.without_pods(each.manifest, scope) for each in jobs_alone(run))
-    # A bundle's examples are the same whatever its quotas are, and its notices say what can't fit.
-    for job in () if run.bundle else (*traced(run), *alone):
-        if (setup.has_queues or job.manifest.metadata.get("labels")) and not job.is_runtime:
-            yield Applicant(job, setup, is_whole, complete, run.target.kueue_version)
+    held = (job for job in scope.shared(read_jobs) if setup.has_queues or job.manifest.metadata.get("labels"))
+    return {job: Applicant(job, setup, is_whole) for job in held if not job.is_runtime}
+
+
+def applicants(run: Run) -> Iterator[Applicant]:
+    return filter(None, map(run.scope.shared(applicants_of).get, jobs(run)))
 
 
 @check(applicants)
@@ -119,14 +112,14 @@ def queue(applicant: Applicant) -> Iterator[Result]:
         yield _unqueued(applicant)
 
 
-def _choices(name: str, setup: "Setup", namespace: str) -> str:
+def _choices(name: str, setup: Setup, namespace: str) -> str:
     names = sorted(setup.local_queues(namespace))
     if not names:
         return _namespaces(setup) if setup.has_queues else "Add one, or remove the label."
     return f"{did_you_mean(name, names[:100])} Queues: {_some(names)}.".strip()
 
 
-def _namespaces(setup: "Setup") -> str:
+def _namespaces(setup: Setup) -> str:
     return f"Namespaces with a queue: {_some(setup.namespaces)}."
 
 
@@ -135,7 +128,7 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_LISTED]) + more
 
 
-def _needs_a_queue(job: Traced) -> bool:
+def _needs_a_queue(job: Job) -> bool:
     """A plain Job without GPUs is more likely a chore, such as a chart's hook."""
     return job.manifest.kind != "Job" or any(pods.gpu_workers for pods in job.pod_sets)
 
@@ -163,7 +156,7 @@ def priority_class(applicant: Applicant) -> Iterator[Result]:
             f"{did_you_mean(name, known, listing='Classes') or 'Add it, or remove the label.'}"
         )
         # A bundle that makes no class leaves them to its user.
-        severity: Severity | None = None if known or applicant.is_complete else "warning"
+        severity: Severity | None = None if known or applicant.job.scope.complete else "warning"
         path = (*_LABELS, PRIORITY_LABEL)
         violation = UNKNOWN_PRIORITY_CLASS.at(applicant.job.manifest, path, message, severity=severity)
         yield applicant.missing(violation, f"the WorkloadPriorityClass '{name}'")
@@ -171,18 +164,15 @@ def priority_class(applicant: Applicant) -> Iterator[Result]:
 
 @check(applicants)
 def grace_period(applicant: Applicant) -> Iterator[Violation]:
-    manifest = applicant.job.manifest
-    is_queued = applicant.queue or applicant.label(QUEUE_LABEL)
-    if manifest.kind == TRAIN_JOB and is_queued and drops_grace_period(applicant.kueue_version):
+    job = applicant.job
+    if isinstance(job, TrainerJob) and applicant.is_queued and drops_grace_period(job.scope.kueue_version):
         message = (
             "Kueue before 0.20 can't start a job that patches its grace period, and the job holds its quota. "
             f"Remove this line. Set the time in a runtime instead, with pod.{_GRACE} in the recipe."
         )
-        for patch in job_patches(
-            TrainJob.of(applicant.job.scope.stored(manifest) or {"metadata": {}, "spec": {}})
-        ):
+        for patch in job_patches(job.given):
             if patch.pod.get(_GRACE) is not None:
-                yield GRACE_PERIOD.at(manifest, (*patch.pod_path, _GRACE), message)
+                yield job.at(GRACE_PERIOD, (*patch.pod_path, _GRACE), message)
 
 
 @check(applicants)
@@ -199,5 +189,5 @@ def topology_levels(applicant: Applicant) -> Iterator[Result]:
             fact = f"no topology level '{level}'" if queue.levels else "no topology"
             remedy = did_you_mean(level, queue.levels, listing="Levels") or "Remove the annotation."
             message = f"The job's queue has {fact}, so Kueue never admits the job. {remedy}"
-            place = job.place_in_pod(pods, "metadata", "annotations", key)
+            place = pods.place("metadata", "annotations", key)
             yield place.violation(UNKNOWN_TOPOLOGY_LEVEL, message)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from trainstack.documents import dig
 from trainstack.kube.quantity import Quantity
 from trainstack.kube.violations import Violation
-from trainstack.kueue.constants import MIN_PARALLELISM, QUEUE_LABEL
+from trainstack.kueue.constants import MIN_PARALLELISM
 from trainstack.kueue.setup import Queue
 from trainstack.lint.model import Unchecked
 from trainstack.lint.registry import Rule
@@ -13,8 +13,8 @@ from trainstack.lint.rules.checks import Result, check
 from trainstack.lint.rules.job.queues import Applicant, applicants
 from trainstack.trainer.constants import NODES_PATH, RESOURCES_PATH
 from trainstack.trainer.resources import Amounts, scheduled_requests
-from trainstack.workloads.model import Place, Pods, whole_number
-from trainstack.workloads.traced import Traced
+from trainstack.workloads.model import Job, Place, Pods, whole_number
+from trainstack.workloads.trainjob import TrainerJob
 
 EXCEEDS_QUOTA = Rule("job/exceeds-quota")
 UNDERCHARGED = Rule("job/undercharged")
@@ -26,7 +26,7 @@ _ONE_POD = {"pods": Quantity(10**9)}
 @check(applicants)
 def charges(applicant: Applicant) -> Iterator[Result]:
     job, queue = applicant.job, applicant.queue
-    if not (queue or applicant.label(QUEUE_LABEL)):
+    if not applicant.is_queued:
         return
     real = {pods: scheduled_requests(pods.spec) | _ONE_POD for pods in job.pod_sets}
     sized = applicant.as_sized
@@ -39,7 +39,7 @@ def charges(applicant: Applicant) -> Iterator[Result]:
         yield from _over_quota(job, queue, charged)
 
 
-def _over_quota(job: Traced, queue: Queue, charged: dict[Pods, Amounts]) -> Iterator[Result]:
+def _over_quota(job: Job, queue: Queue, charged: dict[Pods, Amounts]) -> Iterator[Result]:
     owner = f"the ClusterQueue '{queue.name}'" if queue.name else "any queue of its name"
     for name, ceiling in queue.ceilings.items():
         parts = [
@@ -63,7 +63,7 @@ def _over_quota(job: Traced, queue: Queue, charged: dict[Pods, Amounts]) -> Iter
             yield _place_of_size(job, largest).violation(EXCEEDS_QUOTA, message)
 
 
-def _admitted_together(job: Traced, pods: Pods) -> int:
+def _admitted_together(job: Job, pods: Pods) -> int:
     """The fewest of these pods that Kueue admits at once."""
     if job.manifest.kind == "LeaderWorkerSet":
         return pods.count // max(whole_number(job.spec.get("replicas"), 1), 1)
@@ -71,8 +71,8 @@ def _admitted_together(job: Traced, pods: Pods) -> int:
     return min(pods.count, int(least)) if least.isdecimal() and len(least) < 10 else pods.count
 
 
-def _place_of_size(job: Traced, largest: Pods) -> Place:
-    if job.case:
+def _place_of_size(job: Job, largest: Pods) -> Place:
+    if isinstance(job, TrainerJob):
         return Place(job.manifest, NODES_PATH)
     fields = ((*largest.path[:-1], field) for field in ("parallelism", "replicas", "size"))
     path = next((each for each in fields if dig(job.manifest.data, *each) is not None), largest.path)
@@ -80,7 +80,7 @@ def _place_of_size(job: Traced, largest: Pods) -> Place:
 
 
 def _undercharged(
-    job: Traced, queue: Queue | None, real: dict[Pods, Amounts], charged: dict[Pods, Amounts]
+    job: Job, queue: Queue | None, real: dict[Pods, Amounts], charged: dict[Pods, Amounts]
 ) -> Iterator[Violation]:
     """Where the queue is not at hand, it is taken to count GPUs."""
     short = {

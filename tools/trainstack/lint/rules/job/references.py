@@ -8,14 +8,14 @@ from trainstack.helm.references import Reference, names_in
 from trainstack.kube.manifest import Manifest, as_map, maps_in
 from trainstack.lint.model import Unchecked
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import Result, check, jobs_alone, traced, whole_run
+from trainstack.lint.rules.checks import Result, check, jobs
 from trainstack.lint.rules.job.queues import UNKNOWN_PRIORITY_CLASS, has_own_queues
-from trainstack.lint.run import Run
 from trainstack.trainer import admission
 from trainstack.trainer.constants import CLUSTER_RUNTIME, FLUX_SCRIPTS, RUNTIME_KINDS, TRAIN_JOB, TRAINER_PATH
 from trainstack.trainer.pods import find
-from trainstack.workloads.model import Place
-from trainstack.workloads.traced import Traced
+from trainstack.workloads.model import Job, Place
+from trainstack.workloads.scope import Scope
+from trainstack.workloads.trainjob import TrainerJob
 
 MISSING_OBJECT = Rule("job/missing-object")
 
@@ -37,14 +37,16 @@ _FROM_OPERATOR = {
 class _Stock:
     """The objects at hand, and the Secrets that some of those have an operator make."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, scope: Scope) -> None:
         self._names: dict[tuple[str, str | None], set[str]] = defaultdict(set)
         """By kind and namespace. None holds those of all namespaces."""
+        self._named: dict[Manifest, list[Reference]] = {}
         self._runtimes: dict[str, list[Manifest]] = defaultdict(list)
+        self.knows_priorities = has_own_queues(scope)
         self._promised: dict[str, set[tuple[str, str]]] = {}
-        for runtime in (each for each in run.target.context if each.kind in RUNTIME_KINDS):
+        for runtime in (each for each in scope.installed if each.kind in RUNTIME_KINDS):
             self._runtimes["" if runtime.kind == CLUSTER_RUNTIME else runtime.namespace].append(runtime)
-        for manifest in (*run.scope.context, *run.objects):
+        for manifest in (*scope.context, *scope.objects):
             for kind, name in _made_by(manifest):
                 self._names[kind, "" if kind == _PRIORITY_CLASS else manifest.namespace].add(name)
                 self._names[kind, None].add(name)
@@ -53,11 +55,20 @@ class _Stock:
         """Their names. An object with no namespace, be it the job or the other, may land in any."""
         return [self._names[kind, each] for each in ((namespace, "") if namespace else (None,))]
 
+    def named_by(self, runtime: Manifest) -> list[Reference]:
+        if runtime not in self._named:
+            self._named[runtime] = _references(runtime)
+        return self._named[runtime]
+
     def is_promised(self, reference: Reference, namespace: str) -> bool:
         """Whether a runtime of the bundle names it. The bundle then makes it, or says that it exists."""
         for each in {namespace, ""} - self._promised.keys():
-            self._promised[each] = {x[:2] for runtime in self._runtimes[each] for x in _references(runtime)}
-        return any(reference[:2] in self._promised[each] for each in (namespace, ""))
+            self._promised[each] = {_key(x) for runtime in self._runtimes[each] for x in _references(runtime)}
+        return any(_key(reference) in self._promised[each] for each in (namespace, ""))
+
+
+def _key(reference: Reference) -> tuple[str, str]:
+    return reference.kind, reference.name
 
 
 def _made_by(manifest: Manifest) -> Iterator[tuple[str, str]]:
@@ -73,33 +84,28 @@ def _made_by(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield from (("Secret", str(each.get("secretName"))) for each in maps_in(dig(spec, "secretObjects")))
 
 
-@check(whole_run)
-def named_objects(run: Run) -> Iterator[Result]:
-    stock, knows_priorities = _Stock(run), has_own_queues(run)
-    in_runtimes: dict[Manifest, list[Reference]] = {}
-    alone = (Traced.without_pods(each.manifest, run.scope) for each in jobs_alone(run))
-    for job in (each for each in (*traced(run), *alone) if not each.is_runtime):
-        named = [(job.manifest, each) for each in _references(job.manifest)]
-        if job.case and job.case.runtime.is_input and not run.bundle:
-            runtime = job.case.runtime.manifest
-            if runtime not in in_runtimes:
-                in_runtimes[runtime] = _references(runtime)
-            named += ((runtime, each) for each in in_runtimes[runtime])
-        unknown: dict[str, None] = {}
-        for owner, reference in named:
-            kind, name = reference.kind, reference.name
-            reach = stock.within_reach(kind, job.manifest.namespace)
-            if any(name in names for names in reach) or stock.is_promised(reference, job.manifest.namespace):
-                continue
-            if not _is_needed(job, reference):
-                continue
-            if run.target.complete or (kind == _PRIORITY_CLASS and knows_priorities):
-                yield _missing(run, job, Place(owner, reference.path), reference, set().union(*reach))
-            else:
-                unknown[f"the {kind} '{name}'"] = None
-        if unknown:
-            verb = "exists" if len(unknown) == 1 else "exist"
-            yield Unchecked(job.manifest, f"whether {', '.join(unknown)} {verb}; --complete checks that")
+@check(jobs)
+def named_objects(job: Job) -> Iterator[Result]:
+    if job.is_runtime:
+        return
+    scope, namespace, stock = job.scope, job.manifest.namespace, job.scope.shared(_Stock)
+    named = [(job.manifest, each) for each in _references(job.manifest)]
+    if isinstance(job, TrainerJob) and job.runtime.is_input and not scope.is_bundle:
+        named += ((job.runtime.manifest, each) for each in stock.named_by(job.runtime.manifest))
+    unknown: dict[str, None] = {}
+    for owner, reference in named:
+        kind, name = _key(reference)
+        reach = stock.within_reach(kind, namespace)
+        is_there = any(name in names for names in reach) or stock.is_promised(reference, namespace)
+        if is_there or not _is_needed(job, reference):
+            continue
+        if scope.complete or (kind == _PRIORITY_CLASS and stock.knows_priorities):
+            yield _missing(job, Place(owner, reference.path), reference, set().union(*reach))
+        else:
+            unknown[f"the {kind} '{name}'"] = None
+    if unknown:
+        verb = "exists" if len(unknown) == 1 else "exist"
+        yield Unchecked(job.manifest, f"whether {', '.join(unknown)} {verb}; --complete checks that")
 
 
 def _references(manifest: Manifest) -> list[Reference]:
@@ -112,19 +118,18 @@ def _references(manifest: Manifest) -> list[Reference]:
     return [x for x in found if x.required and x.kind in _KINDS and x.name and "$" not in x.name]
 
 
-def _is_needed(job: Traced, reference: Reference) -> bool:
+def _is_needed(job: Job, reference: Reference) -> bool:
     """Whether the pods still name it after all patches, and no controller makes it for them."""
-    key, name = (reference.kind, reference.name), job.manifest.name
+    key, name = _key(reference), job.manifest.name
     made = {(kind, name + suffix) for kind, suffix in _FROM_OPERATOR.get(job.manifest.kind, ())}
     for policy in job.spec.get("volumeClaimPolicies", ()) if job.is_job_set else ():
         made |= {(_CLAIM, f"{dig(each, 'metadata', 'name')}-{name}") for each in policy.get("templates", ())}
-    if job.case:
-        draft = job.case.draft
-        made |= {(each.kind, each.name) for each in draft.attachments}
-        made |= {
-            (_PRIORITY_CLASS, each) for each in admission.priority_classes(draft)
-        }  # Trainer checks those.
-        if draft.runtime.is_flux_launch:
+    if isinstance(job, TrainerJob):
+        joined = job.joined
+        made |= {(each.kind, each.name) for each in joined.attachments}
+        # Trainer checks those.
+        made |= {(_PRIORITY_CLASS, each) for each in admission.priority_classes(joined)}
+        if joined.runtime.is_flux_launch:
             # One release makes the scripts and the seed: see job/flux-launch-namespace.
             seeds = (find(pods.spec.get("volumes", ()), "flux-seed") for pods in job.pod_sets)
             made |= {
@@ -134,16 +139,16 @@ def _is_needed(job: Traced, reference: Reference) -> bool:
     if key in _FROM_KUBERNETES or key in made:
         return False
     return not job.pod_sets or any(
-        key == each[:2] for pods in job.pod_sets for each in names_in(pods.spec, ())
+        key == _key(each) for pods in job.pod_sets for each in names_in(pods.spec, ())
     )
 
 
-def _missing(run: Run, job: Traced, place: Place, reference: Reference, others: set[str]) -> Result:
+def _missing(job: Job, place: Place, reference: Reference, others: set[str]) -> Result:
     kind, name, namespace = reference.kind, reference.name, job.manifest.namespace
     remedy = did_you_mean(name, others) or "Add it to the inputs."
     if kind == _PRIORITY_CLASS:
         message = f"There is no PriorityClass '{name}', so the API server refuses the pods. {remedy}"
-        return place.violation(UNKNOWN_PRIORITY_CLASS, message, None if run.target.complete else "warning")
+        return place.violation(UNKNOWN_PRIORITY_CLASS, message, None if job.scope.complete else "warning")
     where = f" in the namespace '{namespace}'" if namespace else ""
     return place.violation(
         MISSING_OBJECT, f"Nothing makes the {kind} '{name}'{where}, so no pod starts. {remedy}"

@@ -7,15 +7,14 @@ from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, traced
-from trainstack.lint.rules.job.wording import count_of
+from trainstack.lint.rules.checks import check, jobs
+from trainstack.lint.rules.job import count_of
 from trainstack.trainer import gang, shell
 from trainstack.trainer.constants import LAUNCHER, NODE, TRAINER
 from trainstack.trainer.pods import command_line
-from trainstack.workloads.cases import Case
-from trainstack.workloads.model import Pods, whole_number
+from trainstack.workloads.model import Job, Pods, whole_number
 from trainstack.workloads.scope import Scope
-from trainstack.workloads.traced import Traced
+from trainstack.workloads.trainjob import TrainerJob
 
 NEVER_COMPLETES = Rule("job/never-completes")
 GANG_DEADLOCK = Rule("job/gang-deadlock")
@@ -24,11 +23,11 @@ _MPI = re.compile(r"sshd|mpirun|mpiexec")
 _DEFAULT = "default-scheduler"
 
 
-@check(traced)
-def success(job: Traced) -> Iterator[Violation]:
+@check(jobs)
+def success(job: Job) -> Iterator[Violation]:
     if len(job.pod_sets) < 2 or not job.is_job_set:
         return
-    endless = {step.pods.name for step in job.steps if step.command.runs_for_ever}
+    endless = {program.pods.name for program in job.programs if program.command.runs_for_ever}
     if not (servers := endless or _likely_servers(job)):
         return
     names, policy = [pods.name for pods in job.pod_sets], job.spec.get("successPolicy", {})
@@ -37,8 +36,8 @@ def success(job: Traced) -> Iterator[Violation]:
     ending = [name for name in names if name not in servers]
     if not (blocking and ending) or (policy.get("operator") == "Any" and len(blocking) < len(awaited)):
         return
-    is_mpi = job.case is not None and job.case.draft.runtime.policy == "mpi"
-    if not is_mpi and not any(step.command.mentions(_MPI) for step in job.steps):
+    is_mpi = isinstance(job, TrainerJob) and job.joined.runtime.policy == "mpi"
+    if not is_mpi and not any(program.command.mentions(_MPI) for program in job.programs):
         return  # Pods that sleep beside a setup job are there to be logged in to.
     main = LAUNCHER if LAUNCHER in ending else ending[-1]
     message = (
@@ -50,41 +49,47 @@ def success(job: Traced) -> Iterator[Violation]:
     yield place.violation(NEVER_COMPLETES, message, None if endless else "warning")
 
 
-def _likely_servers(job: Traced) -> set[str]:
+def _likely_servers(job: Job) -> set[str]:
     """Pods that hand sshd to a wrapper and, under Trainer's MPI policy, nodes with no command."""
-    wrappers = (step for step in job.steps if "sshd" in map(shell.program, command_line(step.container)[1:]))
-    if wrapped := {step.pods.name for step in wrappers}:
+    wrappers = (
+        program
+        for program in job.programs
+        if "sshd" in map(shell.program, command_line(program.container)[1:])
+    )
+    if wrapped := {program.pods.name for program in wrappers}:
         return wrapped
-    draft = job.case.draft if job.case else None
-    node = draft.named(NODE) if draft and draft.runtime.policy == "mpi" and draft.named(LAUNCHER) else None
+    joined = job.joined if isinstance(job, TrainerJob) else None
+    node = (
+        joined.named(NODE) if joined and joined.runtime.policy == "mpi" and joined.named(LAUNCHER) else None
+    )
     return {NODE} if node and node.ancestor != TRAINER and not command_line(node.container() or {}) else set()
 
 
-@check(traced)
-def gangs(job: Traced) -> Iterator[Violation]:
-    if job.case:
-        yield from _of_train_job(job, job.case)
+@check(jobs)
+def gangs(job: Job) -> Iterator[Violation]:
+    if isinstance(job, TrainerJob):
+        yield from _of_train_job(job)
     elif job.is_job_set:
         yield from _of_job_set(job)
     elif "runPolicy" in job.spec:
         yield from _of_operator(job)
 
 
-def _of_train_job(job: Traced, case: Case) -> Iterator[Violation]:
-    schedulers = case.draft.runtime.schedulers
+def _of_train_job(job: TrainerJob) -> Iterator[Violation]:
+    schedulers = job.joined.runtime.schedulers
     if not schedulers or not (waits := _waits(job.spec)):
         return
     early = [pods for pods in job.pod_sets if pods.name not in waits]
     is_gang_scheduled = any(pods.spec.get("schedulerName", _DEFAULT) != _DEFAULT for pods in early)
     # The coscheduling plugin may be built into the default scheduler. Volcano never is.
-    if sum(pods.count for pods in early) < gang.min_member(case.draft) and (
+    if sum(pods.count for pods in early) < gang.min_member(job.joined) and (
         is_gang_scheduled or "coscheduling" in schedulers
     ):
         remedy = "Remove podGroupPolicy and let Kueue admit the job whole, or start the jobs together."
         yield _deadlock(job, waits, remedy)._replace(severity=None if is_gang_scheduled else "warning")
 
 
-def _of_job_set(job: Traced) -> Iterator[Violation]:
+def _of_job_set(job: Job) -> Iterator[Violation]:
     waits = _waits(job.spec)
     groups: dict[str, list[Pods]] = {}
     for pods in job.pod_sets if waits else ():
@@ -113,7 +118,7 @@ def _waits(spec: Object) -> dict[str, FieldPath]:
     return {x["name"]: ("replicatedJobs", at, "dependsOn") for at, x in enumerate(jobs) if x.get("dependsOn")}
 
 
-def _deadlock(job: Traced, waits: dict[str, FieldPath], remedy: str) -> Violation:
+def _deadlock(job: Job, waits: dict[str, FieldPath], remedy: str) -> Violation:
     name, path = next(iter(waits.items()))
     message = (
         f"The gang counts the pods of '{name}', which because of {path[-1]} exist only once earlier pods "
@@ -122,7 +127,7 @@ def _deadlock(job: Traced, waits: dict[str, FieldPath], remedy: str) -> Violatio
     return job.place_in_spec(*path).violation(GANG_DEADLOCK, message)
 
 
-def _of_operator(job: Traced) -> Iterator[Violation]:
+def _of_operator(job: Job) -> Iterator[Violation]:
     """A PyTorchJob or an MPIJob that sets the size of its gang."""
     path = ("runPolicy", "schedulingPolicy", "minAvailable")
     waits = job.spec.get("launcherCreationPolicy") == "WaitForWorkersReady"

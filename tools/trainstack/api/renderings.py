@@ -1,0 +1,159 @@
+"""The function behind `render`, and its result as text, in one file, or in a folder."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import yaml
+
+from trainstack.api.arguments import PathLike, checked, path_of
+from trainstack.bundle.checksums import CHECKSUMS_FILE, read_checksums
+from trainstack.bundlefile.marker import INDEX_FILE
+from trainstack.documents import Location, TrainstackError, dump, dump_json, replace_file
+from trainstack.documents.precious import Inputs
+from trainstack.documents.tables import printable
+from trainstack.kube.manifest import Object
+from trainstack.lint.formats import describe, gaps
+from trainstack.lint.model import Report
+from trainstack.lint.preview import Preview, preview
+from trainstack.lint.refusal import RefusedError
+from trainstack.lint.settings import find_settings, settings_of
+from trainstack.trainer.render import objects
+from trainstack.trainer.summary import Summary, summarize, table
+
+__all__ = ["NotRenderedError", "RenderedJobs", "Summary", "find_settings", "render"]
+
+Format = Literal["yaml", "json"]
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_OWNER_ONLY = 0o600
+
+
+class NotRenderedError(RefusedError):
+    """A TrainJob can't be rendered, so none is. It has the same account of the run as `RenderedJobs`."""
+
+    def __init__(self, failures: tuple[str, ...], report: Report) -> None:
+        super().__init__(f"{', '.join(failures)} can't be rendered", report.findings)
+        self.unchecked, self.notes = report.unchecked, report.notes
+        more = f" and {len(failures) - 1} more" if len(failures) > 1 else ""
+        hidden = " A suppression hides some findings." if report.suppressed else ""
+        error = f"error: {failures[0]}{more} can't be rendered, so nothing is.{hidden}"
+        self.warnings = (*_warnings(report), printable(error))
+
+
+class RenderedJobs(list[Object]):
+    """The objects that TrainJobs become, each job's in the order in which to apply them."""
+
+    def __init__(self, made: Preview, config: Path | None, *, secrets: bool, show_secrets: bool) -> None:
+        # Jobs share parts with each other. The trip through JSON gives each object its own.
+        self._by_job = [json.loads(json.dumps(list(objects(job, secrets=secrets)))) for job in made.jobs]
+        super().__init__(each for of_job in self._by_job for each in of_job)
+        report, target = made.report, made.target
+        self.findings, self.unchecked, self.notes = report.findings, report.unchecked, report.notes
+        self.warnings = _warnings(report)
+        """Those three, as the lines that the command prints on stderr."""
+        summaries = (summarize(job, target.machine.gpu_resource) for job in made.jobs)
+        self.summaries = tuple(each if show_secrets else each.without_secrets() for each in summaries)
+        """Each job in figures."""
+        self._bundle = Path(target.bundle) if target.bundle else None
+        read = (*report.files, *(each.file for each in target.crds), "/dev/stdin")
+        self._read = [each.absolute() for each in (*map(Path, read), config) if each]
+
+    def __repr__(self) -> str:
+        return f"RenderedJobs({super().__repr__()}, warnings={self.warnings!r})"
+
+    def as_text(self, format: Format = "yaml", *, summary: bool = False) -> str:
+        """YAML documents or a JSON `List`. With `summary`, a table of the figures or a JSON list of them."""
+        return "".join(self._pieces(format, summary))
+
+    def write(self, path: PathLike, format: Format | None = None, *, summary: bool = False) -> list[Path]:
+        """Write one file or, into a folder, a file for each job and another for its Secret. Returns them.
+
+        A folder is one that exists, or a new name without a manifest's suffix. No input is overwritten.
+        """
+        path, inputs = Path(path), self._inputs()
+        format = format or ("json" if path.suffix.lower() == ".json" else "yaml")
+        is_folder = path.is_dir() or not (path.exists() or path.suffix.lower() in _SUFFIXES)
+        if summary or not is_folder:
+            has_key = not summary and any(each["kind"] == "Secret" for each in self)
+            _write_text(path, self._pieces(format, summary), inputs, private=has_key)
+            return [path]
+        inputs.refuse_file(path)
+        path.mkdir(parents=True, exist_ok=True)
+        written = []
+        for job, of_job in zip(self.summaries, self._by_job, strict=True):
+            parts: dict[str, list[Object]] = {}
+            for item in of_job:
+                parts.setdefault("secret" if item["kind"] == "Secret" else "jobset", []).append(item)
+            for part, items in parts.items():
+                file = path / ".".join(filter(None, (job.namespace, job.name, part, format)))
+                _write_text(file, _text_of(items, format), inputs, private=part == "secret")
+                written.append(file)
+        return written
+
+    def _pieces(self, form: Format, summary: bool) -> Iterable[str]:
+        if not summary:
+            return _text_of(self, form)
+        return [dump_json([x.as_data() for x in self.summaries]) if form == "json" else table(self.summaries)]
+
+    def _inputs(self) -> Inputs:
+        """The files that were read, or that belong to the bundle."""
+        if (bundle := self._bundle) is None:
+            return Inputs(self._read)
+        listed = read_checksums(bundle) if (bundle / CHECKSUMS_FILE).is_file() else [INDEX_FILE]
+        return Inputs([*self._read, *(bundle / name for name in (CHECKSUMS_FILE, *listed))])
+
+
+# PyYAML goes by the exact type, and would not take this one for a list.
+for _representer in (yaml.representer.SafeRepresenter, yaml.representer.Representer):
+    _representer.add_representer(RenderedJobs, yaml.representer.SafeRepresenter.represent_list)
+
+
+@checked
+def render(
+    *paths: PathLike,
+    bundle: PathLike | None = None,
+    trainer_version: str | None = None,
+    secrets: bool = True,
+    config: PathLike | None = None,
+    show_secrets: bool = False,
+) -> RenderedJobs:
+    """The objects that the TrainJobs in `paths` become. Raises `NotRenderedError` if one can't be rendered.
+
+    The objects are whole. `show_secrets` is for the findings and the summaries.
+    """
+    settings = replace(settings_of(config, trainer_version), show_secrets=show_secrets)
+    made = preview([os.fspath(path) for path in paths], settings, path_of(bundle))
+    if made.failures:
+        raise NotRenderedError(made.failures, made.report)
+    return RenderedJobs(made, path_of(config), secrets=secrets, show_secrets=show_secrets)
+
+
+def _warnings(report: Report) -> tuple[str, ...]:
+    lines = [line for finding in report.findings for line in describe(finding)]
+    lines += [f"not checked: {line}" for line in gaps(report)]
+    lines += [f"note: {note}" for note in report.notes]
+    return tuple(map(printable, lines))
+
+
+def _text_of(items: Iterable[Object], form: Format) -> Iterator[str]:
+    """In pieces: a stream of YAML documents, or a JSON `List`."""
+    if form == "yaml":
+        yield from (f"---\n{dump(item)}" for item in items)
+        return
+    yield '{\n  "apiVersion": "v1",\n  "kind": "List",\n  "items": ['
+    for index, item in enumerate(items):
+        yield ("," if index else "") + f"\n{dump_json(item).rstrip()}".replace("\n", "\n    ")
+    yield "\n  ]\n}\n"
+
+
+def _write_text(file: Path, pieces: Iterable[str], inputs: Inputs, *, private: bool = False) -> None:
+    """Replace a file whole, unless it is one of the inputs."""
+    if file.exists() and not file.is_file():
+        raise TrainstackError("not a regular file", Location(str(file)), "Leave out -o to print the objects.")
+    inputs.refuse_file(file)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    replace_file(file, (piece.encode() for piece in pieces), _OWNER_ONLY if private else None)
