@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from trainstack.documents.credentials import HIDDEN
 from trainstack.documents.errors import Location, TrainstackError, did_you_mean, nearest
 from trainstack.documents.files import read_text
 from trainstack.documents.paths import FieldPath, dig, format_path
+from trainstack.documents.reader import read_file
 from trainstack.documents.scalars import resolve, spelling
 from trainstack.documents.trees import without_nulls as without_nulls
 
@@ -150,7 +152,7 @@ class Schema:
             root = json.loads(read_text(self.file))
         except (ValueError, RecursionError) as error:
             where = Location(str(self.file), getattr(error, "lineno", None))
-            remedy = "JSON has no comments, no single quotes, and no comma after a last item."
+            remedy = "Look for a comment, a Markdown fence, single quotes, or a comma after a last item."
             raise TrainstackError(f"not valid JSON: {getattr(error, 'msg', error)}", where, remedy) from None
         if not isinstance(root, dict):
             where = Location(str(self.file), 1)
@@ -164,9 +166,7 @@ class Schema:
             try:
                 self._validators[shape] = jsonschema_rs.validator_for(schema, retriever=_refuse_fetch)
             except (ValueError, jsonschema_rs.ReferencingError) as error:
-                path, reason = getattr(error, "instance_path", ()), str(error).partition("\n")[0]
-                cause = f"not a valid JSON Schema{f' at {format_path(path)}' if path else ''}: {reason}"
-                raise TrainstackError(cause, Location(str(self.file))) from None
+                raise _unusable(error, self.file) from None
         return self._validators[shape]
 
     def _in_order(self, errors: Iterable[Any], data: Any) -> list[Mismatch]:
@@ -213,7 +213,24 @@ class Schema:
 
 
 def _refuse_fetch(address: str) -> NoReturn:
-    raise ValueError("a $ref must stay in this file, as #/$defs/NAME does")
+    raise ValueError(address)
+
+
+def _unusable(error: Exception, file: Path) -> TrainstackError:
+    path, where = tuple(getattr(error, "instance_path", ())), Location(str(file))
+    reason, remedy = str(error).partition("\n")[0], None
+    if "retrieving it failed" in reason:
+        reason, remedy = (
+            "it refers to another file",
+            "A $ref must stay inside this one, as #/$defs/NAME does.",
+        )
+    elif path[-1:] == ("type",):
+        reason, remedy = "this is not a type", f"Types: {', '.join(_TYPES)}."
+    if not path:
+        return TrainstackError(f"not a valid JSON Schema: {reason}", where, remedy)
+    with suppress(TrainstackError):  # Nearly all JSON is YAML too, whose reader knows lines.
+        where = read_file(file)[0].locate(path)
+    return TrainstackError(f"not a valid JSON Schema at {format_path(path)}: {reason}", where, remedy)
 
 
 def _places(data: Any, path: FieldPath) -> Iterator[int]:

@@ -32,8 +32,7 @@ class Catalog:
     """The built-in catalog, or `replacement`, with each of `additions` laid over it."""
 
     def __init__(self, replacement: Path | None = None, additions: Sequence[Path] = ()) -> None:
-        roots = [replacement or data_root(), *additions]
-        self.folders = tuple(Folder(root, level) for level, root in enumerate(roots))
+        self.folders = tuple(Folder(root, level) for level, root in enumerate([replacement, *additions]))
         self.registry: dict[str, Entry] = {}
         self.unused_in_registry: dict[str, list[FieldPath]] = {}
         self.overlays: dict[str, Layer] = {}
@@ -159,7 +158,7 @@ class Catalog:
         if len(registries) > 1:
             raise TrainstackError(f"two registries: {registries[0].path} and {registries[1].path}", where)
         for file in registries:
-            self._load_registry(file)
+            self._load_registry(file, folder)
         layers = list(_layers(folder))
         self._drop_shadowed(layers, folder)
         aliases = self.criteria_aliases(*layers)
@@ -183,9 +182,9 @@ class Catalog:
                 if self._replaces(folder, layer) and layer.file.label.removeprefix("data:") in paths:
                     del table[name]
 
-    def _load_registry(self, file: File) -> None:
+    def _load_registry(self, file: File, folder: Folder) -> None:
         registry = Entry.of(only_document(file.documents, str(file.path)), file.label)
-        unused = registry.check("registry", lenient=file.dialect.lenient)
+        unused = folder.check(registry, "registry")
         seen = set()
         for at, entry in enumerate(registry.children("components")):
             name = entry.text("name")
@@ -228,7 +227,7 @@ def _is_payload(name: str) -> bool:
 def _layers(folder: Folder) -> Iterator[Layer]:
     """Everything under overlays/ and mixins/ must be a layer. Elsewhere, only a file that says so is one."""
     names = [*folder.names("overlays"), *folder.names("mixins")]
-    expected, lenient = set(names), folder.dialect.lenient
+    expected = set(names)
     if folder.root != data_root():
         names += [name for name in folder.names() if name not in expected and not _is_payload(name)]
     for name in names:
@@ -247,8 +246,8 @@ def _layers(folder: Folder) -> Iterator[Layer]:
                 entry = entry.holding({**entry.data, "metadata": {"name": ROOT}})
             kind = entry.text("kind") or "RecipeMetadata"
             if kind in _LAYER_SHAPES:
-                yield Layer(entry, folder.level, entry.check(_LAYER_SHAPES[kind], lenient=lenient))
-            elif name in expected and (not lenient or nearest(kind, _LAYER_SHAPES)):
+                yield Layer(entry, folder.level, folder.check(entry, _LAYER_SHAPES[kind]))
+            elif name in expected and (not folder.dialect.lenient or nearest(kind, _LAYER_SHAPES)):
                 remedy = did_you_mean(kind, _LAYER_SHAPES, listing="Kinds for this folder")
                 raise entry.error(f"'{kind}' is not a kind of layer", "kind", remedy=remedy)
 

@@ -61,6 +61,12 @@ def check_declared(draft: Draft, catalog: Catalog) -> None:
         raise _wrong_value(draft, mismatches[0])
 
 
+def is_tested(draft: Draft, catalog: Catalog) -> bool:
+    """Whether the built-in catalog alone gave its values. The tests check those."""
+    from_catalog = all(each.applied or each.source is Source.DEFAULTS for each in draft.settings)
+    return from_catalog and all(folder.is_tested for folder in catalog.folders)
+
+
 def _shape(schema: Schema) -> str:
     """The values' schema is the whole file, or else its `$defs.settings`."""
     if "properties" not in schema.root and dig(schema.root, "$defs", "settings") is not None:
@@ -122,7 +128,8 @@ def _wrong_value(draft: Draft, mismatch: Mismatch) -> TrainstackError:
     path, shown, secrets = mismatch.path, masked(draft.values), secrets_in(draft.values)
     setters = [each for each in reversed(draft.settings) if each.value_at(path) is not ABSENT]
     # A section that lacks keys lost them where it was set to null, even if a later layer set some again.
-    emptiers = [each for each in setters if isinstance(mismatch.value, dict) and each.value_at(path) is None]
+    nulls = [each for each in setters if each.value_at(path) is None and each.source is not Source.DEFAULTS]
+    emptiers = nulls if mismatch.keyword == "required" else []
     where = (emptiers + setters)[0].entry.locate(path) if setters else Location(draft.name)
     cause, remedy, field = mismatch.cause(shown), mismatch.remedy(), format_path(path)
     lead = draft.name if not path or f"'{field}'" in cause else f"{draft.name}:{field}"

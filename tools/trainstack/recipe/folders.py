@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property
 from pathlib import Path
 
-from trainstack.documents import Document, Location, TrainstackError, read_text
+from trainstack.documents import Document, FieldPath, Location, TrainstackError, data_root, read_text
 from trainstack.documents.schema import Schema
 from trainstack.recipe.dialect import OURS, Dialect, dialect_of
-from trainstack.recipe.entry import Mention
+from trainstack.recipe.entry import Entry, Mention
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +42,18 @@ class File:
 Finder = Callable[[Mention], File]
 
 
-@dataclass(frozen=True, eq=False)
 class Folder:
-    """A catalog folder. Folders of a higher `level` are laid over those of a lower one."""
+    """A catalog folder. Folders of a higher `level` are laid over those of a lower one.
 
-    root: Path
-    level: int
-    _files: dict[str, File | None] = field(default_factory=dict, repr=False)
-    _real_folders: dict[str, str] = field(default_factory=dict, repr=False)
+    Without a `root` it is the built-in catalog. The tests check its files, so a run need not.
+    """
 
-    @cached_property
-    def _real_root(self) -> str:
-        return os.path.join(os.path.realpath(self.root), "")
+    def __init__(self, root: Path | None, level: int) -> None:
+        self.root = root or data_root()
+        self.level = level
+        self.is_tested = root is None
+        self._files: dict[str, File | None] = {}
+        self._real_folder = cache(os.path.realpath)
 
     @cached_property
     def dialect(self) -> Dialect:
@@ -67,6 +67,10 @@ class Folder:
             label = ("data:" if self.level else "") + os.path.normpath(reference)
             self._files[reference] = File(path, label, self.dialect, self.level) if path else None
         return self._files[reference]
+
+    def check(self, entry: Entry, shape: str) -> tuple[FieldPath, ...]:
+        """Check one of its files. Returns the fields that its dialect passes over."""
+        return () if self.is_tested else entry.check(shape, lenient=self.dialect.lenient)
 
     def forget(self, reference: str) -> None:
         """A file that was looked at turned out to be no part of the catalog."""
@@ -100,7 +104,7 @@ class Folder:
         path = os.path.join(self.root, reference)
         if by and (".." in reference or os.path.isabs(reference)):
             self.confine(reference, by)
-        elif os.path.lexists(path):
+        elif not self.is_tested and os.path.lexists(path):
             self.confine(reference)
         return Path(path) if os.path.isfile(path) else None
 
@@ -110,17 +114,13 @@ class Folder:
         folder, name = os.path.split(path)
         if name in ("", ".", "..") or os.path.islink(path):
             return os.path.realpath(path)
-        if folder not in self._real_folders:
-            self._real_folders[folder] = os.path.realpath(folder)
-        return os.path.join(self._real_folders[folder], name)
+        return os.path.join(self._real_folder(folder), name)
 
     def confine(self, reference: str, by: Mention | None = None) -> None:
         """Refuse a path, relative to the root, that leads out of the folder."""
-        if (
-            "\0" in reference
-            or os.path.isabs(reference)
-            or not os.path.join(self._real_path(reference), "").startswith(self._real_root)
-        ):
+        is_relative = "\0" not in reference and not os.path.isabs(reference)
+        inside = os.path.join(self._real_folder(self.root), "")
+        if not (is_relative and f"{self._real_path(reference)}/".startswith(inside)):
             raise TrainstackError(
                 f"'{reference}' leads outside the catalog {self.root}",
                 by.location if by else Location(str(self.root / reference)),

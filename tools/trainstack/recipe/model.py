@@ -1,7 +1,8 @@
 """A resolved recipe: components in install order, with their final values."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -110,18 +111,11 @@ class Options:
 
 
 OPTION_KEYS = {
-    "workloadNamespaces": "workload_namespaces",
-    "dropRuntimes": "drop_runtimes",
-    "external": "external",
-    "pullSecrets": "pull_secrets",
-    "deployer": "deployer",
-    "repo": "repo",
-    "repoPath": "repo_path",
-    "revision": "revision",
-    "registry": "registry",
-    "releaseName": "release_name",
-    "namespace": "namespace",
+    re.sub("_(.)", lambda letter: letter[1].upper(), each.name): each.name
+    for each in fields(Options)
+    if each.name != "charts"
 }
+"""Each option's key in a recipe, such as `repoPath`, with its attribute. A recipe doesn't store `charts`."""
 
 
 @dataclass(frozen=True, eq=False)

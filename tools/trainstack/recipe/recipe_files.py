@@ -102,8 +102,13 @@ def _named(name: str, catalog: Catalog) -> Request:
 
 
 def _in_catalog(file: File, catalog: Catalog) -> Request:
+    home = catalog.folders[file.level]
+    if home.is_tested:
+        return Request(
+            (Part(Entry.of(file.documents[0], file.path.name).child("spec"), file.path, home=home),)
+        )
     request = _parse(file.text, str(file.path))
-    return replace(request, parts=(replace(request.parts[0], home=catalog.folders[file.level]),))
+    return replace(request, parts=(replace(request.parts[0], home=home),))
 
 
 def _confine(part: Part) -> None:

@@ -124,7 +124,8 @@ class Request:
 def flags_part(spec: Mapping[str, Any], flag_of: Callable[[FieldPath], str]) -> Part:
     """Flags, or Python arguments, in the shape of a recipe's `spec`. `flag_of` names a field in errors."""
     entry = Entry(spec, lambda path: Location(flag_of(path)), "flags")
-    entry.check("request")
+    if spec:
+        entry.check("request")
     return Part(entry)
 
 

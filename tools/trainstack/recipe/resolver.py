@@ -9,13 +9,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from trainstack.bundlefile.roles import Role
 from trainstack.documents import FieldPath, TrainstackError, decode, limits
 from trainstack.recipe import components, gpus, overrides, teams
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.constraints import merged_constraints
 from trainstack.recipe.criteria import with_spelling
-from trainstack.recipe.declared import check_declared, refuse_retyped
+from trainstack.recipe.declared import check_declared, is_tested, refuse_retyped
 from trainstack.recipe.dialect import unused_remarks
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.entry import Entry
@@ -107,9 +106,9 @@ def _resolve(request: Request, catalog: Catalog) -> Recipe:
     installed = [draft for name, draft in sorted(enabled.items()) if name not in external]
     secret_notices = apply_pull_secrets(installed, list(request.mentions("pullSecrets")))
     for draft in enabled.values():
-        check_declared(draft, catalog)
-        refuse_retyped(draft)
-        if draft.role is Role.RUNTIMES:
+        if request.fixed or not is_tested(draft, catalog):
+            check_declared(draft, catalog)
+            refuse_retyped(draft)
             refuse_cycles(draft)
         if not request.fixed:
             check_after(draft, drafts, catalog)

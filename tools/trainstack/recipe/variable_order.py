@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+from trainstack.bundlefile.roles import Role
 from trainstack.documents import FieldPath, TrainstackError, dig, format_path
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.runtime_values import runtimes_of, scopes_of
@@ -59,7 +60,7 @@ def _uses(value: Any) -> list[str]:
 
 def refuse_cycles(draft: Draft) -> None:
     """Refuse variables of a runtime that no order can expand, at the flag or line of one of them."""
-    for scopes in _enabled_scopes(draft.values):
+    for scopes in _enabled_scopes(draft.values) if draft.role is Role.RUNTIMES else ():
         paths = {
             name: (*scope, "env", name) for scope in scopes for name in dig(draft.values, *scope, "env") or ()
         }
