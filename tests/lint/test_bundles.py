@@ -13,6 +13,8 @@ INDEX = """
          values: operator.yaml}
       - {name: widgets, namespace: ops, path: widgets, needs: [operator]}
 """
+ABSENT = "release operator: the chart operator 1.0.0"
+NO_SCHEMA = "no schema for Widget in example.com/v1; name its CRD with --crds"
 OPERATOR = {
     "values.yaml": "replicas: 1\nsample: false",
     "templates/crd.yaml": as_yaml(widget_crd()),
@@ -35,8 +37,11 @@ def work(tmp_path):
 
 
 def test_absent_charts_are_unchecked_and_need_no_helm(cli, work):
-    out = cli("lint", "b", "--strict", cwd=work, env={"PATH": work}).ok().out
-    assert "b/bundle.yaml:4: release operator: the chart operator 1.0.0 is not at hand" in out
+    report = cli("lint", "b", "--strict", "--format", "json", cwd=work, env={"PATH": work}).ok().json
+    assert [(each["file"], each["line"], each["reason"]) for each in report["unchecked"]] == [
+        ("b/bundle.yaml", 4, f"{ABSENT} is not at hand. Pass --charts DIR, or vendor the bundle"),
+        ("b/widgets/templates/a.yaml", 1, NO_SCHEMA),
+    ]
 
 
 def test_upstream_warnings_become_a_note(helm, work):
@@ -48,10 +53,7 @@ def test_upstream_warnings_become_a_note(helm, work):
 def test_another_version_is_named_and_not_used(work):
     write_chart(work / "pulled/any-name", {}, name="operator", version="2.0.0")
     reasons = [each["reason"] for each in lint_json("b", "--charts", "pulled", cwd=work)["unchecked"]]
-    assert (
-        "release operator: the chart operator 1.0.0 is not in --charts, which has another version: 2.0.0"
-        in reasons
-    )
+    assert reasons == [f"{ABSENT} is not in --charts, which has another version: 2.0.0", NO_SCHEMA]
 
 
 def test_a_vendored_bundle_names_the_origin_of_a_value(helm, work):

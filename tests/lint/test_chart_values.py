@@ -57,8 +57,8 @@ def test_the_release_name_is_kept_unless_it_makes_a_name_too_long(tmp_path):
     assert names(10) == [("schema/unknown-field", "Namespace/release-name")]
     assert names(55) == [("schema/unknown-field", "Namespace/demo")]
     assert names(61) == [("schema/unknown-field", "Namespace/r")]
-    assert ("schema/invalid-name", "Namespace/release-name") in names(62)
-    assert ("schema/invalid-name", "Namespace/release-name") in names(55, "--release-name", "release-name")
+    too_long = [(f"schema/{rule}", "Namespace/release-name") for rule in ("invalid-name", "unknown-field")]
+    assert names(62) == names(55, "--release-name", "release-name") == too_long
 
 
 NEEDS_NAME = {"templates/a.yaml": config_map('{{ required "name is needed" .Values.name }}')}
@@ -96,11 +96,8 @@ def test_the_settings_give_each_chart_its_own_values(tmp_path):
 def test_output_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("trainstack.documents.limits.FILE_BYTES", 2**20)
     write_chart(tmp_path, {"templates/a.yaml": config_map() + '#{{ repeat 1100000 "x" }}'})
-    ((file, message),) = found(".", cwd=tmp_path, keys=("file", "message"))
-    assert (file, "output of helm template is larger than the limit of 1 MiB" in message) == (
-        "Chart.yaml",
-        True,
-    )
+    message = "The output of helm template is larger than the limit of 1 MiB. Split it into smaller parts."
+    assert found(".", cwd=tmp_path, keys=("file", "message")) == [("Chart.yaml", message)]
 
 
 SWITCHED = {
@@ -143,7 +140,9 @@ def test_many_values_take_few_runs(tmp_path, monkeypatch):
     used = ",".join(f"main.selector.k{number}=v" for number in range(50))
     assert (found(tmp_path, "--set", used), len(runs)) == ([], 1)
     runs.clear()
-    assert (len(found(tmp_path, "--set", used.replace("main", "extra"))), len(runs)) == (50, 3)
+    idle = [("values/no-effect", f"extra.selector.k{number}") for number in range(50)]
+    report = found(tmp_path, "--set", used.replace("main", "extra"), keys=("rule", "path"))
+    assert (report, len(runs)) == (idle, 3)
     runs.clear()
     report = lint_json(tmp_path, "--set", used.replace("=v", "=true"))
     assert (report["findings"], len(report["unchecked"]), len(runs) <= idle_values.MOST_RUNS) == ([], 1, True)

@@ -150,6 +150,5 @@ def test_real_charts_are_clean(name, assignments, helm, upstream_chart):
 
 def test_trainer_2_2_cannot_install_its_own_runtime(helm4, upstream_chart):
     chart = upstream_chart("kubeflow-trainer", "2.2.1")
-    assert "release/webhook-in-same-release" in found(
-        chart, "--set", "runtimes.torchDistributed.enabled=true"
-    )
+    report = found(chart, "--set", "runtimes.torchDistributed.enabled=true", keys=("rule", "object"))
+    assert report == [("release/webhook-in-same-release", "ClusterTrainingRuntime/torch-distributed")]

@@ -41,7 +41,8 @@ def test_repairs(before, after, line_end, tmp_path):
     report = lint_json(tmp_path, "--fix")
     assert read_files(tmp_path) == {"a.yaml": f"{HEAD}{after}\n".replace("\n", line_end).encode()}
     assert report["fixed"]
-    assert {each["rule"] for each in report["findings"]} <= {"hook/recreated"}
+    remaining = ["hook/recreated"] if "-upgrade" in after else []
+    assert [each["rule"] for each in report["findings"]] == remaining
     assert lint_json(tmp_path, "--fix")["fixed"] == []
 
 
@@ -89,7 +90,11 @@ def test_a_template_is_repaired_unless_the_value_comes_from_an_action(helm, tmp_
         tmp_path,
         {"templates/a.yaml": literal, "templates/b.yaml": computed, "values.yaml": "policy: hook-succeeded"},
     )
-    assert found(tmp_path, "--fix").count("hook/deleted-on-success") == 1
+    assert found(".", "--fix", cwd=tmp_path, keys=("rule", "file")) == [
+        ("release/only-hooks", "templates/a.yaml"),
+        ("hook/recreated", "templates/a.yaml"),
+        ("hook/deleted-on-success", "templates/b.yaml"),
+    ]
     assert (tmp_path / "templates/a.yaml").read_text() == literal.replace(
         "hook-succeeded", "before-hook-creation"
     )
@@ -114,7 +119,7 @@ NUMBER = f"{HEAD} {{}}\ndata:\n  x: 5\n"
 def test_the_owner_is_kept(tmp_path):
     file = write_files(tmp_path, {"a.yaml": NUMBER}) / "a.yaml"
     os.chown(file, 1234, 4321)
-    assert len(lint_json(file, "--fix")["fixed"]) == 1
+    assert [each["path"] for each in lint_json(file, "--fix")["fixed"]] == ["data.x"]
     assert (file.stat().st_uid, file.stat().st_gid) == (1234, 4321)
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from support.commands import write_files
 from support.linting import as_yaml, manifest
+from trainstack import api
 
 NAME = "a, 100%.yaml"
 OBJECTS = [
@@ -91,3 +92,11 @@ def test_junit_fails_what_fails_the_run(flags, failures, report):
         "skipped": "1",
     }
     assert len(suite.findall("testcase/failure")) == failures
+
+
+def test_the_api_refuses_an_unknown_format():
+    with pytest.raises(api.TrainstackError) as refusal:
+        api.format_report(api.Report(), "jsno")
+    assert str(refusal.value) == (
+        "--format: there is no format 'jsno'. Did you mean 'json'? Valid: github, json, junit, sarif, text."
+    )

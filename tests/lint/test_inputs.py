@@ -9,6 +9,7 @@ from support.linting import as_yaml, found, job, lint_json, manifest, widget_crd
 
 GOOD = manifest("ConfigMap", "good")
 LOST = manifest("ConfigMap", "lost", "post-install", "hook-succeeded")
+NOT_RENDERED = "a Go template that was not rendered: only its hooks were checked"
 TEMPLATE = """\
 {{- $values := index .Values "app" }}
 {{- /* A comment
@@ -103,7 +104,7 @@ def test_crds_are_enforced_and_not_counted(cli, tmp_path):
     write_files(
         tmp_path, {"crds/a.yaml": as_yaml(widget_crd()), "a.yaml": as_yaml(manifest("Widget", "a", size=1))}
     )
-    assert len(lint_json("a.yaml", cwd=tmp_path)["unchecked"]) == 1
+    assert [each["object"] for each in lint_json("a.yaml", cwd=tmp_path)["unchecked"]] == ["Widget/a"]
     report = lint_json("a.yaml", "--crds", "crds", cwd=tmp_path)
     assert ([each["rule"] for each in report["findings"]], report["checked"]) == (["schema/unknown-field"], 1)
     assert "no CustomResourceDefinition here" in cli("lint", "a.yaml", "--crds", "a.yaml", cwd=tmp_path).err
@@ -112,7 +113,7 @@ def test_crds_are_enforced_and_not_counted(cli, tmp_path):
 def test_a_lone_template_gets_the_hook_rules_in_either_branch():
     report = lint_json("-", stdin=TEMPLATE)
     assert [(each["rule"], each["line"]) for each in report["findings"]] == [("hook/deleted-on-success", 17)]
-    assert ["not rendered" in each["reason"] for each in report["unchecked"]] == [True]
+    assert [each["reason"] for each in report["unchecked"]] == [NOT_RENDERED]
 
 
 def test_braces_in_a_string_do_not_make_a_template():
@@ -136,7 +137,10 @@ def test_one_template_of_a_chart_is_judged_with_its_siblings(tmp_path):
 
 def test_aicrs_runtime_is_deleted_by_its_hook(aicr_recipes):
     folder = aicr_recipes / "components" / "kubeflow-trainer" / "manifests"
-    assert ("hook/deleted-on-success", 24) in found(folder, keys=("rule", "line"))
+    assert found(folder, keys=("rule", "line")) == [
+        ("hook/deleted-on-success", 24),
+        ("schema/unknown-field", 29),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -197,7 +201,8 @@ def test_a_found_manifest_that_is_broken_is_a_finding(text, tmp_path):
 
 def test_another_tools_go_template_is_unchecked():
     report = lint_json("-", stdin="apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{.Name}}")
-    assert (report["findings"], len(report["unchecked"])) == ([], 1)
+    assert report["findings"] == []
+    assert [each["reason"] for each in report["unchecked"]] == [NOT_RENDERED]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 
 from support.commands import write_files
 from support.linting import as_yaml, found, lint_json, manifest
+from trainstack import api
 
 PLACE = ("rule", "file", "line")
 APP = """\
@@ -109,6 +110,12 @@ def test_a_patch_that_is_not_applied_is_no_object(cli, repository):
     folder = repository({"prod/patches/old.yaml": PATCH})
     report = cli("lint", "prod/patches/old.yaml", "--format", "json", cwd=folder).ok().json
     assert [each["reason"] for each in report["unchecked"]] == ["a patch that no kustomization applies"]
+
+
+def test_a_finding_quotes_the_patch_that_brought_it(repository):
+    folder = repository({"prod/patch.yaml": f"{PATCH}          imagePullPolicy: Nevr\n"})
+    findings = api.lint(folder / "prod/kustomization.yaml").findings
+    assert [each.source for each in findings] == ["          imagePullPolicy: Nevr"]
 
 
 def test_a_file_that_no_kustomization_lists_is_a_plain_one(repository):

@@ -103,7 +103,7 @@ def test_a_placeholder_for_whole_lines():
     text = JOB.partition("      volumes:")[0] + "      ${VOLUMES}\n      hostPID: 3\n"
     report = lint_json("-", stdin=text)
     assert [each["path"] for each in report["findings"]] == ["spec.template.spec.hostPID"]
-    assert 22 in [each["line"] for each in report["unchecked"]]
+    assert [each["line"] for each in report["unchecked"]] == [1, 22]
 
 
 def test_render_refuses_them(cli, default_bundle, tmp_path):

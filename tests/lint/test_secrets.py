@@ -7,7 +7,6 @@ import pytest
 from support.commands import write_files
 from support.linting import as_yaml, job, manifest, write_chart
 from trainstack import api
-from trainstack.lint.formats import FORMATS, format_report
 
 HEAD = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n"
 
@@ -21,7 +20,7 @@ def tmp_path(tmp_path_factory):
 def shown(*paths, **options):
     report = api.lint(*paths, **options)
     assert report.findings
-    return "".join((repr(report), *(format_report(report, name) for name in FORMATS)))
+    return "".join((repr(report), *(api.format_report(report, name) for name in api.REPORT_FORMATS)))
 
 
 @pytest.mark.parametrize(

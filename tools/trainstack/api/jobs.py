@@ -13,8 +13,7 @@ from trainstack.lint import runner
 from trainstack.lint.fix import PASSES, FilePlan, apply_fixes, with_fixable
 from trainstack.lint.formats import FORMATS as REPORT_FORMATS
 from trainstack.lint.formats import format_report, report_summary
-from trainstack.lint.inputs.discovery import STDIN
-from trainstack.lint.inputs.kustomize.tree import Permission
+from trainstack.lint.inputs.discovery import STDIN, Permission
 from trainstack.lint.inputs.plain import read_stdin
 from trainstack.lint.model import Finding, Gap, Report
 from trainstack.lint.reference import describe_rules

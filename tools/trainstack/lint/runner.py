@@ -1,20 +1,18 @@
-"""A run of `trainstack lint`: `read` the inputs, then `check` what was read."""
+"""A run of `trainstack lint`: `read` the inputs, then `check` what was read.
+
+Kustomizations, charts and bundles are each like a command of their own: the reader is imported only
+if there is one. Together they take a tenth of the time in which 1,000 plain jobs are checked.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trainstack.documents import Location, TrainstackError, decode, read_text
-from trainstack.helm.loading import list_charts
-from trainstack.helm.twins import Twins
 from trainstack.kube.violations import Violation
-from trainstack.lint.chart_uses import Given, read_uses
 from trainstack.lint.engine import evaluate
 from trainstack.lint.fix import FilePlan, plan_fixes
-from trainstack.lint.inputs.bundles import read_bundle
-from trainstack.lint.inputs.discovery import STDIN, Found, discover
-from trainstack.lint.inputs.kustomize.reader import read_kustomized
-from trainstack.lint.inputs.kustomize.tree import Permission
+from trainstack.lint.inputs.discovery import STDIN, Found, Permission, discover, kustomizations_above
 from trainstack.lint.inputs.plain import STDIN_NAME, read_crds, read_files, read_piped
 from trainstack.lint.inputs.targets import Targets
 from trainstack.lint.model import Finding, Report, Target, Unchecked
@@ -71,7 +69,7 @@ def read(options: LintOptions) -> Survey:
     )
     targets = Targets(bare, settings.trainer_version)
     targets.after(options.bundles)  # A wrong path is an error even if nothing goes to it.
-    files, only_patches = read_kustomized(found.files, options.kustomize_allow)
+    files, only_patches = _files(options, found)
     piped = read_piped(options.stdin, placeholders=True) if found.stdin else Reading()
     reading = Reading.join([Reading(skipped=found.skipped), files, piped, *_charts(options, found, bare)])
     unfilled = (_left_out(where, settings) for where in reading.left_out)
@@ -98,7 +96,20 @@ def _refuse_unused(options: LintOptions, found: Found) -> None:
         raise TrainstackError("--charts needs a bundle among the inputs", remedy=remedy)
 
 
+def _files(options: LintOptions, found: Found) -> tuple[Reading, bool]:
+    """Also whether they are only patches."""
+    if not (kustomizations := kustomizations_above(found.files)):
+        return read_files(found.files, editable=True, placeholders=True), False
+    from trainstack.lint.inputs.kustomize.reader import BuildReader
+
+    return BuildReader(found.files, options.kustomize_allow).read(kustomizations)
+
+
 def _charts(options: LintOptions, found: Found, target: Target) -> Iterator[Reading]:
+    if not found.charts:
+        return
+    from trainstack.lint.chart_uses import Given, read_uses
+
     files = [
         (STDIN_NAME, decode(options.stdin, STDIN_NAME)) if path == STDIN else (path, read_text(Path(path)))
         for path in options.values
@@ -111,14 +122,14 @@ def _charts(options: LintOptions, found: Found, target: Target) -> Iterator[Read
 
 def _batches(survey: Survey) -> Iterator[Batch]:
     """A bundle is a batch of its own, and the other inputs share one."""
-    options, settings, twins = survey.options, survey.options.settings, Twins()
-    pulled = list_charts(options.charts) if options.charts else None
-    for folder in survey.found.bundles:
-        target = survey.targets.before(folder)
-        parts = [read_bundle(folder, target, pulled, twins, try_values=settings.is_on(NO_EFFECT))]
-        if (folder / "examples").is_dir():
-            parts.append(read_files(discover([folder / "examples"], settings.excludes).files))
-        yield Batch(Reading.join(parts), target, bundle=True)
+    options, settings = survey.options, survey.options.settings
+    if survey.found.bundles:
+        from trainstack.lint.inputs.bundles import BundleReader
+
+        reader = BundleReader(options.charts, settings.excludes, try_values=settings.is_on(NO_EFFECT))
+        for folder in survey.found.bundles:
+            target = survey.targets.before(folder)
+            yield Batch(reader.read(folder, target), target, bundle=True)
 
     def targets_of(file: str) -> list[Target]:
         """The bundles of the flags, else those that the settings give the file, else those of the inputs."""

@@ -1,6 +1,6 @@
 """Reading a bundle as the releases to check."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,59 +12,71 @@ from trainstack.documents import FieldPath, format_path, read_file, read_text, s
 from trainstack.helm.binary import find_helm
 from trainstack.helm.chart import Chart
 from trainstack.helm.kinds import api_versions
-from trainstack.helm.loading import ChartEntry
+from trainstack.helm.loading import list_charts
 from trainstack.helm.render import Request, render
 from trainstack.helm.static import dynamic_templates
 from trainstack.helm.twins import Twins
 from trainstack.kube.manifest import as_map
 from trainstack.lint.inputs.charts import Renderer, read_chart
+from trainstack.lint.inputs.discovery import discover
+from trainstack.lint.inputs.plain import read_files
 from trainstack.lint.inputs.values import read_values
 from trainstack.lint.model import Installation, Target, Unchecked, ValuesLayer
 from trainstack.lint.reading import Reading
 
 
-def read_bundle(
-    folder: Path, target: Target, pulled: Sequence[ChartEntry] | None, twins: Twins, *, try_values: bool
-) -> Reading:
-    """The bundle's releases. `pulled` are the charts of `--charts`, if it was given."""
-    index = read_index(folder)
-    document = read_file(folder / INDEX_FILE)[0]
-    parts = [Reading(texts={document.file: document.source.text})]
-    origins, served = _read_origins(folder), target.api_versions
-    for position, entry in enumerate(index.releases):
-        where = document.locate(("releases", position))
-        release = Installation(entry.name, where, needs=entry.needs, upstream=not entry.path)
-        request = Request(entry.name, entry.namespace, target.kube_version, served)
-        if entry.values:
-            text = read_text(folder / entry.values)
-            layers, values_file = read_values(str(folder / entry.values), text)
-            parts.append(values_file)
-            origin = as_map(origins.get(entry.name))
-            release = replace(release, values=tuple(_with_origins(layer, origin) for layer in layers))
-            request = replace(request, values=(text,))
-        if chart := release_chart(folder, entry, pulled or ()):
-            renderer = _renderer(entry, chart, twins)
-            parts.append(read_chart(replace(release, chart=chart), request, renderer, try_values=try_values))
+class BundleReader:
+    """`charts` is the folder of `--charts`. With `try_values`, a rule may run helm for each value."""
+
+    def __init__(self, charts: Path | None, excludes: Callable[[Path], bool], *, try_values: bool) -> None:
+        self._pulled = list_charts(charts) if charts else None
+        self._excludes = excludes
+        self._try_values = try_values
+        self._twins = Twins()
+
+    def read(self, folder: Path, target: Target) -> Reading:
+        """A bundle's releases, then its examples."""
+        index = read_index(folder)
+        document = read_file(folder / INDEX_FILE)[0]
+        parts = [Reading(texts={document.file: document.source.text})]
+        origins, served = _read_origins(folder), target.api_versions
+        for position, entry in enumerate(index.releases):
+            where = document.locate(("releases", position))
+            release = Installation(entry.name, where, needs=entry.needs, upstream=not entry.path)
+            request = Request(entry.name, entry.namespace, target.kube_version, served)
+            if entry.values:
+                text = read_text(folder / entry.values)
+                layers, values_file = read_values(str(folder / entry.values), text)
+                parts.append(values_file)
+                origin = as_map(origins.get(entry.name))
+                release = replace(release, values=tuple(_with_origins(layer, origin) for layer in layers))
+                request = replace(request, values=(text,))
+            parts.append(self._read_release(folder, entry, release, request))
             served += api_versions(parts[-1].manifests)
-        else:
-            release = replace(release, absent_chart=entry.chart_name)
-            parts.append(Reading((release,), (Unchecked(where, _why_absent(entry, pulled)),)))
-    return Reading.join(parts)
+        if (folder / "examples").is_dir():
+            parts.append(read_files(discover([folder / "examples"], self._excludes).files))
+        return Reading.join(parts)
 
+    def _read_release(self, folder: Path, entry: Release, release: Installation, request: Request) -> Reading:
+        if not (chart := release_chart(folder, entry, self._pulled or ())):
+            gap = Unchecked(release.location, self._why_absent(entry))
+            return Reading((replace(release, absent_chart=entry.chart_name),), (gap,))
+        renderer = self._renderer(entry, chart)
+        return read_chart(replace(release, chart=chart), request, renderer, try_values=self._try_values)
 
-def _renderer(entry: Release, chart: Chart, twins: Twins) -> Renderer | None:
-    """An upstream chart can't do without helm. Ours can, with what is left open listed as unchecked."""
-    if not entry.path:
-        return render
-    return twins.render if chart.dependencies or (dynamic_templates(chart) and find_helm()) else None
+    def _renderer(self, entry: Release, chart: Chart) -> Renderer | None:
+        """An upstream chart can't do without helm. Ours can, with what is left open listed as unchecked."""
+        if not entry.path:
+            return render
+        uses_helm = chart.dependencies or (dynamic_templates(chart) and find_helm())
+        return self._twins.render if uses_helm else None
 
-
-def _why_absent(entry: Release, pulled: Sequence[ChartEntry] | None) -> str:
-    wanted = f"release {entry.name}: the chart {entry.chart_name} {entry.version or ''}".rstrip()
-    if pulled is None:
-        return f"{wanted} is not at hand. Pass --charts DIR, or vendor the bundle"
-    others = ", ".join(each.version for each in pulled if each.name == entry.chart_name)
-    return f"{wanted} is not in --charts" + (f", which has another version: {others}" if others else "")
+    def _why_absent(self, entry: Release) -> str:
+        wanted = f"release {entry.name}: the chart {entry.chart_name} {entry.version or ''}".rstrip()
+        if self._pulled is None:
+            return f"{wanted} is not at hand. Pass --charts DIR, or vendor the bundle"
+        others = ", ".join(each.version for each in self._pulled if each.name == entry.chart_name)
+        return f"{wanted} is not in --charts" + (f", which has another version: {others}" if others else "")
 
 
 def _read_origins(folder: Path) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from itertools import filterfalse
 from pathlib import Path
 
@@ -13,6 +14,15 @@ from trainstack.helm.constants import MANIFEST_SUFFIXES
 
 STDIN = "-"
 KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+
+
+class Permission(StrEnum):
+    """What building a kustomization does only if `--kustomize-allow` names it."""
+
+    REMOTE = "remote"
+    HELM = "helm"
+    PLUGINS = "plugins"
+    OUTSIDE_FILES = "outside-files"
 
 
 @dataclass(frozen=True, eq=False)

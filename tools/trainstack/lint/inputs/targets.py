@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from trainstack.bundlefile.charts import bundle_objects
-from trainstack.bundlefile.index import read_index
 from trainstack.bundlefile.marker import bundles_in, is_bundle
 from trainstack.lint.model import Target
 from trainstack.trainer.versions import TrainerVersion
@@ -14,6 +12,10 @@ def bundle_target(
     folder: Path, version: TrainerVersion | None = None, *, with_objects: bool = True
 ) -> Target:
     """The cluster that a bundle makes. `version` overrides the bundle's Trainer version."""
+    # As in `runner`, what reads a bundle is imported only if there is one.
+    from trainstack.bundlefile.charts import bundle_objects
+    from trainstack.bundlefile.index import read_index
+
     index = read_index(folder)
     objects = bundle_objects(folder, index).values() if with_objects else ()
     context = tuple(each for release in objects for each in release)

@@ -1,4 +1,8 @@
-"""`values/`: values that a chart ignores or refuses."""
+"""`values/`: values that a chart ignores or refuses.
+
+Every `lint` and `bundle` loads these rules, and few have values to check. So what interprets templates,
+and what runs helm, is imported when it is needed.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
@@ -6,7 +10,6 @@ from typing import Any
 
 from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, format_path, leaves, scan
 from trainstack.helm.chart import Chart
-from trainstack.helm.idle_values import MOST_RUNS, find_idle
 from trainstack.helm.values import ANCHOR_HOLDERS, UnknownKey, WrongType
 from trainstack.helm.values_schema import schema_violations, unusable_schemas
 from trainstack.kube.violations import Severity, Violation
@@ -64,7 +67,6 @@ def _check_given(release: Installation, chart: Chart) -> Iterator[Result]:
 def _faulty_keys(
     chart: Chart, layers: Sequence[ValuesLayer], *, own_defaults: bool
 ) -> Iterator[tuple[ValuesLayer, UnknownKey | WrongType]]:
-    # Every `bundle` loads these rules. Only one with --charts needs the interpreter of Go templates.
     from trainstack.helm.known_values import KnownValues
 
     known = KnownValues(chart, [layer.values for layer in layers], own_defaults=own_defaults)
@@ -85,6 +87,8 @@ def _check_effect(release: Installation, chart: Chart, reported: set[FieldPath])
     ]
     if not paths:
         return
+    from trainstack.helm.idle_values import MOST_RUNS, find_idle
+
     idle, untried = find_idle(chart, *release.rendered, values, paths)
     for path in idle:
         message = (

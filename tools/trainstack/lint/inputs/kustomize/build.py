@@ -10,7 +10,7 @@ from typing import Any
 from trainstack.documents import Document, Location, dig, dump, scan
 from trainstack.documents.programs import find_program, run_program
 from trainstack.kube.manifest import Object, as_map
-from trainstack.lint.inputs.kustomize.tree import Permission
+from trainstack.lint.inputs.discovery import Permission
 
 _ORIGIN = "config.kubernetes.io/origin"
 _FLAGS = {

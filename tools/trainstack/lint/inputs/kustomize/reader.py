@@ -14,11 +14,11 @@ from pathlib import Path
 from trainstack.documents import Document, Location, YamlError, scan
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
-from trainstack.lint.inputs.discovery import kustomizations_above
+from trainstack.lint.inputs.discovery import Permission
 from trainstack.lint.inputs.files import fault, items_in, sentence
 from trainstack.lint.inputs.kustomize.build import BuildError, build, find_kustomize
 from trainstack.lint.inputs.kustomize.trace import BuildTracer
-from trainstack.lint.inputs.kustomize.tree import Kustomization, Loader, Permission, text_of
+from trainstack.lint.inputs.kustomize.tree import Kustomization, Loader, text_of
 from trainstack.lint.inputs.plain import read_files
 from trainstack.lint.model import Installation, Unchecked
 from trainstack.lint.reading import Item, Reading
@@ -31,17 +31,9 @@ _UNUSED_PATCH = "a patch that no kustomization applies"
 _COMMENTED_OUT = "its kustomization has it commented out, so what a build could add to it is unchecked"
 
 
-def read_kustomized(files: Mapping[Path, bool], allowed: Collection[Permission]) -> tuple[Reading, bool]:
-    """The builds that the files are a part of, then the other files as they are.
+class BuildReader:
+    """Reads the builds that some files are a part of, then the other files as they are."""
 
-    The flag says whether each file was named, and is a patch or the like.
-    """
-    if nearby := kustomizations_above(files):
-        return _BuildReader(files, allowed).read(list(map(Loader().load, nearby)))
-    return read_files(files, editable=True, placeholders=True), False
-
-
-class _BuildReader:
     def __init__(self, files: Mapping[Path, bool], allowed: Collection[Permission]) -> None:
         self._files = files
         self._allowed = allowed
@@ -54,8 +46,12 @@ class _BuildReader:
         self._unbuilt: dict[Path, bool] = {}
         """The resources of what can't be built, and whether each may be incomplete."""
 
-    def read(self, nearby: list[Kustomization]) -> tuple[Reading, bool]:
-        given = self._given
+    def read(self, kustomizations: list[Path]) -> tuple[Reading, bool]:
+        """Also whether each file was named, and is a patch or the like.
+
+        `kustomizations` are those in and above the files' folders.
+        """
+        given, nearby = self._given, list(map(Loader().load, kustomizations))
         parts = {part for node in nearby for each in node.tree() for part in each.parts}
         used = [each for each in nearby if self._is_wanted(each) or given.keys() & each.resources]
         readings = list(map(self._read_root, _roots([each for each in used if each.file not in parts])))

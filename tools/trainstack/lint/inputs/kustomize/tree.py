@@ -4,13 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from trainstack.documents import Document, FieldPath, TrainstackError, read_text, scan
 from trainstack.kube.manifest import as_list, as_map, flatten
-from trainstack.lint.inputs.discovery import kustomization_in
+from trainstack.lint.inputs.discovery import Permission, kustomization_in
 
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|git::|gh:|[\w.-]+@[\w.-]+[:/]|github\.com[:/]", re.IGNORECASE)
 # Kustomize reads its keys in any letter case, so these are in lower case.
@@ -20,15 +19,6 @@ _PATCHES = ("patchesstrategicmerge", "patches", "patchesjson6902")
 _HELM = ("helmcharts", "helmchartinflationgenerator")
 _FILE_KEY = re.compile(r"paths?|files|envs?|configurations|crds|targetfilepath|valuesfile")
 _ADDS_ONLY = {"apiversion", "kind", "metadata", "resources", "bases", "configmapgenerator", "secretgenerator"}
-
-
-class Permission(StrEnum):
-    """What a build does only if `--kustomize-allow` names it."""
-
-    REMOTE = "remote"
-    HELM = "helm"
-    PLUGINS = "plugins"
-    OUTSIDE_FILES = "outside-files"
 
 
 @dataclass(frozen=True)
