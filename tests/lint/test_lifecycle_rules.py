@@ -9,7 +9,7 @@ from trainstack.helm.render import Request
 from trainstack.lint.engine import evaluate
 from trainstack.lint.inputs.charts import read_chart
 from trainstack.lint.model import Installation, Target
-from trainstack.lint.reading import Reading, batch_of
+from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.settings import Settings
 
 PRE, POST = "pre-install,pre-upgrade", "post-install,post-upgrade"
@@ -168,7 +168,7 @@ def planned(name, *objects, needs=(), crds=()):
 def report_on(*releases):
     """The releases as one bundle, without helm."""
     reading = Reading.join(read_chart(each, Request(each.name, "ml"), None) for each in releases)
-    return evaluate([batch_of(reading, Target(), bundle=True)], Settings())[0]
+    return evaluate([Batch(reading, Target(), bundle=True)], Settings())[0]
 
 
 def findings(*releases):

@@ -129,10 +129,10 @@ def _is_sound(text: str, repairs: list[_Repair]) -> bool:
         if list(map(type, before)) != list(map(type, after)):
             return False
         changes = [
-            (old.locate(path).line, value if was in faulty else ABSENT)
+            (old.locate(each.path).line, each.new if each.old in faulty else ABSENT)
             for old, new in zip(before, after, strict=True)
             if isinstance(old, Document) and isinstance(new, Document)
-            for path, was, value in differences(old.data, new.data)
+            for each in differences(old.data, new.data)
         ]
         expected = all(
             isinstance(value, str) and {(line, value), (line, None)} & values for line, value in changes

@@ -5,7 +5,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from trainstack.documents import FieldPath
 from trainstack.kube.manifest import as_list
@@ -22,37 +23,34 @@ _FREE_TEXT = frozenset((*_COMMANDS, "data", "stringData", "annotations"))
 _SHELL = re.compile(r"(?:.*/)?(?:ba|da|z|a|k)?sh|-[a-z]*c|.*\.sh")
 
 
-class Field(NamedTuple):
+@dataclass(frozen=True)
+class OpenField:
     """A value or a key that has a placeholder."""
 
     path: FieldPath
     text: str
     is_key: bool = False
 
-    @property
-    def names(self) -> str:
-        """The placeholders, without the defaults that they may hold."""
-        found = (re.sub(r"(?<=\w)[^\w}][^}]*+", "", each) for each in PLACEHOLDER.findall(self.text))
-        return ", ".join(dict.fromkeys(found))
+
+def names_of(text: str) -> str:
+    """The text's placeholders, without the defaults that they may hold."""
+    found = (re.sub(r"(?<=\w)[^\w}][^}]*+", "", each) for each in PLACEHOLDER.findall(text))
+    return ", ".join(dict.fromkeys(found))
 
 
-def find_fields(value: Any, path: FieldPath = ()) -> Iterator[Field]:
+def find_fields(value: Any, path: FieldPath = ()) -> Iterator[OpenField]:
     """The fields of an object that have placeholders."""
     if isinstance(value, dict):
         for key, child in value.items():
             if "$" in key and PLACEHOLDER.search(key):
-                yield Field((*path, key), key, is_key=True)
-            if _may_hold_one(child) and (key not in _COMMANDS or not _may_reach_shell(value)):
+                yield OpenField((*path, key), key, is_key=True)
+            if key not in _COMMANDS or not _may_reach_shell(value):
                 yield from find_fields(child, (*path, key))
     elif isinstance(value, list):
         for index, child in enumerate(value):
             yield from find_fields(child, (*path, index))
     elif isinstance(value, str) and "$" in value and _has_placeholder(value, path):
-        yield Field(path, value)
-
-
-def _may_hold_one(value: Any) -> bool:
-    return "$" in value if isinstance(value, str) else isinstance(value, (dict, list))
+        yield OpenField(path, value)
 
 
 def _may_reach_shell(container: dict[str, Any]) -> bool:

@@ -16,7 +16,7 @@ from trainstack.kube.manifest import Manifest, as_map
 from trainstack.kube.openapi.node import Node
 from trainstack.kube.violations import SchemaRule, Violation, field_name
 from trainstack.lint.model import Unchecked, needs_whole_object
-from trainstack.lint.placeholders import PLACEHOLDER, UNFILLED, Field
+from trainstack.lint.placeholders import PLACEHOLDER, UNFILLED, OpenField, names_of
 from trainstack.lint.rules.checks import Result
 from trainstack.lint.run import Run
 from trainstack.lint.schemas import Schemas
@@ -38,7 +38,7 @@ _COUNT = re.compile(r"(?:^|[a-z])(?:[Rr]eplicas|Limit|Seconds|Restarts|PerWorker
 
 
 def results_with_stand_ins(
-    results_of: _ResultsOf, run: Run, stands: _Stands, fields: Mapping[Manifest, list[Field]]
+    results_of: _ResultsOf, run: Run, stands: _Stands, fields: Mapping[Manifest, list[OpenField]]
 ) -> Iterator[Result]:
     """What the checks say of a run in which some objects have these `fields`."""
     words = _Words()
@@ -50,13 +50,14 @@ def results_with_stand_ins(
         yield from _unfilled(manifest, fields.get(manifest, []), run)
 
 
-def _unfilled(manifest: Manifest, fields: list[Field], run: Run) -> Iterator[Result]:
+def _unfilled(manifest: Manifest, fields: list[OpenField], run: Run) -> Iterator[Result]:
     if run.target.complete:
         for field in fields:
-            message = f"{field.names} is not filled in. Lint what envsubst prints, or leave out --complete."
+            remedy = "Lint what envsubst prints, or leave out --complete."
+            message = f"{names_of(field.text)} is not filled in. {remedy}"
             yield UNFILLED.at(manifest, field.path, message)
     elif fields:
-        listed = dict.fromkeys(f"{field_name(each.path)} ({each.names})" for each in fields)
+        listed = dict.fromkeys(f"{field_name(each.path)} ({names_of(each.text)})" for each in fields)
         yield Unchecked(manifest, f"fields with placeholders: {', '.join(listed)}")
 
 
@@ -67,7 +68,7 @@ class _Words:
         self._words: dict[str, str] = {}
 
     def put_in(self, text: str) -> str:
-        return PLACEHOLDER.sub(lambda match: self._word(Field((), match[0]).names), text)
+        return PLACEHOLDER.sub(lambda match: self._word(names_of(match[0])), text)
 
     def take_out(self, message: str) -> str:
         for placeholder, word in self._words.items():
@@ -84,7 +85,9 @@ class _Words:
 class _Attempt:
     """The run, with `number` in each field that wants one."""
 
-    def __init__(self, run: Run, fields: Mapping[Manifest, list[Field]], words: _Words, number: int) -> None:
+    def __init__(
+        self, run: Run, fields: Mapping[Manifest, list[OpenField]], words: _Words, number: int
+    ) -> None:
         self.has_numbers = False
         self._run = run
         self._fields = fields
@@ -95,16 +98,13 @@ class _Attempt:
         """Objects in which a placeholder stands for a whole map or list."""
 
     def results(self, results_of: _ResultsOf, stands: _Stands) -> list[Result]:
-        run = self._run
-        filled = replace(
-            run,
-            objects=tuple(map(self._copy, run.objects)),
-            neighbours=tuple(map(self._copy, run.neighbours)),
-        )
+        def still_stands(violation: Violation) -> bool:
+            return self._holds(own := self._restored(violation)) and stands(own)
+
+        objects = tuple(map(self._copy, self._run.objects))
+        filled = replace(self._run, objects=objects, neighbours=tuple(map(self._copy, self._run.neighbours)))
         results: list[Result] = []
-        for result in results_of(
-            filled, lambda each: self._holds(own := self._restored(each)) and stands(own)
-        ):
+        for result in results_of(filled, still_stands):
             if isinstance(result, Unchecked):
                 subject = self._originals.get(result.subject, result.subject)
                 results.append(Unchecked(subject, self._words.take_out(result.reason)))
@@ -115,9 +115,8 @@ class _Attempt:
     def _copy(self, manifest: Manifest) -> Manifest:
         if manifest not in self._fields:
             return manifest
-        values = {
-            each.path: self._value(manifest, each) for each in self._fields[manifest] if not each.is_key
-        }
+        fields = (each for each in self._fields[manifest] if not each.is_key)
+        values = {each.path: self._value(manifest, each) for each in fields}
         copy = replace(manifest, data=self._filled(manifest.data, (), values))
         self._originals[copy] = manifest
         return copy
@@ -135,7 +134,7 @@ class _Attempt:
         is_resource = path[-1:] in (("limits",), ("requests",)) and PLACEHOLDER.fullmatch(key)
         return self._words.put_in(key) + ("/device" if is_resource else "")
 
-    def _value(self, manifest: Manifest, field: Field) -> Any:
+    def _value(self, manifest: Manifest, field: OpenField) -> Any:
         path, text = field.path, field.text
         other_path, other = _counterpart(manifest.data, path)
         if other is not ABSENT and not PLACEHOLDER.search(str(other)):
@@ -165,9 +164,8 @@ class _Attempt:
             return f"{self._number}Gi"
         if is_quantity and "/" in str(path[-1]):
             return self._number % 2  # One device, then none: `nvidia.com/gpu: ${GPUS}` may be 0.
-        return (
-            self._number if is_quantity or node.int_or_string or node.type in ("integer", "number") else None
-        )
+        is_number = is_quantity or node.int_or_string or node.type in ("integer", "number")
+        return self._number if is_number else None
 
     def _schema(self, manifest: Manifest, path: FieldPath) -> Node | None:
         """The field's schema. In a kind that has none, a pod is still known by its containers."""
@@ -205,7 +203,7 @@ def _counterpart(data: Any, path: FieldPath) -> tuple[FieldPath, Any]:
     return (), ABSENT
 
 
-def _may_cause(field: Field, violation: Violation) -> bool:
+def _may_cause(field: OpenField, violation: Violation) -> bool:
     own, path = field.path, violation.path
     if field.is_key:
         return path[: len(own) - 1] == own[:-1] and bool(PLACEHOLDER.search(str(path[len(own) - 1 :])))

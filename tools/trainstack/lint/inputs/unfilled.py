@@ -24,12 +24,10 @@ def scan_unfilled(text: str, file: str) -> tuple[list[Document | YamlError], lis
         shorter = list(scan(_WHOLE_LINE.sub("", hidden), file))
         if sum(map(is_syntax_fault, shorter)) < sum(map(is_syntax_fault, items)):
             items = shorter
-            left_out = [
-                Location(file, text.count("\n", 0, each.start()) + 1) for each in _WHOLE_LINE.finditer(hidden)
-            ]
-    return [
-        each._replace(data=_shown(each.data)) if isinstance(each, Document) else each for each in items
-    ], left_out
+            starts = (each.start() for each in _WHOLE_LINE.finditer(hidden))
+            left_out = [Location(file, text.count("\n", 0, start) + 1) for start in starts]
+    shown = [each._replace(data=_shown(each.data)) if isinstance(each, Document) else each for each in items]
+    return shown, left_out
 
 
 def _shown(value: Any) -> Any:
