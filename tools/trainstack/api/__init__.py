@@ -25,7 +25,7 @@ _NAMES = {
     "conversions": ("Conversion", "Difference", "convert"),
     "diffs": ("Change", "Comparison", "diff"),
     "inventories": ("Inventory", "images"),
-    "jobs": (
+    "linting": (
         *("Finding", "Gap", "Report", "lint", "format_report", "report_summary"),
         *("describe_rules", "rule_ids", "DEFAULT_KUBE_VERSION", "KUSTOMIZE_PERMISSIONS", "REPORT_FORMATS"),
     ),
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     from trainstack.api.conversions import *
     from trainstack.api.diffs import *
     from trainstack.api.inventories import *
-    from trainstack.api.jobs import *
+    from trainstack.api.linting import *
     from trainstack.api.queries import *
     from trainstack.api.recipes import *
     from trainstack.api.renderings import *
