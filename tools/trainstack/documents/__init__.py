@@ -3,7 +3,7 @@
 from trainstack.documents import limits
 from trainstack.documents.errors import Location, TrainstackError, YamlError, did_you_mean, nearest
 from trainstack.documents.files import data_root, decode, is_built_in, read_text, replace_file
-from trainstack.documents.paths import FieldPath, dig, format_path, leaves
+from trainstack.documents.paths import FieldPath, dig, format_path, leaves, scalars_in
 from trainstack.documents.reader import Document, parse, read_file, scan
 from trainstack.documents.scalars import spelling
 from trainstack.documents.trees import ABSENT, differences, merge, without_nulls
@@ -40,6 +40,7 @@ __all__ = [
     "read_file",
     "read_text",
     "replace_file",
+    "scalars_in",
     "scan",
     "spelling",
     "without_nulls",

@@ -1,7 +1,7 @@
 """Changing one entry of a YAML map in its text, so that comments and layout stay as they are."""
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents.errors import Location
 
@@ -18,7 +18,8 @@ _LIST_ITEMS = re.compile(r"(?:[ \t]*\r?\n[ \t]*- [^\r\n#{]*(?=\r?$))+", re.M)
 _PLAIN_TEXT = re.compile(r"[a-z]+(?:-[a-z]+)+(?:,[a-z-]+)*|keep|test")
 
 
-class Edit(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Edit:
     """The text from offset `start` to `end` becomes `text`."""
 
     start: int
@@ -29,7 +30,7 @@ class Edit(NamedTuple):
 def apply_edits(text: str, edits: list[Edit]) -> str:
     """The text after edits that don't overlap."""
     parts, at = [], 0
-    for edit in sorted(set(edits), key=lambda each: (each.start, each.end, each.text)):
+    for edit in sorted(set(edits)):
         parts += [text[at : edit.start], edit.text]
         at = edit.end
     return "".join((*parts, text[at:]))

@@ -40,6 +40,15 @@ def leaves(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
         yield path, value
 
 
+def scalars_in(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
+    """Each scalar or null, through maps and lists, with its path."""
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from scalars_in(child, (*path, step))
+    else:
+        yield path, value
+
+
 def without_field(fields: Mapping[str, Any], path: FieldPath) -> dict[str, Any]:
     """A copy that lacks the field at `path`, a path through maps alone. It need not be there."""
     key, below = str(path[0]), path[1:]

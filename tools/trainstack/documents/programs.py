@@ -5,14 +5,15 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from trainstack.documents import limits
 from trainstack.documents.errors import Location, TrainstackError, YamlError
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True)
+class Outcome:
     code: int
     stdout: str
     stderr: str

@@ -46,6 +46,7 @@ _VARIABLES_FIELDS = frozenset(("name", "value", "valueFrom"))
 _PAIRS_NAME = re.compile(r"[\w-]+")
 _NAME_AND_VALUE = re.compile(r"(?s)([^=:]*+[=:])(.+)")
 _KEEPS_A_COPY = "kubectl.kubernetes.io/last-applied-configuration"
+
 _SHORTEST = 4
 """Anything shorter turns up by chance."""
 _WORDLIKE = 8
@@ -53,7 +54,6 @@ _WORDLIKE = 8
 _PIECE = 12
 """So many characters of a longer secret are hidden even without the rest, which may be cut off or wrapped."""
 _MOST_PIECES = 500_000
-
 _SEPARATORS = re.compile(r"""[\s:=,;@&"'{}\[\]]+""")
 _ENDS_IN_ESCAPE = re.compile(r"(?:\[[\d;]*[a-z]|\\[a-z]|\\x\w\w|\\u\w{4}|%\w\w)$")
 

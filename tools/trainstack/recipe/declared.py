@@ -5,7 +5,7 @@ gives their types.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from trainstack.documents import (
     format_path,
     is_built_in,
     merge,
+    scalars_in,
 )
 from trainstack.documents.schema import Mismatch, Schema
 from trainstack.documents.secrets import masked, scrub, secrets_in
@@ -47,7 +48,7 @@ _MAY_BE_NAME = re.compile(r".*(name|namespace|secret|account|claim|class)", re.I
 
 
 def check_declared(draft: Draft, catalog: Catalog) -> None:
-    if catalog.dialect.lenient or draft.text("source"):
+    if catalog.dialect.lenient or draft.texts["source"]:
         return
     schema = catalog.settings_schema(draft.name)
     if schema:
@@ -143,8 +144,8 @@ def refuse_retyped(draft: Draft) -> None:
     hold text. `defaultMode: 0755` and `enabled: yes` mean what they do to Helm.
     """
     for entry in (each.entry for each in draft.settings if each.source is not Source.STORED):
-        for path, value in _scalars(entry.data, ()):
-            written = dig(entry.written, *path)
+        for path, value in scalars_in(entry.data):
+            written = dig(entry.written, *path) if isinstance(value, int | float) else None
             is_respelt = isinstance(written, str) and keep_spelling(value, written) is not value
             if is_respelt and _is_name(path, value):
                 kind = "true or false" if isinstance(value, bool) else "a number"
@@ -152,15 +153,6 @@ def refuse_retyped(draft: Draft) -> None:
                 raise entry.error(
                     f"{draft.name}:{format_path(path)}: {cause}", *path, remedy="Put it in quotes."
                 )
-
-
-def _scalars(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, float]]:
-    """The numbers and booleans."""
-    if isinstance(value, int | float):
-        yield path, value
-    elif isinstance(value, dict | list):
-        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _scalars(child, (*path, step))
 
 
 def _is_name(path: FieldPath, value: float) -> bool:

@@ -49,6 +49,11 @@ class Draft:
     outranked: list[dict[str, Any]] = field(default_factory=list)
     """The scheduling values of shared files that a higher part has set otherwise, in whole or in part."""
 
+    def __post_init__(self) -> None:
+        helm, manifest = self.entry.child("helm"), self.entry.child("manifest")
+        self.texts = {key: helm.text(listed) or manifest.text(listed) for key, listed in _TEXT_FIELDS.items()}
+        """Each text field from the last layer that has it, else from the registry."""
+
     def add_lists(self, ref: Entry, find: Finder) -> None:
         """Manifests and dependencies add up."""
         for key in FILE_LISTS:
@@ -61,6 +66,7 @@ class Draft:
 
     def add_fields(self, layer: str, ref: Entry, applied: Applied | None = None) -> None:
         if given := {key: ref.text(key) for key in _TEXT_FIELDS if ref.text(key)}:
+            self.texts.update(given)
             self.fields.append(Setting(layer, ref.holding(given), applied=applied))
 
     def add_values(
@@ -125,11 +131,11 @@ class Draft:
     @property
     def chart(self) -> str:
         """The name of its upstream chart. Empty if it has none."""
-        return (self.text("chart").rpartition("/")[2] or self.name) if self.text("source") else ""
+        return (self.texts["chart"].rpartition("/")[2] or self.name) if self.texts["source"] else ""
 
     @property
     def role(self) -> Role | None:
-        stated = self.text("role") or self.entry.text("role")
+        stated = self.texts["role"] or self.entry.text("role")
         return Role(stated) if stated else implied_role(self.name, self.chart)
 
     def setter(self, *path: str | int) -> Setting:
@@ -150,29 +156,21 @@ class Draft:
             each for each in self.settings[self.settings_up_to[part] :] if each.source is not Source.PLACED
         ]
 
-    def text(self, key: str) -> str:
-        """A text field from the last layer that has it, else from the registry."""
-        for setting in reversed(self.fields):
-            if value := setting.entry.text(key):
-                return value
-        default = _TEXT_FIELDS[key]
-        return self.entry.child("helm").text(default) or self.entry.child("manifest").text(default)
-
     def finish(self, present: Mapping[str, Any], dialect: Dialect) -> Component:
         """`enabled` is a switch and no value, unless the dialect passes it on."""
         refuse_conflicts(self.name, self.fields)
         refuse_conflicts(self.name, self.settings)
-        source = self.text("source").rstrip("/")
+        source = self.texts["source"].rstrip("/")
         self._check_installable(source)
         passed_on = dialect.passes_on_enabled and any(
             "enabled" in setting.entry.data and setting.source is not Source.FLAG for setting in self.settings
         )
         return Component(
             name=self.name,
-            namespace=self.text("namespace") or self.name,
+            namespace=self.texts["namespace"] or self.name,
             source=source,
             chart=self.chart,
-            version=self.text("version"),
+            version=self.texts["version"],
             values={key: value for key, value in self.values.items() if key != "enabled" or passed_on},
             settings=tuple(self.settings),
             manifests=tuple(self.files["manifestFiles"].values()),
@@ -187,11 +185,11 @@ class Draft:
         )
 
     def _check_installable(self, source: str) -> None:
-        if self.text("type") == "Kustomize" or "kustomize" in self.entry.data:
+        if self.texts["type"] == "Kustomize" or "kustomize" in self.entry.data:
             cause = f"'{self.name}' is a Kustomize component, which trainstack can't install"
             remedy = f"Put its built output into manifestFiles, or pass --set {self.name}:enabled=false."
             raise self.first_mention.error(cause, "name", remedy=remedy)
-        if source and not self.text("version"):
+        if source and not self.texts["version"]:
             cause = f"the chart of '{self.name}' has no version"
             raise self.first_mention.error(cause, "name", remedy="Set `version` here, or defaultVersion.")
 

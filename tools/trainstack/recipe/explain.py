@@ -87,7 +87,7 @@ def explain(recipe: Recipe, target: str, *, show_secrets: bool = False) -> Expla
     # Whole trees are masked, as it may be a neighbour that says what is secret: `kind: Secret`, or a `name`.
     settings, shown = list(component.settings), component.values
     if not show_secrets:
-        settings = [replace(each, entry=each.entry.holding(masked(each.entry.data))) for each in settings]
+        settings = [each.holding(masked(each.entry.data)) for each in settings]
         shown = masked(shown)
     hint = "No layer sets it, so the chart's default holds."
     select(component.values, path, f"{component.name}:", hint)
@@ -127,10 +127,7 @@ def _step(setting: Setting, path: FieldPath) -> LayerValue | None:
     for length in range(len(path), 0, -1):
         value = setting.value_at(path[:length])
         if value is not ABSENT:
-            replaces = length == len(path) or not isinstance(value, dict)
-            return (
-                LayerValue(setting.layer, setting.entry.locate(path[:length]), path[:length], value)
-                if replaces
-                else None
-            )
+            if length < len(path) and isinstance(value, dict):
+                return None
+            return LayerValue(setting.layer, setting.entry.locate(path[:length]), path[:length], value)
     return None

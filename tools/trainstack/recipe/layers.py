@@ -44,11 +44,11 @@ class Layer:
     def criteria(self) -> Mapping[str, str]:
         return read_criteria(self.spec.child("criteria"))
 
-    @property
+    @cached_property
     def refs(self) -> list[Entry]:
         return list(self.spec.children("componentRefs"))
 
-    @property
+    @cached_property
     def adds(self) -> set[str]:
         """The components that it brings, as against those that it only sets values of."""
         return {ref.text("name") for ref in self.refs if not ref.get("ifPresent")}

@@ -6,15 +6,7 @@ from typing import Any
 
 from trainstack.bundlefile.deployers import DEPLOYERS, deployer_named
 from trainstack.bundlefile.roles import Role, usual_name
-from trainstack.documents import (
-    FieldPath,
-    TrainstackError,
-    did_you_mean,
-    dig,
-    leaves,
-    merge,
-    spelling,
-)
+from trainstack.documents import FieldPath, TrainstackError, did_you_mean, dig, leaves, merge, spelling
 from trainstack.documents.assignments import Typing, assign, parse_assignments
 from trainstack.documents.files import similar_file
 from trainstack.documents.secrets import masked

@@ -21,7 +21,6 @@ from trainstack.recipe.entry import Entry
 from trainstack.recipe.layers import Applied
 from trainstack.recipe.model import Recipe
 from trainstack.recipe.order import check_after, fill_roles, install_order
-from trainstack.recipe.overrides import external_names, fit_to_deployer, idle_values
 from trainstack.recipe.pull_secrets import apply_pull_secrets
 from trainstack.recipe.recipe_files import extended_by, read_request
 from trainstack.recipe.request import Part, Request, beside, flags_part
@@ -100,9 +99,9 @@ def _resolve(request: Request, catalog: Catalog) -> Recipe:
         )
     components.pin_trainer(fill_roles(enabled, drafts), pins, catalog)
     remarks = overrides.apply_scheduling(enabled, catalog, request)
-    fit_to_deployer(enabled.values(), request.options.deployer)
-    external = external_names(request, drafts, catalog)
-    remarks += idle_values(external, drafts)
+    overrides.fit_to_deployer(enabled.values(), request.options.deployer)
+    external = overrides.external_names(request, drafts, catalog)
+    remarks += overrides.idle_values(external, drafts)
     installed = [draft for name, draft in sorted(enabled.items()) if name not in external]
     secret_notices = apply_pull_secrets(installed, list(request.mentions("pullSecrets")))
     for draft in enabled.values():

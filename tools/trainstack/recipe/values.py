@@ -81,7 +81,7 @@ def without_empty_keys(values: Entry, declared_over: Mapping[str, Any] | None = 
 def _filled(data: Mapping[str, Any], written: Any, held: Mapping[str, Any] | None) -> dict[str, Any]:
     kept = {}
     for key, value in data.items():
-        if held is not None and key not in held:
+        if type(value) is str or (held is not None and key not in held):
             kept[key] = value
             continue
         below = held[key] if held and isinstance(held[key], dict) else None
@@ -99,10 +99,9 @@ def refuse_conflicts(component: str, settings: Sequence[Setting]) -> None:
         # A list is one value.
         for found in differences(one.entry.data, other.entry.data, by_item=lambda old, new: False):
             path = found.path
-            is_settled = _is_overridden(one, settings[at:], path) or _is_overridden(
-                other, settings[to:], path
-            )
-            if found.old is not ABSENT and found.new is not ABSENT and not is_settled:
+            if found.old is ABSENT or found.new is ABSENT:
+                continue
+            if not (_is_overridden(one, settings[at:], path) or _is_overridden(other, settings[to:], path)):
                 raise other.entry.error(
                     f"the overlays '{one.layer}' and '{other.layer}' have equal rank, and conflict on "
                     f"{component}:{format_path(path)}: {_shown(other, path)} here, "
