@@ -1,23 +1,20 @@
-"""The cache of compiled templates and passed checks changes no result."""
+"""Neither the cache of compiled templates nor the memo of a fleet changes a result."""
 
-import os
 import shutil
-import sys
-from pathlib import Path
 
 import pytest
 
 from support.catalogs import team_manifest
-from support.commands import TRAINSTACK, read_files, run
-from trainstack.bundle import cache, check
+from support.commands import read_files, write_files
+from trainstack import api
+from trainstack.bundle import check, templates
 
 
 @pytest.fixture
 def bundle(cli, tmp_path):
     def make(*flags):
-        cli(
-            "bundle", "kind-training", "-o", tmp_path / "b", *flags, env={"XDG_CACHE_HOME": tmp_path / "c"}
-        ).ok()
+        env = {"XDG_CACHE_HOME": tmp_path / "c"}
+        cli("bundle", "kind-training", "-o", tmp_path / "b", *flags, env=env).ok()
         return read_files(tmp_path / "b")
 
     return make
@@ -25,107 +22,85 @@ def bundle(cli, tmp_path):
 
 def test_a_warm_a_damaged_and_an_unusable_cache_give_the_same_bundle(bundle, tmp_path):
     cold = bundle()
-    first, second, third, *_ = entries = sorted((tmp_path / "c" / "trainstack" / "templates").iterdir())
+    first, second, third, *_ = entries = sorted((tmp_path / "c/trainstack/jinja").iterdir())
     written = [each.stat().st_ino for each in entries]
     assert bundle() == cold
     assert [each.stat().st_ino for each in entries] == written
 
     first.write_bytes(first.read_bytes()[:-20])
     second.write_bytes(third.read_bytes())
-    third.chmod(0o666)
+    third.write_bytes(third.read_bytes()[:20])
     assert bundle() == cold
-    replaced = [each for each, inode in zip(entries, written, strict=True) if each.stat().st_ino != inode]
-    assert replaced == [first, second, third]
 
     shutil.rmtree(tmp_path / "c")
     (tmp_path / "c").touch()
     assert bundle() == cold
 
 
-def test_an_edited_template_is_compiled_again(bundle, tmp_path):
-    for name in ("one", "two"):
-        text = f"{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}"
-        files = bundle("--data", team_manifest(tmp_path / "data", "a.yaml.j2", text))
-        assert any(path.endswith(f"configmap-{name}.yaml") for path in files)
-
-
-@pytest.fixture
-def checks(monkeypatch):
-    """Gains an item each time that the rules run."""
-    runs, real = [], check.check_objects
-    monkeypatch.setattr(check, "check_objects", lambda made: runs.append(made) or real(made))
-    return runs
-
-
-def test_objects_that_passed_are_checked_again_only_if_they_or_the_program_change(
-    bundle, checks, monkeypatch
-):
-    bundle()
-    bundle("--set", "kubeflow-trainer:manager.replicas=2")
-    assert len(checks) == 1
-    bundle("--set", "training-runtimes:env.A=b")
-    assert len(checks) == 2
-    monkeypatch.setattr(cache, "program", lambda: "another")
-    bundle()
-    assert len(checks) == 3
-
-
-@pytest.mark.parametrize("spoil", [lambda mark: mark.write_bytes(b""), lambda mark: mark.chmod(0o666)])
-def test_a_damaged_mark_or_one_that_others_may_write_is_not_believed(bundle, checks, tmp_path, spoil):
-    cold = bundle()
-    (mark,) = (tmp_path / "c" / "trainstack" / "passed").iterdir()
-    spoil(mark)
-    assert bundle() == cold
-    assert len(checks) == 2
-
-
-def test_a_refused_bundle_is_refused_again(cli, tmp_path):
-    text = "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dta: {}}"
-    data = team_manifest(tmp_path / "data", "a.yaml.j2", text)
-    first, second = (cli("bundle", "kind-training", "--data", data, "-o", tmp_path / "b") for _ in range(2))
-    assert first == second
-    assert first.code != 0
-    assert "schema/unknown-field" in first.err
-
-
-def test_a_read_only_cache_gives_the_same_bundle(bundle, tmp_path, monkeypatch):
+def test_a_full_disk_gives_the_same_bundle(bundle, tmp_path, monkeypatch):
     warm = bundle()
     shutil.rmtree(tmp_path / "c")
 
     def refuse(*_):
-        raise OSError(30, "Read-only file system")
+        raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(cache, "replace_file", refuse)  # File modes don't stop root.
+    monkeypatch.setattr("jinja2.bccache.Bucket.write_bytecode", refuse)
     assert bundle() == warm
     assert read_files(tmp_path / "c") == {}
 
 
-def test_the_program_changes_with_a_file_of_ours_and_with_a_library(tmp_path, monkeypatch):
-    rule = tmp_path / "package" / "lint" / "rule.py"
-    rule.parent.mkdir(parents=True)
-    rule.write_text("a")
-    monkeypatch.setattr(cache, "__file__", str(tmp_path / "package" / "bundle" / "cache.py"))
-    monkeypatch.syspath_prepend(tmp_path)
-    program = cache.program.__wrapped__
-    first = program()
-    (rule.parent / "__pycache__").mkdir()
-    Path(rule.parent, "__pycache__", "rule.pyc").touch()
-    assert program() == first
-
-    rule.write_text("ab")
-    os.utime(rule, (0, 0))
-    edited = program()
-    (tmp_path / "library-2.dist-info").mkdir()
-    assert len({first, edited, program()}) == 3
+def test_a_folder_that_others_may_write_to_is_not_used(bundle, tmp_path):
+    (folder := tmp_path / "c/trainstack/jinja").mkdir(parents=True)
+    folder.chmod(0o777)
+    bundle()
+    assert list(folder.iterdir()) == []
 
 
-def test_a_second_run_loads_neither_the_rules_nor_the_cel_engine(tmp_path):
-    def loaded():
-        command = (sys.executable, "-X", "importtime", *TRAINSTACK[1:], "bundle", "kind-training", "-o", "b")
-        log = run(*command, cwd=tmp_path, env={"XDG_CACHE_HOME": tmp_path / "c"}).ok().err
-        return [
-            name for name in ("trainstack.lint.engine", "trainstack.kube.openapi.cel_engine") if name in log
+def test_an_edited_template_is_compiled_again(bundle, tmp_path):
+    for name in ("one", "two"):
+        text = f"{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}"
+        files = bundle("--data", team_manifest(tmp_path / "data", "a.yaml.j2", text))
+        assert [path for path in files if "configmap-" in path and "-training-runtimes" in path] == [
+            f"030-training-runtimes/templates/configmap-{name}.yaml"
         ]
 
-    assert len(loaded()) == 2
-    assert loaded() == []
+
+def recipes(folder, *assignments):
+    start = "{apiVersion: trainstack/v1alpha1, kind: Recipe, spec: {criteria: {service: kind}"
+    texts = {f"{at}.yaml": f"{start}, set: ['{each}']}}}}" for at, each in enumerate(assignments)}
+    return write_files(folder, texts)
+
+
+@pytest.fixture
+def one_core(monkeypatch):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0})
+
+
+def test_a_fleet_renders_and_checks_the_same_objects_once(tmp_path, monkeypatch, one_core):
+    done, evaluate, render = [], check.evaluate, templates.render
+    monkeypatch.setattr(check, "evaluate", lambda *given: done.append("check") or evaluate(*given))
+    monkeypatch.setattr(templates, "render", lambda *given: done.append(given[1].path.name) or render(*given))
+    check.memo.cache_clear()
+    replicas = [f"kubeflow-trainer:manager.replicas={count}" for count in (2, 3, 4)]
+    fleet = recipes(tmp_path / "r", *replicas, "training-runtimes:env.A=b")
+    api.bundle_fleet([fleet], tmp_path / "b")
+    assert (done.count("check"), done.count("torch-distributed.yaml.j2")) == (2, 2)
+
+
+def test_a_teams_template_sees_each_members_own_values(cli, tmp_path, one_core):
+    text = """{apiVersion: v1, kind: ConfigMap, metadata: {
+      name: n{{ components["kubeflow-trainer"].values.manager.replicas }} }}"""
+    data = team_manifest(tmp_path / "data", "a.yaml.j2", text)
+    fleet = recipes(tmp_path / "r", *(f"kubeflow-trainer:manager.replicas={count}" for count in (2, 3)))
+    cli("bundle", fleet, "--data", data, "-o", tmp_path / "b").ok()
+    assert sorted(name for name in read_files(tmp_path / "b") if "configmap-n" in name) == [
+        "0/030-training-runtimes/templates/configmap-n2.yaml",
+        "1/030-training-runtimes/templates/configmap-n3.yaml",
+    ]
+
+
+def test_each_member_with_the_same_fault_is_refused_at_its_own_line(cli, tmp_path, one_core):
+    recipes(tmp_path / "r", *["training-runtimes:shmSizeLimit=7"] * 2)
+    result = cli("bundle", "r", "-o", "b", cwd=tmp_path)
+    places = [line.split(": ")[0] for line in result.err.splitlines() if "[job/tiny-memory]" in line]
+    assert places == ["r/0.yaml:1", "r/1.yaml:1"]

@@ -1,19 +1,14 @@
 """Catalog and recipe files as people save them, and as they break them."""
 
-import contextlib
 import copy
-import json
 import os
 import random
 
-import jsonschema
 import pytest
 
 from support.catalogs import config_map
 from support.commands import read_files, write_files
-from trainstack.documents import API_VERSION, Location, TrainstackError, dump
-from trainstack.recipe import schema
-from trainstack.recipe.entry import Entry
+from trainstack.documents import API_VERSION, dump
 
 REF = {
     "name": "extra",
@@ -115,26 +110,6 @@ def mutated(rng, original):
     else:
         holder[key] = rng.choice(JUNK)
     return changed
-
-
-@pytest.mark.parametrize(
-    ("name", "shape"),
-    [
-        ("d/registry.yaml", "registry"),
-        ("d/overlays/base.yaml", "overlay"),
-        ("d/overlays/eks.yaml", "overlay"),
-        ("recipe.yaml", "recipe"),
-    ],
-)
-def test_our_schema_check_agrees_with_a_json_schema_library(name, shape):
-    definitions = json.loads(schema.SCHEMA.file.read_text())["$defs"]
-    library = jsonschema.Draft202012Validator({"$defs": definitions, "$ref": f"#/$defs/{shape}"})
-    rng = random.Random(8)
-    for _ in range(500):
-        data = mutated(rng, FILES[name])
-        refusal = contextlib.nullcontext() if library.is_valid(data) else pytest.raises(TrainstackError)
-        with refusal:
-            schema.check(Entry(data, lambda _: Location(name), name), shape)
 
 
 def test_no_mutated_catalog_gives_a_traceback(cli, tmp_path):

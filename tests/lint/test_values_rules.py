@@ -3,10 +3,10 @@
 import pytest
 
 from support.linting import as_yaml, found, manifest, write_chart
+from trainstack.bundle.check import lint_values
 from trainstack.documents import Location, format_path, parse, read_file
 from trainstack.helm.chart import Chart
 from trainstack.helm.loading import load_chart
-from trainstack.lint.in_memory import lint_values
 
 FILES = {
     "Chart.yaml": """

@@ -7,7 +7,8 @@ import pytest
 
 from support import ROOT
 from support.commands import write_files
-from trainstack.bundle.runtimes.pods import env_list, pod_template
+from trainstack.bundle.runtimes.pods import pod_template
+from trainstack.bundle.runtimes.settings import env_list
 from trainstack.documents import dump, read_file
 
 TORCH, FULLNODE = "torch-distributed", "torch-distributed-fullnode"

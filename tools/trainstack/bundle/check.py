@@ -1,70 +1,179 @@
-"""Runs the lint rules that need no helm on a planned bundle, and points findings at the catalog's files."""
+"""Runs the lint rules that need no helm on a planned bundle, and points each finding at what caused it."""
 
-from collections.abc import Iterator
+import difflib
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from trainstack.bundle.manifests import is_jinja, source_line
-from trainstack.bundle.model import Bundle
+from trainstack.bundle.model import EXAMPLES, Bundle, Objects, memo
+from trainstack.bundle.origins import Origin, origin_at, users_origin_near
 from trainstack.bundlefile.deployers import deployer_named
-from trainstack.documents import data_root
+from trainstack.bundlefile.index import Release
+from trainstack.bundlefile.roles import Role
+from trainstack.documents import FieldPath, Location, is_built_in
 from trainstack.helm.chart import Chart
-from trainstack.lint.in_memory import PlannedRelease, lint_planned, lint_values
-from trainstack.lint.model import Finding, Target
+from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
+from trainstack.helm.loading import find_chart, list_charts, load_chart
+from trainstack.helm.render import Request
+from trainstack.helm.size import stored_bytes
+from trainstack.kube.violations import SchemaRule
+from trainstack.lint.engine import evaluate
+from trainstack.lint.inputs.charts import read_chart
+from trainstack.lint.inputs.files import items_in
+from trainstack.lint.model import Finding, Installation, Report, Target, Unchecked, ValuesLayer
+from trainstack.lint.reading import Item, Reading, batch_of
+from trainstack.lint.rules.values import first_leaf
+from trainstack.lint.settings import Settings
 from trainstack.recipe.model import Component, Recipe
 from trainstack.recipe.values import Source
 
+# The fields that lint has asked for the place of, each with its number: the object's position, and the path.
+_Fields = dict[tuple[int, FieldPath], int]
 
-def check_objects(bundle: Bundle) -> Iterator[Finding]:
-    """Findings on the bundle's own objects. `verdicts` counts on this reading no upstream chart's values."""
-    releases = [
-        PlannedRelease(
-            each.name,
-            each.namespace,
-            Chart(bundle.below(each.path), each.path) if each.path else each.chart_name,
-            each.needs,
-        )
-        for each in bundle.index.releases
+# What rules compare a pod's amounts with, by the last step of a finding's path. Any other is its GPUs.
+_MACHINE_KEYS = {"cpu": "cpus", "memory": "memory"}
+_EXCEEDS_MACHINE = "job/exceeds-machine"
+
+
+def check_objects(bundle: Bundle, recipe: Recipe) -> list[Finding]:
+    """Findings on the bundle's own objects. Those that one value causes become one for each rule."""
+    findings, fields = _lint_once(bundle)
+    traced: dict[tuple[str, str, Origin], Finding] = {}
+    others = []
+    for finding in findings:
+        if finding.file not in bundle.objects:
+            others.append(_in_manifest(bundle, finding))
+            continue
+        at, path = fields[finding.column - 1]
+        subject = bundle.objects[finding.file][at]
+        where = subject.locate(path)
+        origin = _origin(finding, subject.traced(), path, recipe, is_ours=is_built_in(where.file))
+        if origin and (given := origin.in_users_input(recipe)):
+            message = f"{finding.message} It comes from {origin}."
+            moved = replace(_moved(finding, given), message=message)
+            traced.setdefault((finding.rule, finding.severity, origin), moved)
+        else:
+            others.append(_moved(finding, where))
+    # What is left of a rule in our own templates follows from the same value, as an example's fault does.
+    explained = {(rule, severity) for rule, severity, _ in traced}
+    others = [
+        each for each in others if (each.rule, each.severity) not in explained or not is_built_in(each.file)
     ]
-    examples = {f"examples/{name}": text.decode() for name, text in bundle.below("examples").items()}
-    report = lint_planned(releases, Target.of_bundle(bundle.index), examples)
-    yield from dict.fromkeys(_at_source(bundle, finding) for finding in report.findings)
+    return list(dict.fromkeys([*traced.values(), *others]))
 
 
-def _at_source(bundle: Bundle, finding: Finding) -> Finding:
+def _origin(
+    finding: Finding, fields: Any, path: FieldPath, recipe: Recipe, *, is_ours: bool
+) -> Origin | None:
+    """Our templates pass with our values, so a fault in one is the user's even if the field is ours."""
+    exact = origin_at(fields, path, of_key=finding.rule == SchemaRule.UNKNOWN_FIELD)
+    if exact and exact.in_users_input(recipe):
+        return exact
+    runtimes = recipe.component_for(Role.RUNTIMES)
+    is_runtime = runtimes is not None and "TrainingRuntime/" in finding.object
+    near = users_origin_near(fields, path, finding.message, recipe) if is_ours or is_runtime else None
+    if near or not runtimes or finding.rule != _EXCEEDS_MACHINE:
+        return near
+    return Origin(runtimes.name, ("machine", _MACHINE_KEYS.get(str(path[-1]), "gpus")))
+
+
+def _moved(finding: Finding, where: Location) -> Finding:
+    return replace(finding, file=where.file, line=where.line or 0, column=where.column or 0, source="")
+
+
+def _in_manifest(bundle: Bundle, finding: Finding) -> Finding:
+    """A finding in a manifest that goes to Helm, at its line in the catalog. AICR's were edited."""
     if not (source := bundle.sources.get(finding.file)):
         return finding
-    written = bundle.files[finding.file].decode()
-    line = finding.line
-    if is_jinja(source) or written != source.text:
-        line = source_line(source, "".join(written.splitlines()[line - 1 : line])) or 1
-    return replace(finding, file=str(source.path), line=line)
+    written = bundle.files[finding.file].decode().splitlines()
+    changes = difflib.SequenceMatcher(None, written, source.text.splitlines(), autojunk=False).get_opcodes()
+    shift = next((to - start for _, start, end, to, _ in changes if start < finding.line <= end), 0)
+    return replace(finding, file=str(source.path), line=finding.line + shift)
 
 
-def check_values(recipe: Recipe, charts: Path) -> Iterator[Finding | str]:
+def _lint_once(bundle: Bundle) -> tuple[tuple[Finding, ...], list[tuple[int, FieldPath]]]:
+    """A fleet's bundles mostly differ in upstream charts' values and in options, which lint doesn't read."""
+    own_values = [f"{each.path}/values.yaml" for each in bundle.index.releases if each.path]
+    texts = tuple((name, bundle.content(name)) for name in (*bundle.files, *bundle.objects, *own_values))
+    known = memo(repr(replace(bundle.index, options={})), texts)
+    if not known:
+        fields: _Fields = {}
+        parts = [_release(bundle, each, fields) for each in bundle.index.releases]
+        for name, held in bundle.below(EXAMPLES, bundle.objects).items():
+            file = f"{EXAMPLES}/{name}"
+            whole = Installation(file, Location(file), by_helm=False)
+            parts.append(Reading.of(whole, list(_items(file, held, fields))))
+        reading = Reading.join(parts)
+        # What could not be checked is not reported here.
+        reading = replace(reading, results=tuple(x for x in reading.results if not isinstance(x, Unchecked)))
+        report = evaluate([batch_of(reading, Target.of_bundle(bundle.index), bundle=True)], Settings())[0]
+        known.update(findings=report.findings, fields=list(fields))
+    return known["findings"], known["fields"]
+
+
+def _release(bundle: Bundle, release: Release, fields: _Fields) -> Reading:
+    """Templates with Go actions get the hook and release rules, from their masked source."""
+    whole = Installation(release.name, Location(release.path or release.name), needs=release.needs)
+    if not release.path:
+        return Reading((replace(whole, absent_chart=release.chart_name),))
+    reading = read_chart(
+        replace(whole, chart=bundle.chart(release)), Request(release.name, release.namespace), None
+    )
+    if not (objects := bundle.below(release.path, bundle.objects)):
+        return reading
+    items: list[Item] = [*reading.manifests, *reading.results]
+    for name, held in objects.items():
+        items += _items(f"{release.path}/{name}", held, fields, default_namespace=release.namespace)
+    items.sort(key=lambda each: getattr(each, "file", ""))  # As Helm reads them.
+    chart = bundle.chart(release, with_objects=True)
+    size = stored_bytes(
+        chart, {}, map(chart.text, chart.object_templates()), least=NEARLY_FULL * SECRET_BYTES
+    )
+    whole = replace(reading.installations[0], stored_bytes=size)
+    return Reading.of(whole, items, texts=reading.texts, secrets=reading.secrets)
+
+
+def _items(file: str, held: Objects, fields: _Fields, **traits: Any) -> Iterator[Item]:
+    """An object has no text yet, so the column that a finding gets is the number of its field."""
+
+    def locate(at: int, path: FieldPath) -> Location:
+        return Location(file, 1, fields.setdefault((at, path), len(fields) + 1))
+
+    for at, each in enumerate(held):
+        yield from items_in(each.data, partial(locate, at), file, **traits)
+
+
+def check_values(recipe: Recipe) -> Iterator[Finding | str]:
     """Findings on each component's values, given a folder of charts, and remarks on those that it lacks."""
-    from trainstack.helm.loading import find_chart, list_charts, load_chart
-
-    entries = list_charts(charts)
-    for component in (each for each in recipe.components if each.source):
+    if not (charts := recipe.options.charts):
+        return
+    entries, is_single = list_charts(charts), deployer_named(recipe.options.deployer).wraps_trainer
+    for component in recipe.installed:
+        if not component.source or (is_single and component.role is not Role.TRAINER):
+            continue
         if path := find_chart(entries, component.chart, component.version):
-            report = lint_values(load_chart(path), component.values, component.locate)
-            for each in report.findings:
+            for each in lint_values(load_chart(path), component.values, component.locate).findings:
                 yield replace(each, severity="warning") if _not_the_users(recipe, component, each) else each
         else:
             yield f"{charts} has no {component.chart} {component.version}, so its values were not checked."
 
 
+def lint_values(chart: Chart, values: Mapping[str, Any], locate: Callable[[FieldPath], Location]) -> Report:
+    """The `values/` findings. `locate` is asked for the path of a scalar, a list or an empty map."""
+    layer = ValuesLayer(values, lambda path: locate(first_leaf(values, path)))
+    release = Installation(chart.name, Location(chart.label), chart=chart, values=(layer,), upstream=True)
+    return evaluate([batch_of(Reading((release,)), Target())], Settings())[0]
+
+
 def _not_the_users(recipe: Recipe, component: Component, finding: Finding) -> bool:
     """Whether a catalog that the user doesn't keep chose the key. A fork of the chart may lack it."""
-    catalogs = [data_root() / "overlays", data_root() / "recipes"]
     # For a single chart, --charts is the chart's source, and not a request to check AICR's values.
-    if recipe.catalog.dialect.lenient and deployer_named(recipe.options.deployer).wraps_trainer:
-        catalogs.append(recipe.catalog.folders[0].root)
-    placed = {
-        (where.file, where.line or 1)
-        for setting in component.settings
-        if setting.source is Source.PLACED
-        for where in (setting.entry.at(),)
+    is_aicrs = recipe.catalog.dialect.lenient and deployer_named(recipe.options.deployer).wraps_trainer
+    if is_aicrs and Path(finding.file).is_relative_to(recipe.catalog.folders[0].root):
+        return True
+    placed = [each.entry.at() for each in component.settings if each.source is Source.PLACED]
+    return is_built_in(finding.file) or (finding.file, finding.line) in {
+        (x.file, x.line or 1) for x in placed
     }
-    return (finding.file, finding.line) in placed or any(map(Path(finding.file).is_relative_to, catalogs))

@@ -10,9 +10,7 @@ from trainstack.bundle.plan import per_namespace_name
 from trainstack.bundlefile.index import Release
 from trainstack.documents import ABSENT, FieldPath, differences, dig
 from trainstack.documents.secrets import HIDDEN, masked
-from trainstack.helm.chart import Chart
 from trainstack.helm.hooks import RESOURCE_POLICY
-from trainstack.helm.static import dynamic_templates, static_objects
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.trainer.constants import RUNTIME_KINDS
 
@@ -93,20 +91,15 @@ def _release_subjects(bundle: Bundle, release: Release) -> Iterator[tuple[str, d
         "needs": sorted(release.needs),
     }
     fields["values"] = bundle.values(release)
-    objects = []
     if release.path:
-        chart = Chart(bundle.below(release.path), release.path)
-        fields["templates"] = {
-            name.removeprefix("templates/"): chart.text(name)
-            for name in (*dynamic_templates(chart), *chart.names("files"))
-        }
-        objects = [each for each in static_objects(chart) if not each.preinstalled]
+        templates = bundle.go_templates(release)
+        fields["templates"] = {name.removeprefix("templates/"): text for name, text in templates.items()}
     yield _RELEASE + release.name, fields
     # A component's releases in several namespaces may hold objects that differ in nothing else.
     is_per_namespace = release.component and release.name == per_namespace_name(
         release.component, release.namespace
     )
-    for each in objects:
+    for each in bundle.manifests(release):
         namespace = each.namespace or (release.namespace if is_per_namespace else "")
         yield each.title + (f" in {namespace}" if namespace else ""), each.data
 

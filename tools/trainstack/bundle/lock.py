@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from trainstack.bundle.model import Bundle
 from trainstack.bundlefile.index import Release, digest_of, read_index
@@ -22,7 +21,8 @@ class Locked:
     archive: bytes | None
 
 
-class Lock(NamedTuple):
+@dataclass(frozen=True)
+class Lock:
     """The vendored releases of a bundle. With `forced`, a chart that the user supplies may replace one."""
 
     entries: tuple[Locked, ...] = ()

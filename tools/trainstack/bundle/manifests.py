@@ -1,200 +1,223 @@
-"""Turns a component's manifest files into the templates of a plain chart."""
+"""Turns a component's manifests into objects, and into the templates that go to Helm as they are."""
 
+import pickle
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
-from trainstack.bundle.teams import ForTeams
+from trainstack.bundle.model import OwnObject, memo
+from trainstack.bundle.origins import Origin, SettingError, traced
+from trainstack.bundle.runtimes.check import check_mounts, check_settings
+from trainstack.bundle.teams import ForTeams, placed_example, toolkit_is_default
 from trainstack.bundlefile.deployers import deployer_named
 from trainstack.bundlefile.roles import Role
-from trainstack.documents import (
-    Location,
-    TrainstackError,
-    YamlError,
-    did_you_mean,
-    dig,
-    dump,
-    parse,
-    spelling,
-)
-from trainstack.documents.writer import dump_shared
+from trainstack.bundlefile.teams import teams_of
+from trainstack.documents import Location, TrainstackError, dig, spelling
 from trainstack.helm.templates.mask import masked_objects
-from trainstack.kube.manifest import as_map, flatten
+from trainstack.helm.unhook import drop_lasting_hooks
+from trainstack.kube.manifest import Object
 from trainstack.kueue.constants import KUEUE
 from trainstack.kueue.runtimes import drops_grace_period
 from trainstack.recipe.folders import File
-from trainstack.recipe.model import Component, ManifestFile, Recipe
-from trainstack.trainer.constants import CLUSTER_RUNTIME, FLUX_SCRIPTS, RUNTIME_KINDS
+from trainstack.recipe.model import Component, Recipe
+from trainstack.trainer.constants import CLUSTER_RUNTIME, RUNTIME_KINDS
 from trainstack.trainer.versions import Behaviour, closest
 
 # Sprig's `default` also replaces false and 0, which AICR's keeps.
 _AICR_DEFAULT = re.compile(r"\(([$.][\w.]*) \| default (true|[0-9]+)\)")
-
-# A chart's template by file name: its text, and the catalog file that it came from.
-Templates = dict[str, tuple[str, File]]
+_UPSTREAM_ROLES = (Role.TRAINER, Role.GPU_DRIVER)
 
 
+@dataclass(frozen=True, eq=False)
+class Rendered:
+    """What some manifests give. The keys are the names of files."""
+
+    objects: dict[str, OwnObject] = field(default_factory=dict)
+    for_helm: dict[str, tuple[str, File]] = field(default_factory=dict)
+    """The text of each manifest that goes to Helm as it is, and its file in the catalog."""
+    runtimes: list[Object] = field(default_factory=list)
+    """Every runtime that they have, dropped or not."""
+    cluster_runtimes: list[OwnObject] = field(default_factory=list)
+    """The ClusterTrainingRuntimes that are sure to be installed."""
+    notices: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
 class Manifests:
-    """Renders the manifests of one recipe, and gathers what that turns up."""
+    """Renders the manifests of one recipe. `runtimes` are those that an earlier round gave."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self._seen_runtimes: set[str] = set()
-        self.cluster_runtimes: list[str] = []
-        self.has_flux_runtime = False
-        self.notices: list[str] = []
-        self._static_runtimes: list[dict[str, Any]] = []
-        self._for_teams = ForTeams(recipe, self._static_runtimes)
-        self._context = {**_context(recipe), "forTeams": self._for_teams}
+    recipe: Recipe
+    runtimes: Sequence[OwnObject] = ()
 
-    def templates(
-        self, component: Component, files: Sequence[ManifestFile], release: Mapping[str, str]
-    ) -> Templates:
-        """A static file for each object that Jinja renders. Other manifests go to Helm as they are."""
-        templates: Templates = {}
-        takes_settings = component.role is Role.RUNTIMES and self._recipe.catalog.settings_schema(
+    def of_release(self, component: Component, files: Sequence[File], name: str, namespace: str) -> Rendered:
+        """A file for each object that Jinja renders. Other manifests go to Helm as they are."""
+        key = repr((name, namespace, component.name))
+        if key not in self._done:
+            try:
+                self._done[key] = self._of_release(component, files, {"name": name, "namespace": namespace})
+            except SettingError as error:
+                raise error.placed(component, self.recipe) from None
+        rendered: Rendered = self._done[key]
+        return rendered
+
+    def examples(self, component: Component) -> Rendered:
+        """The example objects, except for jobs whose runtime was dropped."""
+        if component.name not in self._done:
+            try:
+                self._done[component.name] = self._examples(component)
+            except SettingError as error:
+                raise error.placed(component, self.recipe) from None
+        rendered: Rendered = self._done[component.name]
+        return rendered
+
+    @cached_property
+    def for_teams(self) -> ForTeams:
+        teams = self.recipe.component_for(Role.TEAMS)
+        return ForTeams(self.recipe, teams_of(self._traced[teams.name]) if teams else (), self.runtimes)
+
+    def _of_release(self, component: Component, files: Sequence[File], release: Object) -> Rendered:
+        done = Rendered()
+        takes_settings = component.role is Role.RUNTIMES and self.recipe.catalog.settings_schema(
             component.name
         )
-        if files and takes_settings:
-            from trainstack.bundle.runtimes.check import check_mounts, check_settings
+        if takes_settings:
+            check_settings(component.values)
+        for file in files:
+            if not is_jinja(file):
+                self._add_whole(done, file, files)
+                continue
+            for each in self._objects(done, component, file, release):
+                if self._keeps(done, each):
+                    if takes_settings and each.data["kind"] in RUNTIME_KINDS:
+                        check_mounts(component.values, each.data)
+                    name = free_name(_file_name(component, each.data), done.objects, done.for_helm)
+                    done.objects[name] = each
+        return done
 
-            check_settings(component)
-        for _, file in files:
-            if is_jinja(file):
-                for data in self._objects(component, file, release):
-                    if self._keep(data):
-                        if takes_settings and data["kind"] in RUNTIME_KINDS:
-                            check_mounts(component, data)
-                        name = _file_name(component, data)
-                        templates[_free_name(name, templates)] = (as_static_template(data), file)
-            elif self._keep_whole(file):
-                text = self._from_aicr(file, files) if file.dialect.renders_manifests else file.text
-                templates[_free_name(file.path.name, templates)] = (text, file)
-        return templates
-
-    def helm_values(self, component: Component) -> Mapping[str, Any]:
-        """What the manifests that Helm renders can read."""
-        if component.role is Role.TEAM_NAMESPACES:
-            return {**component.values, "podSecurity": self._for_teams.chosen_pod_security}
-        return component.values
-
-    def examples(self, component: Component) -> Templates:
-        """The example objects, except for jobs whose runtime was dropped."""
-        examples: Templates = {}
-        release = {"name": component.name, "namespace": component.namespace}
-        for _, file in component.examples:
-            for data in self._objects(component, file, release):
+    def _examples(self, component: Component) -> Rendered:
+        done, release = Rendered(), {"name": component.name, "namespace": component.namespace}
+        for example in component.examples:
+            for each in self._objects(done, component, example.file, release):
+                data = each.data
                 runtime = dig(data, "spec", "runtimeRef", "name")
-                if runtime not in self._recipe.options.drop_runtimes:
+                if runtime not in self.recipe.options.drop_runtimes:
                     name = f"{runtime or dig(data, 'metadata', 'name', default=data['kind'])}.yaml"
-                    examples[_free_name(name, examples)] = (dump(self._for_teams.placed(data)), file)
-        return examples
+                    placed = replace(each, data=placed_example(data, self.recipe))
+                    done.objects[free_name(name, done.objects)] = placed
+        return done
 
-    def check_drops(self) -> None:
-        """A shared file may drop a runtime that only other recipes have."""
-        recipe = self._recipe
-        runtimes = recipe.component_for(Role.RUNTIMES)
-        for name in recipe.options.drop_runtimes:
-            is_elsewhere = not runtimes or name in as_map(runtimes.values.get("runtimes"))
-            if name not in self._seen_runtimes and not (is_elsewhere and name in recipe.shared_drops):
-                remedy = did_you_mean(name, self._seen_runtimes, listing="This recipe has")
-                where = recipe.place_of("dropRuntimes", name)
-                raise TrainstackError(f"there is no runtime '{name}' to drop", where, remedy)
-
-    def _keep(self, data: Mapping[str, Any], *, certain: bool = True) -> bool:
-        if data.get("kind") not in RUNTIME_KINDS:
+    def _keeps(self, done: Rendered, each: OwnObject, *, is_certain: bool = True) -> bool:
+        """Whether an object is other than a dropped runtime."""
+        if each.data.get("kind") not in RUNTIME_KINDS:
             return True
-        name = spelling(dig(data, "metadata", "name"))
-        self._seen_runtimes.add(name)
-        if name in self._recipe.options.drop_runtimes:
-            return False
-        if certain and data["kind"] == CLUSTER_RUNTIME:
-            self.cluster_runtimes.append(name)
-            self._static_runtimes.append(dict(data))
-        self.has_flux_runtime = self.has_flux_runtime or _runs_flux(data)
-        return True
+        done.runtimes.append(each.data)
+        is_kept = name_of(each.data) not in self.recipe.options.drop_runtimes
+        if is_kept and is_certain and each.data["kind"] == CLUSTER_RUNTIME:
+            done.cluster_runtimes.append(each)
+        return is_kept
 
-    def _keep_whole(self, file: File) -> bool:
-        if "TrainingRuntime" not in file.text:
-            return True
-        objects, _ = masked_objects(file.text, str(file.path))
-        kept = {self._keep(each.data, certain="{{" not in file.text) for each in objects}
+    def _add_whole(self, done: Rendered, file: File, siblings: Sequence[File]) -> None:
+        text, path = file.text, str(file.path)
+        masked = masked_objects(text, path)[0] if "TrainingRuntime" in text else ()
+        objects = [OwnObject(each.data, each.locate, each.data.copy) for each in masked]
+        kept = {self._keeps(done, each, is_certain="{{" not in text) for each in objects}
         if len(kept) > 1:
             cause = "a dropped runtime shares this file with other objects"
-            raise TrainstackError(cause, Location(str(file.path)), "Split the file, or name it *.j2.")
-        return kept != {False}
+            raise TrainstackError(cause, Location(path), "Split the file, or name it *.j2.")
+        if kept == {False}:
+            return
+        if file.dialect.renders_manifests:
+            text = _AICR_DEFAULT.sub(r'(ternary \2 \1 (has (toString \1) (list "" "<nil>")))', text)
+            text, dropped = drop_lasting_hooks(
+                text, path, [each.text for each in siblings if each is not file]
+            )
+            done.notices.extend(
+                f"Dropped the Helm hook annotations of {each} in {file.label}: it is a plain object here."
+                for each in dropped
+            )
+        done.for_helm[free_name(file.path.name, done.objects, done.for_helm)] = (text, file)
 
-    def _from_aicr(self, file: File, siblings: Sequence[ManifestFile]) -> str:
-        text = _AICR_DEFAULT.sub(r'(ternary \2 \1 (has (toString \1) (list "" "<nil>")))', file.text)
-        if "helm.sh/hook" not in text:
-            return text
-        from trainstack.helm.unhook import drop_lasting_hooks
+    def _objects(self, done: Rendered, component: Component, file: File, release: Object) -> list[OwnObject]:
+        from trainstack.bundle.templates import read_objects, render
 
-        beside = [each.text for _, each in siblings if each is not file]
-        text, dropped = drop_lasting_hooks(text, str(file.path), beside)
-        self.notices += [
-            f"Dropped the Helm hook annotations of {each} in {file.label}: it is a plain object here."
-            for each in dropped
-        ]
-        return text
-
-    def _objects(
-        self, component: Component, file: File, release: Mapping[str, str]
-    ) -> Iterator[dict[str, Any]]:
-        text = file.text
         if is_jinja(file):
-            from trainstack.bundle.templates import render
+            own = {"values": self._traced[component.name], "release": release, "forTeams": self.for_teams}
+            objects, notices = render(self.recipe.catalog, file, self._context | own)
+            done.notices.extend(notices)
+        else:
+            objects = read_objects(file)
+        if not all(isinstance(dig(each.data, "kind"), str) for each in objects):
+            cause = "its output has a document without a kind"
+            raise TrainstackError(cause, Location(str(file.path)), "Each must be a Kubernetes object.")
+        return objects
 
-            context = {**self._context, "values": component.values, "release": release}
-            text, notices = render(self._recipe.catalog, file, context)
-            self.notices += notices
-        try:
-            documents = parse(text, str(file.path))
-        except YamlError as error:
-            assert error.location
-            line = error.location.line or 1
-            written = "".join(text.splitlines()[line - 1 : line]).strip()[:120]
-            where = Location(str(file.path), source_line(file, written))
-            cause = f"line {line} of its output, '{written}': {error.cause}"
-            raise TrainstackError(cause, where, "Pass values through the `json` filter.") from None
-        for _, data in (each for document in documents for each in flatten(document.data)):
-            if not isinstance(dig(data, "kind"), str):
-                cause = "its output has a document without a kind"
-                raise TrainstackError(cause, Location(str(file.path)), "Each must be a Kubernetes object.")
-            yield data
+    @cached_property
+    def _readable(self) -> dict[str, Mapping[str, Any]]:
+        """The values that templates get. Ours read no other chart's, in which a fleet's bundles differ."""
+        components = self.recipe.components
+        templates = {each.name: list(filter(is_jinja, _files(each))) for each in components}
+        all_are_ours = all(self._is_trusted(file) for files in templates.values() for file in files)
+        charts = [each for each in components if each.source and each.role in (None, *_UPSTREAM_ROLES)]
+        hidden = {each.name for each in charts if all_are_ours and not templates[each.name]}
+        return {each.name: {} if each.name in hidden else each.values for each in components}
+
+    def _is_trusted(self, file: File) -> bool:
+        from trainstack.bundle.templates import is_trusted
+
+        return is_trusted(self.recipe.catalog, file)
+
+    @cached_property
+    def _traced(self) -> dict[str, Any]:
+        return {name: traced(dict(values), Origin(name, ())) for name, values in self._readable.items()}
+
+    @cached_property
+    def _context(self) -> dict[str, Any]:
+        return {
+            **_context(self.recipe, self._traced),
+            "teams": {each.name: each for each in self.for_teams.teams},
+        }
+
+    @cached_property
+    def _done(self) -> dict[str, Any]:
+        """What was rendered from the same inputs, for this recipe or an earlier one."""
+        recipe = self.recipe
+        layout = [(each.name, each.role, each.source, len(each.pre_manifests)) for each in recipe.installed]
+        layout += [(each.name, each.role, each.source, len(each.examples)) for each in recipe.components]
+        facts = (_context(recipe, self._readable), layout, toolkit_is_default(recipe), len(self.runtimes))
+        files = tuple(
+            (each.name, file.path, file.label, file.text)
+            for each in recipe.components
+            for file in _files(each)
+        )
+        return memo(recipe.catalog, pickle.dumps(facts), files)
 
 
 def is_jinja(file: File) -> bool:
     return file.path.suffix == ".j2"
 
 
-def source_line(file: File, rendered: str) -> int | None:
-    """The line of a Jinja template that most likely wrote a line of output: the same one, or its key's."""
-    lines = [line.strip().lstrip("- ").replace('"', "").replace("'", "") for line in file.text.splitlines()]
-    wanted = rendered.strip().lstrip("- ").replace('"', "").replace("'", "")
-    key = wanted.partition(":")[0] + ":"
-    same = [at for at, line in enumerate(lines, 1) if line == wanted]
-    return next(iter(same or [at for at, line in enumerate(lines, 1) if key in line]), None)
+def name_of(data: Object) -> str:
+    return spelling(dig(data, "metadata", "name"))
 
 
-def _runs_flux(runtime: Mapping[str, Any]) -> bool:
-    """By Trainer's policy, or by our scripts."""
-    return "flux" in as_map(dig(runtime, "spec", "mlPolicy")) or FLUX_SCRIPTS in str(runtime)
+def _files(component: Component) -> list[File]:
+    return [each.file for each in (*component.pre_manifests, *component.manifests, *component.examples)]
 
 
-def _context(recipe: Recipe) -> dict[str, Any]:
+def _context(recipe: Recipe, values: Mapping[str, Any]) -> dict[str, Any]:
     """What every template of a recipe can read."""
     return {
-        "criteria": recipe.criteria,
+        "criteria": dict(recipe.criteria),
         "components": {
-            each.name: {"version": each.version, "namespace": each.namespace, "values": each.values}
+            each.name: {"version": each.version, "namespace": each.namespace, "values": values[each.name]}
             for each in recipe.components
         },
         "gpuResource": recipe.machine.gpu_resource,
         "gpusPerNode": recipe.machine.gpus,
         "workloadNamespaces": list(recipe.job_namespaces),
-        "teams": {each.name: each for each in recipe.teams},
         "trainerMergesResources": closest(recipe.trainer_version).has(Behaviour.MERGES_RESOURCES),
         "installsTrainer": recipe.component_for(Role.TRAINER) in recipe.installed,
         "runsHelm": deployer_named(recipe.options.deployer).runs_helm,
@@ -205,22 +228,17 @@ def _context(recipe: Recipe) -> dict[str, Any]:
     }
 
 
-def as_static_template(data: Mapping[str, Any]) -> str:
-    """YAML that Helm's template engine gives back unchanged. It would run `{{`, and erase `<no value>`."""
-    return dump_shared(data).replace("{{", '{{ "{{" }}').replace("<no value>", r"\x3cno value>")
-
-
-def _file_name(component: Component, data: Mapping[str, Any]) -> str:
+def _file_name(component: Component, data: Object) -> str:
     """Every team has objects of the same names, so theirs start with the namespace."""
     namespace = dig(data, "metadata", "namespace") if component.role is Role.TEAMS else None
     name = f"{data['kind']}-{dig(data, 'metadata', 'name', default='')}.yaml"
     return f"{namespace}.{name}" if namespace else name
 
 
-def _free_name(wanted: str, taken: Mapping[str, object]) -> str:
+def free_name(wanted: str, *taken: Mapping[str, object]) -> str:
     """Helm installs nothing from a file whose name starts with `_` or a dot. Only `_*.tpl` means that."""
     hiding = "." if wanted.endswith(".tpl") else "._"
     path = PurePosixPath(re.sub(r"[^-a-z0-9_.]", "-", wanted.lower()).lstrip(hiding) or "manifest")
-    stem = path.stem[:120]
-    names = (f"{stem}{f'-{count}' if count > 1 else ''}{path.suffix}" for count in range(1, len(taken) + 2))
-    return next(name for name in names if name not in taken)
+    counts = range(1, sum(map(len, taken)) + 2)
+    names = (f"{path.stem[:120]}{f'-{count}' if count > 1 else ''}{path.suffix}" for count in counts)
+    return next(name for name in names if not any(name in each for each in taken))

@@ -1,229 +1,116 @@
-"""Lays a recipe out as an ordered list of releases, with their values files and charts."""
+"""From a recipe to its releases and their objects: lay them out, render their manifests, fill them."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
-from trainstack.bundle.manifests import Manifests, Templates, is_jinja
-from trainstack.bundle.model import Bundle
+from trainstack.bundle.manifests import Manifests, Rendered, free_name, name_of
+from trainstack.bundle.model import EXAMPLES, Bundle, Objects
+from trainstack.bundle.origins import plain
 from trainstack.bundlefile.index import ORIGINS_FILE, BundleIndex, Release
 from trainstack.bundlefile.roles import TEAM_ROLES, Role
-from trainstack.documents import TrainstackError, data_root, format_path, leaves, read_file
-from trainstack.documents.writer import dump_shared
+from trainstack.documents import TrainstackError, data_root, did_you_mean, dig, format_path, leaves, read_file
+from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.constants import LONGEST_RELEASE
+from trainstack.kube.manifest import Object, as_map
 from trainstack.recipe.folders import File
-from trainstack.recipe.model import Component, ManifestFile, Recipe
+from trainstack.recipe.model import Component, Recipe
+from trainstack.trainer.constants import FLUX_SCRIPTS
 from trainstack.trainer.versions import notes_on
 
 
-def plan(recipe: Recipe) -> Bundle:
-    """Upstream charts are referred to unmodified. Manifests go into plain charts in releases of their own."""
-    planner = _Planner(recipe)
-    for component in recipe.components:
-        planner.add(component)
-    return planner.finish()
-
-
-class _Unfilled(NamedTuple):
-    """A release of ours whose manifests are still to be rendered."""
+@dataclass(frozen=True, eq=False)
+class _Slot:
+    """A release, and for a chart of ours the manifests that fill it."""
 
     release: Release
     component: Component
-    files: Sequence[ManifestFile]
+    files: Sequence[File] = ()
+
+    def render(self, manifests: Manifests) -> Rendered:
+        return manifests.of_release(self.component, self.files, self.release.name, self.release.namespace)
 
 
-class _Planner:
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
-        self._manifests = Manifests(recipe)
-        self._releases: dict[str, Release] = {}
-        self._files: dict[str, bytes] = {}
-        self._sources: dict[str, File] = {}
-        self._origins: dict[str, dict[str, str]] = {}
-        # For each component, the releases after which all of it is installed.
-        self._ends: dict[str, tuple[str, ...]] = {}
-        self._number = 0
-        # What depends on which runtimes there are.
-        self._waiting: list[_Unfilled] = []
+def plan(recipe: Recipe) -> Bundle:
+    """Upstream charts are referred to unmodified. Manifests go into plain charts in releases of their own.
 
-    def add(self, component: Component) -> None:
-        name = component.name
-        needs = tuple(dict.fromkeys(release for each in component.needs for release in self._ends[each]))
-        if name in self._recipe.options.external:
-            self._ends[name] = needs
-            return
-        early, late = _split_manifests(component)
-        needs = self._local(component, {f"{name}-pre": component.namespace}, early, needs) or needs
-        if component.source:
-            needs = self._upstream(component, needs)
-            name += "-post"
-        if component.per_workload_namespace:
-            places = {per_namespace_name(name, each): each for each in _namespaces(self._recipe, component)}
-        else:
-            places = {name: component.namespace}
-        self._ends[component.name] = self._local(component, places, late, needs) or needs
-        self._put("examples", self._manifests.examples(component))
-
-    def finish(self) -> Bundle:
-        self._fill_waiting()
-        self._manifests.check_drops()
-        recipe = self._recipe
-        runtimes = recipe.component_for(Role.RUNTIMES)
-        pods = runtimes.values if runtimes else {}
-        index = BundleIndex(
-            releases=_givers_first(tuple(self._releases.values()), recipe),
-            deployer=recipe.options.deployer,
-            criteria=recipe.criteria,
-            trainer_version=recipe.trainer_version,
-            machine=recipe.machine,
-            node_selector=pods.get("nodeSelector") or {},
-            tolerations=tuple(pods.get("tolerations") or ()),
-            runtimes=tuple(self._manifests.cluster_runtimes),
-            workload_namespaces=tuple(sorted(recipe.job_namespaces)),
-            teams=recipe.teams,
-            constraints=recipe.constraints,
-            notices=tuple(
-                dict.fromkeys([*recipe.notices, *notes_on(recipe.trainer_version), *self._manifests.notices])
-            ),
-            external=tuple(_external(each) for each in recipe.components if each not in recipe.installed),
-        )
-        if self._origins:
-            parts = (dump_shared({name: origins}) for name, origins in self._origins.items())
-            self._files[ORIGINS_FILE] = "".join(parts).encode()
-        return Bundle(index, self._files, self._sources, recipe.remarks)
-
-    def _upstream(self, component: Component, needs: tuple[str, ...]) -> tuple[str, ...]:
-        self._number += 10
-        values = f"{self._folder(component.name)}/values.yaml"
-        self._files[values] = dump_shared(component.values).encode()
-        # Files, and not lines: a comment that is added to one must change no bundle.
-        self._origins[component.name] = {
-            format_path(path): setting.entry.label
-            for path, _ in leaves(component.values)
-            if (setting := component.setting_of(path))
-        }
-        oci = component.source.startswith("oci://")
-        release = Release(
-            component.name,
-            component.namespace,
-            component.name,
-            repo=None if oci else component.source,
-            chart=f"{component.source}/{component.chart}" if oci else component.chart,
-            version=component.version,
-            values=values,
-            needs=needs,
-            role=component.role,
-        )
-        self._releases[release.name] = release
-        return (release.name,)
-
-    def _local(
-        self,
-        component: Component,
-        places: Mapping[str, str],
-        files: Sequence[ManifestFile],
-        needs: tuple[str, ...],
-    ) -> tuple[str, ...]:
-        """A release for each of `places`, which maps its name to its namespace.
-
-        They share one number, and the teams' namespaces take none, so that a new namespace renames no folder.
-        """
-        if not files:
-            return ()
-        role = None if component.source else component.role
-        if role is not Role.TEAM_NAMESPACES:
-            self._number += 10
-        for name, namespace in places.items():
-            folder = self._folder(name)
-            self._releases[name] = Release(
-                name, namespace, component.name, path=folder, needs=needs, role=role
-            )
-            unfilled = _Unfilled(self._releases[name], component, files)
-            if _reads_runtimes(self._recipe, component, role):
-                self._waiting.append(unfilled)
-            else:
-                self._fill(*unfilled)
-        return tuple(places)
-
-    def _fill_waiting(self) -> None:
-        """The Flux scripts are left out if no runtime runs Flux, unless their `enabled` was set."""
-        has_runtimes = self._recipe.component_for(Role.RUNTIMES) in self._recipe.installed
-        has_other_runtimes = has_runtimes and not self._manifests.has_flux_runtime
-        unused = set()
-        for release, component, files in self._waiting:
-            if (
-                release.role is Role.FLUX_SCRIPTS
-                and has_other_runtimes
-                and not component.setting_of(("enabled",))
-            ):
-                unused.add(release.name)
-            else:
-                self._fill(release, component, files)
-        self._releases = {
-            name: replace(release, needs=tuple(each for each in release.needs if each not in unused))
-            for name, release in self._releases.items()
-            if name not in unused
-        }
-
-    def _fill(self, release: Release, component: Component, files: Sequence[ManifestFile]) -> None:
-        """The release stays if its manifests render nothing, so that an upgrade removes what they made."""
-        name, folder = release.name, release.path
-        templates = self._manifests.templates(
-            component, files, {"name": name, "namespace": release.namespace}
-        )
-        chart = {**_chart_metadata(), "name": name}
-        if any(file.dialect.renders_manifests for _, file in files):
-            chart |= {
-                "name": component.chart or component.name,
-                "version": component.version.removeprefix("v") or chart["version"],
-            }
-        self._files[f"{folder}/Chart.yaml"] = dump_shared(chart).encode()
-        read_by_helm = any(not is_jinja(file) and "{{" in text for text, file in templates.values())
-        self._files[f"{folder}/values.yaml"] = dump_shared(
-            {component.name: self._manifests.helm_values(component)} if read_by_helm else {}
-        ).encode()
-        self._put(f"{folder}/templates", templates)
-
-    def _folder(self, release: str) -> str:
-        if clash := self._releases.get(release):
-            cause = f"the component '{clash.component}' and another both make a release called '{release}'"
-            raise TrainstackError(cause, remedy="Rename one of the components.")
-        return f"{self._number:03}-{release}"
-
-    def _put(self, folder: str, templates: Templates) -> None:
-        for name, (text, source) in templates.items():
-            path = f"{folder}/{name}"
-            if path in self._files:
-                path = f"{folder}/{len(self._files)}-{name}"
-            self._files[path] = text.encode()
-            self._sources[path] = source
-
-
-def _reads_runtimes(recipe: Recipe, component: Component, role: Role | None) -> bool:
-    """Whether its manifests depend on which runtimes there are, as the policies of a queue do."""
-    shared = recipe.component_for(Role.SHARED_QUEUE)
-    is_shared_quota = shared is not None and role is None and component.name in shared.needs
-    return role is Role.FLUX_SCRIPTS or role in TEAM_ROLES or is_shared_quota
-
-
-def _givers_first(releases: tuple[Release, ...], recipe: Recipe) -> tuple[Release, ...]:
-    """A namespace's LocalQueue moves between the shared queue's release and the teams', as it becomes a team
-    or stops being one. The release that gives it up must come first, so the shared ones follow the teams'.
+    They are rendered in two rounds, as some depend on which runtimes the others give.
     """
-    teams = {each.name for each in recipe.teams}
-    takers = [each for each in releases if each.role is Role.SHARED_QUEUE and each.namespace not in teams]
-    giver = next((each for each in releases if each.role is Role.TEAMS), None)
-    if not (giver and takers) or releases.index(giver) < releases.index(takers[0]):
-        return releases
-    names = {each.name for each in takers}
-    if any(names.intersection(each.needs) for each in releases[: releases.index(giver)]):
-        return releases
-    before = [each for each in releases[: releases.index(giver)] if each.name not in names]
-    first = replace(giver, needs=tuple(each for each in giver.needs if each not in names))
-    then = [replace(each, needs=(*each.needs, giver.name)) for each in takers]
-    return (*before, first, *then, *releases[releases.index(giver) + 1 :])
+    slots, first = _lay_out(recipe), Manifests(recipe)
+    own = [each for each in slots if each.files]
+    charts = {each: each.render(first) for each in own if not _reads_runtimes(recipe, each)}
+    examples = [first.examples(each) for each in recipe.installed if each.examples]
+    parts = [*charts.values(), *examples]
+    unused = {each.release.name for each in own if _is_unused(recipe, each, parts)}
+    second = Manifests(recipe, [runtime for part in parts for runtime in part.cluster_runtimes])
+    later = {
+        each: each.render(second) for each in own if each not in charts and each.release.name not in unused
+    }
+    parts += later.values()
+    _check_drops(recipe, parts)
+    releases = [
+        replace(each.release, needs=tuple(name for name in each.release.needs if name not in unused))
+        for each in slots
+        if each.release.name not in unused
+    ]
+    return _filled(_index(recipe, releases, parts), second, charts | later, examples)
+
+
+def _lay_out(recipe: Recipe) -> list[_Slot]:
+    slots: dict[str, _Slot] = {}
+    ends: dict[str, tuple[str, ...]] = {}  # For each component, the releases after which all of it is there.
+    number = 0
+    for component in recipe.components:
+        needs = tuple(dict.fromkeys(release for each in component.needs for release in ends[each]))
+        for places, files in _stages(recipe, component) if component in recipe.installed else ():
+            # The teams' namespaces take no number, and a stage has one, so a new namespace renames no folder.
+            number += 0 if component.role is Role.TEAM_NAMESPACES and not component.source else 10
+            for name, namespace in places.items():
+                if clash := slots.get(name):
+                    other = clash.component.name
+                    cause = f"the component '{other}' and another both make a release called '{name}'"
+                    raise TrainstackError(cause, remedy="Rename one of the components.")
+                release = Release(name, namespace, component.name, needs=needs)
+                slots[name] = _Slot(
+                    _in_folder(release, f"{number:03}-{name}", component, files), component, files
+                )
+            needs = tuple(places) or needs
+        ends[component.name] = needs
+    return _teams_first(list(slots.values()), recipe)
+
+
+def _stages(recipe: Recipe, component: Component) -> Iterator[tuple[Mapping[str, str], Sequence[File]]]:
+    """The manifests before the chart, the chart, and those after it. Each with its releases' namespaces."""
+    name, files = component.name, [each.file for each in component.manifests]
+    # AICR applies all manifests both before the chart and after it, and a quota must come first.
+    from_aicr = [each for each in files if component.source and each.dialect.renders_manifests]
+    quotas = [each for each in from_aicr if "\nkind: ResourceQuota\n" in each.text]
+    if early := [*(each.file for each in component.pre_manifests), *quotas]:
+        yield {f"{name}-pre": component.namespace}, early
+    if component.source:
+        yield {name: component.namespace}, ()
+        name += "-post"
+    if late := [each for each in files if each not in quotas]:
+        if component.per_workload_namespace:
+            yield {per_namespace_name(name, each): each for each in _namespaces(recipe, component)}, late
+        else:
+            yield {name: component.namespace}, late
+
+
+def _in_folder(release: Release, folder: str, component: Component, files: Sequence[File]) -> Release:
+    if files:
+        return replace(release, path=folder, role=None if component.source else component.role)
+    oci = component.source.startswith("oci://")
+    return replace(
+        release,
+        repo=None if oci else component.source,
+        chart=f"{component.source}/{component.chart}" if oci else component.chart,
+        version=component.version,
+        values=f"{folder}/values.yaml",
+        role=component.role,
+    )
 
 
 def _namespaces(recipe: Recipe, component: Component) -> Sequence[str]:
@@ -235,23 +122,6 @@ def _namespaces(recipe: Recipe, component: Component) -> Sequence[str]:
     return sorted(recipe.job_namespaces)
 
 
-def _split_manifests(component: Component) -> tuple[list[ManifestFile], list[ManifestFile]]:
-    """Those for before the chart, and after. AICR applies all at both times, and a quota must come first."""
-    early = [
-        each
-        for each in component.manifests
-        if component.source
-        and each.file.dialect.renders_manifests
-        and "\nkind: ResourceQuota\n" in each.file.text
-    ]
-    return [*component.pre_manifests, *early], [each for each in component.manifests if each not in early]
-
-
-def _external(component: Component) -> Release:
-    chart, version = (component.chart, component.version) if component.source else (None, None)
-    return Release(component.name, component.namespace, chart=chart, version=version, role=component.role)
-
-
 def per_namespace_name(stem: str, namespace: str) -> str:
     """The name of a release that each namespace has, shortened to what Helm allows."""
     name = f"{stem}-{namespace}"
@@ -260,6 +130,139 @@ def per_namespace_name(stem: str, namespace: str) -> str:
     return f"{name[: LONGEST_RELEASE - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
+def _teams_first(slots: list[_Slot], recipe: Recipe) -> list[_Slot]:
+    """A namespace's LocalQueue moves between the shared queue's release and the teams', as it becomes a team
+    or stops being one. The release that gives it up must come first, so the shared ones follow the teams'.
+    """
+    teams = {each.name for each in recipe.teams}
+    at = next((at for at, each in enumerate(slots) if each.release.role is Role.TEAMS), 0)
+    shared = [each for each in slots[:at] if each.release.role is Role.SHARED_QUEUE]
+    takers = {each.release.name: each for each in shared if each.release.namespace not in teams}
+    if not takers or any(takers.keys() & each.release.needs for each in slots[:at]):
+        return slots
+    giver = slots[at].release
+    first = _needing(slots[at], [name for name in giver.needs if name not in takers])
+    then = [_needing(each, [*each.release.needs, giver.name]) for each in takers.values()]
+    return [*(each for each in slots[:at] if each.release.name not in takers), first, *then, *slots[at + 1 :]]
+
+
+def _needing(slot: _Slot, needs: list[str]) -> _Slot:
+    return replace(slot, release=replace(slot.release, needs=tuple(needs)))
+
+
+def _reads_runtimes(recipe: Recipe, slot: _Slot) -> bool:
+    """Whether its manifests depend on which runtimes there are, as the policies of a queue do."""
+    shared, role = recipe.component_for(Role.SHARED_QUEUE), slot.release.role
+    is_shared_quota = shared is not None and role is None and slot.component.name in shared.needs
+    return role is Role.FLUX_SCRIPTS or role in TEAM_ROLES or is_shared_quota
+
+
+def _is_unused(recipe: Recipe, slot: _Slot, parts: Sequence[Rendered]) -> bool:
+    """The Flux scripts are left out if no runtime runs Flux, unless their `enabled` was set."""
+    if slot.release.role is not Role.FLUX_SCRIPTS or slot.component.setting_of(("enabled",)):
+        return False
+    kept = (
+        each for part in parts for each in part.runtimes if name_of(each) not in recipe.options.drop_runtimes
+    )
+    return recipe.component_for(Role.RUNTIMES) in recipe.installed and not any(map(_runs_flux, kept))
+
+
+def _runs_flux(runtime: Object) -> bool:
+    """By Trainer's policy, or by our scripts."""
+    return "flux" in as_map(dig(runtime, "spec", "mlPolicy")) or FLUX_SCRIPTS in str(runtime)
+
+
+def _check_drops(recipe: Recipe, parts: Sequence[Rendered]) -> None:
+    """A shared file may drop a runtime that only other recipes have."""
+    seen = {name_of(each) for part in parts for each in part.runtimes}
+    runtimes = recipe.component_for(Role.RUNTIMES)
+    for name in recipe.options.drop_runtimes:
+        is_elsewhere = not runtimes or name in as_map(runtimes.values.get("runtimes"))
+        if name not in seen and not (is_elsewhere and name in recipe.shared_drops):
+            remedy = did_you_mean(name, seen, listing="This recipe has")
+            where = recipe.place_of("dropRuntimes", name)
+            raise TrainstackError(f"there is no runtime '{name}' to drop", where, remedy)
+
+
+def _index(recipe: Recipe, releases: Sequence[Release], parts: Sequence[Rendered]) -> BundleIndex:
+    runtimes = recipe.component_for(Role.RUNTIMES)
+    pods = runtimes.values if runtimes else {}
+    notices = [
+        *recipe.notices,
+        *notes_on(recipe.trainer_version),
+        *(x for part in parts for x in part.notices),
+    ]
+    return BundleIndex(
+        releases=tuple(releases),
+        deployer=recipe.options.deployer,
+        criteria=recipe.criteria,
+        trainer_version=recipe.trainer_version,
+        machine=recipe.machine,
+        node_selector=pods.get("nodeSelector") or {},
+        tolerations=tuple(pods.get("tolerations") or ()),
+        runtimes=tuple(name_of(each.data) for part in parts for each in part.cluster_runtimes),
+        workload_namespaces=tuple(sorted(recipe.job_namespaces)),
+        teams=recipe.teams,
+        constraints=recipe.constraints,
+        notices=tuple(dict.fromkeys(notices)),
+        external=tuple(_external(each) for each in recipe.components if each not in recipe.installed),
+    )
+
+
+def _external(component: Component) -> Release:
+    chart, version = (component.chart, component.version) if component.source else (None, None)
+    return Release(component.name, component.namespace, chart=chart, version=version, role=component.role)
+
+
+def _filled(
+    index: BundleIndex, manifests: Manifests, charts: Mapping[_Slot, Rendered], examples: Sequence[Rendered]
+) -> Bundle:
+    """A release stays if its manifests render nothing, so that an upgrade removes what they made."""
+    recipe = manifests.recipe
+    upstream = {each.name: each for each in recipe.installed if each.source}
+    data: dict[str, Any] = {each.values: upstream[each.name].values for each in index.releases if each.values}
+    if upstream:
+        data[ORIGINS_FILE] = {name: _value_files(component) for name, component in upstream.items()}
+    objects: dict[str, Objects] = {}
+    files, sources = {}, {}
+    for slot, rendered in charts.items():
+        folder = slot.release.path
+        read_by_helm = any("{{" in text for text, _ in rendered.for_helm.values())
+        data[f"{folder}/{CHART_FILE}"] = _chart_metadata(slot)
+        data[f"{folder}/values.yaml"] = _helm_values(slot.component, manifests) if read_by_helm else {}
+        objects |= {f"{folder}/templates/{name}": (each,) for name, each in rendered.objects.items()}
+        for name, (text, source) in rendered.for_helm.items():
+            files[f"{folder}/templates/{name}"] = text.encode()
+            sources[f"{folder}/templates/{name}"] = source
+    shown: dict[str, Objects] = {}
+    for name, each in (pair for part in examples for pair in part.objects.items()):
+        shown[free_name(name, shown)] = (each,)
+    objects |= {f"{EXAMPLES}/{name}": held for name, held in shown.items()}
+    return Bundle(index, files, objects, data, sources, recipe.remarks)
+
+
+def _value_files(component: Component) -> dict[str, str]:
+    """The file that set each value. Not its line: a comment that is added to one must change no bundle."""
+    settings = {path: component.setting_of(path) for path, _ in leaves(component.values)}
+    return {format_path(path): setting.entry.label for path, setting in settings.items() if setting}
+
+
+def _helm_values(component: Component, manifests: Manifests) -> Object:
+    """What the manifests that Helm renders can read."""
+    values = dict(component.values)
+    if component.role is Role.TEAM_NAMESPACES:
+        values["podSecurity"] = plain(manifests.for_teams.chosen_pod_security)
+    return {component.name: values}
+
+
+def _chart_metadata(slot: _Slot) -> Object:
+    chart, component = {**_usual_metadata(), "name": slot.release.name}, slot.component
+    if any(file.dialect.renders_manifests for file in slot.files):
+        chart["name"] = component.chart or component.name
+        chart["version"] = component.version.removeprefix("v") or chart["version"]
+    return chart
+
+
 @cache
-def _chart_metadata() -> dict[str, Any]:
-    return dict(read_file(data_root() / "charts" / "manifests" / "Chart.yaml")[0].data)
+def _usual_metadata() -> Object:
+    return dict(read_file(data_root() / "charts" / "manifests" / CHART_FILE)[0].data)

@@ -1,6 +1,8 @@
 """Gets a release's chart from a folder, the cache or its repository, and holds it to its lock."""
 
+import contextlib
 import gzip
+import hashlib
 import io
 import ipaddress
 import tarfile
@@ -11,11 +13,10 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from trainstack.bundle import cache
 from trainstack.bundle.lock import Locked
 from trainstack.bundlefile.index import Release, digest_of
 from trainstack.documents import Location, TrainstackError, parse, spelling
-from trainstack.documents.files import read_bytes
+from trainstack.documents.files import cache_folder, read_bytes, replace_file
 from trainstack.documents.programs import run_program
 from trainstack.documents.version import Version, same_release
 from trainstack.helm.archives import CHART_FILE, unpack
@@ -51,7 +52,7 @@ class Supply:
             if self.recheck:
                 self._recheck(release, locked)
             return locked.archive
-        cached = cache.Entry("charts", f"{_address(release)} {release.version}")
+        cached = _CachedChart(f"{_address(release)} {release.version}")
         archive = None if self.fresh else cached.read()
         if archive and (not locked or digest_of(archive) == locked.release.digest):
             self.progress("from the cache")
@@ -106,6 +107,32 @@ class Supply:
         )
         remedy = f"Find out why it changed. To accept it, pass {self.fresh_flag}."
         raise TrainstackError(cause, Location(source), remedy)
+
+
+@dataclass(frozen=True)
+class _CachedChart:
+    """An earlier pull, in the user's cache. One that is damaged, or can't be written, counts as missing."""
+
+    address: str
+
+    def read(self) -> bytes | None:
+        try:
+            seal, _, content = read_bytes(self._file).partition(b"\n")
+        except (TrainstackError, OSError):
+            return None
+        return content if seal == self._seal(content) else None
+
+    def write(self, content: bytes) -> None:
+        with contextlib.suppress(TrainstackError, OSError):
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            replace_file(self._file, self._seal(content) + b"\n" + content, 0o644)
+
+    @property
+    def _file(self) -> Path:
+        return cache_folder("charts") / self._seal(b"").decode()
+
+    def _seal(self, content: bytes) -> bytes:
+        return hashlib.sha256(f"{self.address}\n".encode(errors="replace") + content).hexdigest().encode()
 
 
 def open_archive(archive: bytes, label: str) -> Chart:

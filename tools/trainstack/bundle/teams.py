@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from trainstack.bundle.model import OwnObject
 from trainstack.bundlefile.roles import Role
 from trainstack.bundlefile.teams import QUEUE, QUEUE_LABEL, Team
 from trainstack.documents import dig, format_path, leaves
@@ -17,23 +18,27 @@ from trainstack.kueue.policies import VISIBLE_DEVICES, shows_gpus
 from trainstack.recipe.model import Recipe
 from trainstack.trainer.constants import JOBS_PATH, NAMESPACED_RUNTIME, POD_PATH, REF_PATH, TRAIN_JOB
 
+_KUEUE_API = "kueue.x-k8s.io/v1beta2"
+_HOSTNAME = "kubernetes.io/hostname"
 # Trainer adds these to the pods of its MPI and Flux policies.
 _TRAINERS_VOLUMES = ("mpi-ssh-auth", "mpi-hostfile", "flux-install", "spack-install", "flux-curve")
 
 
 class ForTeams:
-    """`runtimes` grows as ClusterTrainingRuntimes are rendered, so the teams' releases are rendered last."""
+    """`teams` are the recipe's, with their origins. `runtimes` are the bundle's ClusterTrainingRuntimes."""
 
-    def __init__(self, recipe: Recipe, runtimes: Sequence[Object]) -> None:
+    def __init__(self, recipe: Recipe, teams: Sequence[Team], runtimes: Sequence[OwnObject]) -> None:
+        self.teams = teams
         self._recipe = recipe
-        self._runtimes = runtimes
+        self._originals = runtimes
+        self._runtimes = [each.data for each in runtimes]
 
     @cached_property
     def pod_needs(self) -> Needs:
         needs = needs_of(pod for runtime in self._runtimes for pod in _pods(runtime))
         # Trainer's Flux policy adds an init container that has no securityContext.
         if needs.level == "restricted" and any(map(_has_flux_policy, self._runtimes)):
-            return needs._replace(level="baseline")
+            return Needs("baseline", needs.capabilities, needs.host_paths, needs.fields)
         return needs
 
     def pod_security_labels(self, team: Team) -> dict[str, str]:
@@ -85,9 +90,7 @@ class ForTeams:
     @property
     def has_toolkit_as_default(self) -> bool:
         """Whether NVIDIA's container toolkit may see pods that no policy can tell from harmless ones."""
-        driver = self._recipe.component_for(Role.GPU_DRIVER)
-        switches = (dig(driver.values, each, "enabled") for each in ("toolkit", "cdi")) if driver else ()
-        return False in switches or any(each.startswith("nvidia") for each in self.runtime_classes)
+        return toolkit_is_default(self._recipe) or any(x.startswith("nvidia") for x in self.runtime_classes)
 
     @property
     def capabilities(self) -> list[str]:
@@ -118,36 +121,70 @@ class ForTeams:
             if name in largest and quantity.parse(amount) < quantity.parse(largest[name])
         }
 
-    @staticmethod
-    def canonical(amount: object) -> str:
-        """A quantity as Kueue writes it back, so that a GitOps controller sees no drift: 1000 is `1k`."""
-        return quantity.canonical(amount)
+    @cached_property
+    def flavor(self) -> Object:
+        """The one ResourceFlavor of all teams: Kueue lends only within a flavor."""
+        cohort = self._recipe.component_for(Role.COHORT)
+        assert cohort
+        topology = cohort.values["topology"]
+        levels = [*dict.fromkeys(each for each in topology["levels"] if each != _HOSTNAME), _HOSTNAME]
+        labels = topology["nodeLabels"] or {"kubernetes.io/os": "linux"}  # Kueue insists on a label.
+        # Kueue refuses a change to a topology or to its flavor, so other settings give other objects.
+        digest = hashlib.sha256(json.dumps([levels, labels], sort_keys=True).encode()).hexdigest()[:8]
+        name = f"teams-{digest}" if topology["enabled"] else "teams"
+        return {"name": name, "levels": levels, "node_labels": labels, "has_topology": topology["enabled"]}
 
-    @staticmethod
-    def digest(value: object) -> str:
-        """A suffix for the name of an object that can't be changed, so that a change makes another."""
-        return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
+    def queue(
+        self,
+        name: str,
+        selector: Object,
+        gpus: int,
+        others: Object,
+        borrow: int | None = None,
+        *,
+        is_guest: bool,
+    ) -> Object:
+        """A ClusterQueue in the teams' cohort. A guest gets only what no team asks for."""
+        gpu = self._recipe.machine.gpu_resource
+        # With a topology, Kueue admits only pods that get the flavor. One without GPUs does, by `pods`.
+        quota = {gpu: str(gpus), **others, **({"pods": "1M"} if self.flavor["has_topology"] else {})}
+        resources = []
+        for resource in sorted(quota, key=str.lower):
+            # Amounts are as Kueue writes them back, so that a GitOps controller sees no drift: 1000 is `1k`.
+            resources.append({"name": resource, "nominalQuota": quantity.canonical(quota[resource])})
+            if borrow == 0 or (borrow and resource == gpu):
+                resources[-1]["borrowingLimit"] = quantity.canonical(borrow)
+        flavors = [{"name": self.flavor["name"], "resources": resources}]
+        spec = {
+            "cohortName": "teams",
+            **({"fairSharing": {"weight": "0"}} if is_guest else {}),
+            "namespaceSelector": selector,
+            "preemption": {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},
+            "resourceGroups": [
+                {"coveredResources": [each["name"] for each in resources], "flavors": flavors}
+            ],
+        }
+        return {"apiVersion": _KUEUE_API, "kind": "ClusterQueue", "metadata": {"name": name}, "spec": spec}
+
+    def limit_ranges(self, namespace: str) -> Iterator[Object]:
+        """With a topology, Kueue 0.19 never places a pod that requests nothing at all. A zero is enough."""
+        if self.flavor["has_topology"]:
+            metadata = {"name": "trainstack-topology", "namespace": namespace}
+            spec = {"limits": [{"type": "Container", "defaultRequest": {"ephemeral-storage": "0"}}]}
+            yield {"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": spec}
 
     def own_runtimes(self, name: str, pod_labels: Mapping[str, str]) -> Iterator[Object]:
         """Each runtime, as a TrainingRuntime whose pods have the team's service account and volumes."""
-        team = next(each for each in self._recipe.teams if each.name == name)
-        for runtime in self._runtimes:
+        team = next(each for each in self.teams if each.name == name)
+        for runtime in self._traced_runtimes:
             self._refuse_clashes(team, runtime)
             jobs = [_for_team(job, team, pod_labels) for job in maps_in(dig(runtime, *JOBS_PATH))]
             metadata = {**runtime["metadata"], "namespace": team.name}
             yield {**assign(runtime, JOBS_PATH, jobs), "kind": NAMESPACED_RUNTIME, "metadata": metadata}
 
-    def placed(self, example: Object) -> Object:
-        """An example job with the queue, and the kind of runtime, of its namespace."""
-        namespace = dig(example, "metadata", "namespace")
-        team = next((each for each in self._recipe.teams if each.name == namespace), None)
-        shared = self._recipe.component_for(Role.SHARED_QUEUE)
-        if example["kind"] != TRAIN_JOB or not (team or shared):
-            return example
-        if team and team.has_own_runtimes:
-            example = assign(example, (*REF_PATH, "kind"), NAMESPACED_RUNTIME)
-        queue = shared.values.get("name", QUEUE) if shared and not team else QUEUE
-        return dict(assign(example, ("metadata", "labels", QUEUE_LABEL), queue))
+    @cached_property
+    def _traced_runtimes(self) -> list[Object]:
+        return [each.traced() for each in self._originals]
 
     @cached_property
     def _levels(self) -> dict[str, str]:
@@ -182,6 +219,27 @@ class ForTeams:
             assert component
             cause = f"{format_path(('teams', *path))}: the pods of {runtime['metadata']['name']} have {taken}"
             raise component.error(cause, path, remedy)
+
+
+def toolkit_is_default(recipe: Recipe) -> bool:
+    """Whether the GPU Operator leaves the nodes' container toolkit as it finds it."""
+    driver = recipe.component_for(Role.GPU_DRIVER)
+    return driver is not None and False in (
+        dig(driver.values, each, "enabled") for each in ("toolkit", "cdi")
+    )
+
+
+def placed_example(example: Object, recipe: Recipe) -> Object:
+    """An example job with the queue, and the kind of runtime, of its namespace."""
+    namespace = dig(example, "metadata", "namespace")
+    team = next((each for each in recipe.teams if each.name == namespace), None)
+    shared = recipe.component_for(Role.SHARED_QUEUE)
+    if example["kind"] != TRAIN_JOB or not (team or shared):
+        return example
+    if team and team.has_own_runtimes:
+        example = assign(example, (*REF_PATH, "kind"), NAMESPACED_RUNTIME)
+    queue = shared.values.get("name", QUEUE) if shared and not team else QUEUE
+    return dict(assign(example, ("metadata", "labels", QUEUE_LABEL), queue))
 
 
 def _pods(runtime: Object) -> list[Object]:

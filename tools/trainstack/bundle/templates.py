@@ -1,84 +1,136 @@
-"""Renders a catalog's `*.j2` manifests: sandboxed, and strict about undefined names."""
+"""Renders a catalog's `*.j2` manifests to objects: sandboxed, and strict about undefined names."""
 
-import hashlib
-import marshal
-import sys
+import contextlib
+import os
 import traceback
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
 from pathlib import Path
-from types import CodeType
 from typing import Any, NoReturn
 
 import jinja2
+from jinja2.bccache import Bucket
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from trainstack import __version__
-from trainstack.bundle import cache
-from trainstack.bundle.runtimes import HELPERS
-from trainstack.bundle.runtimes.pods import combine
+from trainstack.bundle import printed
+from trainstack.bundle.confined import run_confined
+from trainstack.bundle.model import OwnObject, in_file
+from trainstack.bundle.origins import SettingError, plain
+from trainstack.bundle.policies import Admission
+from trainstack.bundle.printed import Output, Printed
+from trainstack.bundle.runtimes import helpers
 from trainstack.documents import (
+    Document,
+    FieldPath,
     Location,
     TrainstackError,
     Version,
-    data_root,
+    YamlError,
+    dig,
     dump,
+    is_built_in,
     limits,
     merge,
     parse,
     spelling,
 )
+from trainstack.documents.files import cache_folder
 from trainstack.documents.writer import dump_flow
+from trainstack.kube.manifest import flatten
+from trainstack.kube.merge import combine
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.entry import Entry, Mention
 from trainstack.recipe.folders import File
 
 
+def render(catalog: Catalog, file: File, context: Mapping[str, Any]) -> tuple[list[OwnObject], list[str]]:
+    """The template's objects, and the notices that it gave."""
+    renderer = _renderer(catalog)
+    if is_trusted(catalog, file):
+        text, notices = renderer.render(file, context)
+    else:
+        (text, notices), found = run_confined(
+            lambda: (renderer.render(file, context), [each.found_references for each in catalog.folders]),
+            Location(str(file.path)),
+        )
+        # What the child process read is an input too, so this process's catalog must know of it.
+        for folder, references in zip(catalog.folders, found, strict=True):
+            for reference in references:
+                folder.find(reference)
+    added = [OwnObject(data, in_file(file), partial(dict, traced)) for data, traced in text.objects]
+    return [*added, *_objects_in(text, file)], notices
+
+
+def is_trusted(catalog: Catalog, file: File) -> bool:
+    """Whether a template is built in, and so is all that it may import."""
+    return is_built_in(file.path) and not _renderer(catalog).overrides_ours
+
+
+def read_objects(file: File) -> list[OwnObject]:
+    """Those of a file that is no template."""
+    return list(_objects_in(Printed.of(file.text, where=Location(str(file.path), 1), is_literal=True), file))
+
+
+def _objects_in(text: Printed, file: File) -> Iterator[OwnObject]:
+    output, where = Output(text, str(file.path)), Location(str(file.path))
+    try:
+        documents = parse(plain(text), where.file)
+    except YamlError as error:
+        line = (error.location or where).line or 1
+        written = "".join(text.splitlines()[line - 1 : line]).strip()[:120]
+        cause = f"line {line} of its output, '{written}': {error.cause}"
+        where = output.source_of(error.location or where)
+        raise TrainstackError(cause, where, "Pass values through the `json` filter.") from None
+    for document in documents:
+        for path, data in flatten(document.data):
+            yield _own_object(output, document, path, data)
+
+
+def _own_object(output: Output, document: Document, path: FieldPath, data: Any) -> OwnObject:
+    return OwnObject(
+        data,
+        lambda field: output.source_of(document.locate((*path, *field))),
+        lambda: output.traced(document, data, path),
+    )
+
+
 class _Environment(ImmutableSandboxedEnvironment):
+    code_generator_class = printed.Generator
+    concat = staticmethod(printed.concat)
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         """On a map, a key comes before a method, so `component.values` is the key."""
         if isinstance(obj, dict) and attribute in obj:
             return obj[attribute]
         return super().getattr(obj, attribute)
 
-    def compile(self, source: str, name: str | None, filename: str | None) -> CodeType:  # type: ignore[override]
-        """Compiling takes longer than all the rest of a bundle, so the code is kept in the user's cache."""
-        entry = cache.Entry("templates", repr((_compiler(), name, filename, source)))
-        if entry.is_the_users() and (kept := entry.read()):
-            code: CodeType = marshal.loads(kept)
-        else:
-            code = super().compile(source, name, filename)
-            entry.write(marshal.dumps(code))
-        return code
+
+class _BytecodeCache(jinja2.FileSystemBytecodeCache):
+    """It only saves time, so a damaged entry counts as missing, and a full disk is passed over."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(Exception):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError):
+            super().dump_bytecode(bucket)
 
 
-@lru_cache
-def _compiler() -> tuple[object, ...]:
-    """What compiled code depends on, beside its template: Python, Jinja, and the settings in this file."""
-    return (
-        sys.version,
-        jinja2.__version__,
-        __version__,
-        hashlib.sha256(Path(__file__).read_bytes()).hexdigest(),
-    )
-
-
-def render(catalog: Catalog, file: File, context: Mapping[str, Any]) -> tuple[str, list[str]]:
-    """The template's output, and the notices that it gave."""
-    renderer = _renderer(catalog)
-    if file.path.is_relative_to(data_root() / "manifests") and not renderer.overrides_ours:
-        return renderer.render(file, context)
-    from trainstack.bundle.confined import run_confined
-
-    result, found = run_confined(
-        lambda: (renderer.render(file, context), [each.found_references for each in catalog.folders]),
-        Location(str(file.path)),
-    )
-    # What the child process read is an input too, so this process's catalog must know of it.
-    for folder, references in zip(catalog.folders, found, strict=True):
-        for reference in references:
-            folder.find(reference)
-    return result
+def _bytecode_cache() -> _BytecodeCache | None:
+    """What it holds is run, so there is none if anybody else can write to its folder."""
+    folder = cache_folder("jinja")
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except OSError:
+        return None
+    if status.st_uid != os.getuid() or status.st_mode & 0o022:
+        return None
+    # Jinja's key has the template's text, and not how we have it compiled.
+    compiler = zlib.crc32(Path(printed.__file__).read_bytes() + Path(__file__).read_bytes())
+    return _BytecodeCache(str(folder), f"%s-{jinja2.__version__}-{compiler:x}")
 
 
 @lru_cache(maxsize=8)
@@ -89,32 +141,31 @@ def _renderer(catalog: Catalog) -> "_Renderer":
 class _Renderer:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._compiled: dict[tuple[str, str], jinja2.Template] = {}
+        self._compiled: dict[tuple[Path, str], jinja2.Template] = {}
         self._paths: set[str] = set()
-        ours = set(catalog.folders[0].names("manifests"))
-        self.overrides_ours = any(folder.find(name) for folder in catalog.folders[1:] for name in ours)
-        self._environment = _Environment(
-            loader=jinja2.FunctionLoader(self._load),
+        ours, *laid_over = catalog.folders
+        self.overrides_ours = any(each.find(name) for each in laid_over for name in ours.names("manifests"))
+        self._environment = environment = _Environment(
+            loader=jinja2.FunctionLoader(lambda name: self._source(self._file(name))),
+            bytecode_cache=_bytecode_cache(),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
             lstrip_blocks=True,
             keep_trailing_newline=True,
-            finalize=_as_spelt,
             optimized=False,  # Folding constants costs more in compiling than it ever saves.
         )
-        self._environment.filters.update(
-            json=_json, yaml=_yaml, from_yaml=_from_yaml, merge=merge, combine=combine, version=_version
-        )
-        self._environment.globals.update(
-            fail=_fail, file=lambda name: self._file(name).text, helpers=dict(HELPERS)
-        )
-        del self._environment.globals["lipsum"], self._environment.filters["random"]
+        environment.filters[printed.PRINT_FILTER] = printed.print_value
+        environment.filters.update(json=_json, yaml=_yaml, block=_block, from_yaml=_from_yaml)
+        environment.filters.update(merge=merge, combine=combine, version=_version)
+        environment.globals.update(fail=_fail, file=self._text, add=printed.add)
+        environment.globals.update(helpers=helpers(self._text), admission=Admission)
+        del environment.globals["lipsum"], environment.filters["random"]
 
-    def render(self, file: File, context: Mapping[str, Any]) -> tuple[str, list[str]]:
+    def render(self, file: File, context: Mapping[str, Any]) -> tuple[Printed, list[str]]:
         notices: list[str] = []
 
         def notice(text: object) -> str:
-            notices.append(str(text))
+            notices.append(plain(str(text)))
             return ""
 
         try:
@@ -124,21 +175,18 @@ class _Renderer:
                 if (size := size + len(piece.encode(errors="replace"))) > limits.TEMPLATE_OUTPUT_BYTES:
                     cause = f"the output passes the limit of {limits.TEMPLATE_OUTPUT_BYTES // limits.MIB} MiB"
                     raise TrainstackError(cause, remedy="Look for a runaway loop.")
-        except MemoryError:
+        except (MemoryError, SettingError):
             raise
         except Exception as error:  # A template is a program, and can raise anything.
             raise self._explain(error, file) from None
-        return "".join(pieces), notices
+        return printed.concat(pieces), notices
 
     def _template(self, file: File) -> jinja2.Template:
-        key = (str(file.path), file.text)
+        """A recipe may bring a template that no name in the catalog leads to."""
+        key, environment = (file.path, file.text), self._environment
         if key not in self._compiled:
-            self._paths.add(key[0])
-            environment = self._environment
-            code = environment.compile(file.text, file.label, key[0])
-            self._compiled[key] = environment.template_class.from_code(
-                environment, code, environment.make_globals(None)
-            )
+            loader = jinja2.FunctionLoader(lambda _: self._source(file))
+            self._compiled[key] = loader.load(environment, file.label, environment.make_globals(None))
         return self._compiled[key]
 
     def _file(self, name: str) -> File:
@@ -147,8 +195,10 @@ class _Renderer:
         except TrainstackError as error:
             raise TrainstackError(error.cause, remedy=error.remedy) from None
 
-    def _load(self, name: str) -> tuple[str, str, Callable[[], bool]]:
-        file = self._file(name)
+    def _text(self, name: str) -> str:
+        return self._file(name).text
+
+    def _source(self, file: File) -> tuple[str, str, Callable[[], bool]]:
         self._paths.add(str(file.path))
         return file.text, str(file.path), lambda: True
 
@@ -157,6 +207,8 @@ class _Renderer:
             where = Location(error.filename or str(file.path), error.lineno)
             return TrainstackError(f"not a valid Jinja template: {error.message}", where)
         frames = [each for each in traceback.extract_tb(error.__traceback__) if each.filename in self._paths]
+        # What fails inside a macro of ours is placed at the user's call of it.
+        frames = [each for each in frames if not is_built_in(each.filename)] or frames
         where = Location(frames[-1].filename, frames[-1].lineno) if frames else Location(str(file.path))
         if isinstance(error, TrainstackError):
             return TrainstackError(error.cause, error.location or where, error.remedy)
@@ -166,35 +218,35 @@ class _Renderer:
         return TrainstackError(f"the template failed: {error}", where, remedy)
 
 
-def _as_spelt(value: Any) -> Any:
-    return spelling(value) if isinstance(value, int | float) else value
-
-
-def _defined(value: Any) -> Any:
-    """The value with tuples as lists. An undefined name inside it is an error."""
-    if isinstance(value, jinja2.Undefined):
-        str(value)
-    if isinstance(value, dict):
-        return {spelling(key): _defined(item) for key, item in value.items()}
-    return [_defined(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _json(value: Any) -> str:
-    return dump_flow(_defined(value))
+def _json(value: Any) -> Printed:
+    return Printed.of(dump_flow(plain(value)), value=value)
 
 
 def _yaml(value: Any) -> str:
-    return dump(_defined(value)).removesuffix("\n")
+    return dump(plain(value)).removesuffix("\n")
 
 
-@lru_cache(maxsize=256)  # Every runtime has the same blocks, and no template can change a value.
+def _block(fields: Mapping[str, Any]) -> Printed:
+    """YAML with a line for each field, and with indented lists, so that a template can go on below it."""
+    return Printed.of("\n".join(_block_lines(plain(fields))), value=fields)
+
+
+def _block_lines(value: Any) -> Iterator[str]:
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        start = "-" if isinstance(key, int) else f"{dump_flow(key)}:"
+        if item and isinstance(item, dict | list):
+            yield start
+            yield from (f"  {line}" for line in _block_lines(item))
+        else:
+            yield f"{start} {dump_flow(item)}"
+
+
 def _from_yaml(text: str) -> Any:
     """The value of a block of YAML, so that a template can write one and pass it on."""
     try:
-        documents = parse(text, "")
+        return dig([each.data for each in parse(plain(text), "")], 0)
     except TrainstackError as error:
         raise TrainstackError(f"this block is not valid YAML: {error.cause}") from None
-    return documents[0].data if documents else None
 
 
 def _version(text: Any) -> tuple[int, ...]:
@@ -202,4 +254,4 @@ def _version(text: Any) -> tuple[int, ...]:
 
 
 def _fail(message: object) -> NoReturn:
-    raise TrainstackError(str(message))
+    raise TrainstackError(plain(str(message)))

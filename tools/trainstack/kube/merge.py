@@ -1,9 +1,12 @@
-"""Kubernetes' strategic merge patch, for pods and the objects that hold their templates.
+"""The two ways in which one pod is laid over another.
 
-`$patch` and the other directives are not interpreted: no typed patch can carry one.
+`strategic_merge` is Kubernetes' patch: an item of a list merges with the old one of its key. `$patch` and
+the other directives are not interpreted, as no typed patch can carry one.
+`combine` lays a runtime's settings over each other: an item replaces the old one whole, as Trainer's do.
 """
 
 from collections import deque
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 # Lists that merge, and the field that identifies an item. None: the items are plain values.
@@ -26,6 +29,40 @@ _MERGE_KEYS: dict[str, str | None] = {
     "volumeMounts": "mountPath",
     "volumes": "name",
 }
+
+# The same for the lists that `combine` adds to. Any other, such as a command, is replaced whole.
+_ADDED_LISTS: dict[str, str | None] = {
+    **dict.fromkeys(("add", "envFrom", "tolerations")),  # `add` is that of capabilities
+    **dict.fromkeys(
+        ("claims", "env", "imagePullSecrets", "initContainers", "resourceClaims", "volumes"), "name"
+    ),
+    "hostAliases": "ip",
+    "volumeMounts": "mountPath",
+}
+
+
+def combine(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    """Maps merge, the lists of a pod add up, and anything else replaces. A null keeps a list or map."""
+    combined = dict(below)
+    for field, new in above.items():
+        old = combined.get(field)
+        if new is None and isinstance(old, dict | list):
+            continue
+        if isinstance(old, dict) and isinstance(new, dict):
+            combined[field] = combine(old, new)
+        elif isinstance(old, list) and isinstance(new, list) and field in _ADDED_LISTS:
+            combined[field] = with_items(old, new, _ADDED_LISTS[field])
+        else:
+            combined[field] = new
+    return combined
+
+
+def with_items(old: Iterable[Any], new: Iterable[Any], key: str | None) -> list[Any]:
+    """Each new item in place of the old one with its `key`, or else at the end."""
+    items = list(old)
+    if key is None:
+        return items + [item for item in new if item not in items]
+    return list({item.get(key): item for item in (*items, *new)}.values())
 
 
 def strategic_merge(original: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:

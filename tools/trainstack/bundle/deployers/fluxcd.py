@@ -1,7 +1,6 @@
 """Flux CD: a source and a HelmRelease for each release, ordered by `dependsOn`."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from trainstack.bundle.deployers import Steps
@@ -62,7 +61,7 @@ def deploy(bundle: Bundle) -> Bundle:
         "README.md": readme(bundle, instructions),
     }
     remarks = [] if git else [f"Without --repo, Flux CD looks for the bundle in {repository}."]
-    return replace(bundle, files={**bundle.files, **files}, remarks=(*bundle.remarks, *remarks))
+    return bundle.with_files(files, *remarks)
 
 
 def _git_repository(index: BundleIndex) -> dict[str, Any] | None:

@@ -1,6 +1,6 @@
 """A bundle's README: what it holds, around the deployer's own instructions."""
 
-from trainstack.bundle.model import Bundle
+from trainstack.bundle.model import EXAMPLES, Bundle
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.teams import Team
 from trainstack.documents.markdown import code, escape
@@ -43,7 +43,7 @@ def _teams(teams: tuple[Team, ...]) -> str:
 def readme(bundle: Bundle, instructions: str) -> bytes:
     index = bundle.index
     rows = [f"| {each.name} | {each.namespace} | {code(_chart(each))} |" for each in index.releases]
-    examples = sorted(bundle.below("examples"))
+    examples = sorted([*bundle.below(EXAMPLES, bundle.files), *bundle.below(EXAMPLES, bundle.objects)])
     needs = ["- " + code(f"{each['name']} {each['value']}") for each in index.constraints]
     external = [f"- {each.name} {each.version or ''}".rstrip() for each in index.external]
     sections = [

@@ -6,10 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from trainstack.bundle.images.references import Mirror, parse_reference
-from trainstack.bundle.images.rewrite import rewrite
 from trainstack.bundle.images.sites import image_sites
 from trainstack.bundle.manifests import is_jinja
-from trainstack.bundle.model import Bundle
+from trainstack.bundle.model import Bundle, Objects
 from trainstack.documents import FieldPath, Location, dig, format_path, leaves
 from trainstack.documents.assignments import assign, parse_path
 from trainstack.helm.templates.mask import is_masked, masked_objects
@@ -119,30 +118,34 @@ def _texts(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
 
 def mirror_manifests(bundle: Bundle, mirror: Mirror) -> Bundle:
     """Rewrites the examples and the static templates. What only Helm can render is named instead."""
-    done = rewrite(bundle, lambda data: _moved(data, mirror))
-    unmoved = [f"{file}: {each}" for file, text in done.dynamic for each in _left_in_template(text, mirror)]
-    unmoved += [
-        f"{file}: {site.image}"
-        for file, data in done.objects
-        for site in image_sites(data)
-        if not mirror.holds(site.image)
+    moved = bundle.edited(lambda data: _moved(data, mirror))
+    held = dict(moved.all_manifests())
+    left = [(file, _left_in_template(text, mirror)) for file, text in held.items() if isinstance(text, str)]
+    left += [
+        (file, _left_in_objects(each, mirror)) for file, each in held.items() if not isinstance(each, str)
     ]
-    index = replace(bundle.index, notices=(*bundle.index.notices, *_notices(unmoved, mirror)))
-    return replace(bundle, index=index, files=done.files)
+    return moved.with_notices(
+        *_notices([f"{file}: {each}" for file, images in left for each in images], mirror)
+    )
 
 
 def _moved(data: dict[str, Any], mirror: Mirror) -> dict[str, Any]:
     sites = [each for each in image_sites(data) if each.form != "indirect"]
-    for image, path, form in sites:
-        text = dig(data, *path)
-        moved = mirror.prefix(text) if form == "prefix" else text.removesuffix(image) + mirror.image(image)
-        data = assign(data, path, moved)
+    for site in sites:
+        text = dig(data, *site.path)
+        whole = text.removesuffix(site.image) + mirror.image(site.image)
+        data = assign(data, site.path, mirror.prefix(text) if site.form == "prefix" else whole)
     # A variable that repeats one of the object's images follows it, whatever it is called.
     images = {each.image for each in sites if ":" in each.image}
     for path, text in _texts(data):
         if text in images and "env" in path:
             data = assign(data, path, mirror.image(text))
     return data
+
+
+def _left_in_objects(objects: Objects, mirror: Mirror) -> Iterator[str]:
+    images = (site.image for each in objects for site in image_sites(each.data))
+    return (each for each in images if not mirror.holds(each))
 
 
 def _left_in_template(source: str, mirror: Mirror) -> Iterator[str]:

@@ -1,10 +1,8 @@
 """`--pull-secret` in the bundle's own objects: every pod spec gets the Secrets, whoever wrote it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
-from trainstack.bundle.images.rewrite import rewrite
 from trainstack.bundle.images.sites import image_sites
 from trainstack.bundle.model import Bundle
 from trainstack.kube.manifest import Object
@@ -19,21 +17,24 @@ _STARTS_NO_PODS = ("TrainJob", "ConfigMap")
 def add_pull_secrets(bundle: Bundle, recipe: Recipe) -> Bundle:
     """What names an image and can't be given the Secrets is named in a notice."""
     secrets = recipe.options.pull_secrets
-    done = rewrite(bundle, lambda data: _with_secrets(data, secrets))
+    bundle = bundle.edited(lambda data: _with_secrets(data, secrets))
+    held = dict(bundle.all_manifests())
     given_values = {each.name for each in recipe.components if FLAG in (by.layer for by in each.settings)}
     takers = tuple(f"{each.path}/" for each in bundle.index.releases if each.component in given_values)
+    templates = {file: text.lower() for file, text in held.items() if isinstance(text, str)}
     missed = [
         f"{file}: the pods of this Helm template"
-        for file, text in done.dynamic
-        if "image" in text.lower() and not (file.startswith(takers) and "pullsecret" in text.lower())
+        for file, text in templates.items()
+        if "image" in text and not (file.startswith(takers) and "pullsecret" in text)
     ]
     missed += [
-        f"{file}: the pods that its {data.get('kind')} starts"
-        for file, data in done.objects
-        if _lacks(data, secrets)
+        f"{file}: the pods that its {each.data.get('kind')} starts"
+        for file, objects in held.items()
+        if not isinstance(objects, str)
+        for each in objects
+        if _lacks(each.data, secrets)
     ]
-    notices = dict.fromkeys((*bundle.index.notices, *map(not_reached, missed)))
-    return replace(bundle, index=replace(bundle.index, notices=tuple(notices)), files=done.files)
+    return bundle.with_notices(*map(not_reached, missed))
 
 
 def _with_secrets(value: Any, secrets: Sequence[str]) -> Any:

@@ -1,25 +1,38 @@
-"""The logic behind manifests/runtimes/, whose templates call it so that they can read as YAML."""
+"""Builds the training runtimes. The templates in manifests/runtimes/ say which, and call these as `helpers`.
 
-from collections.abc import Callable, Mapping
+settings.py   one runtime's settings, after `from`        fabric.py   what a whole node's pod needs
+pods.py       a pod template, from layers                 jobs.py     a whole runtime, and an example job
+mpi.py, flux.py and torchtune.py have what is particular to those. supervisors.py has the sidecars.
+"""
+
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from trainstack.bundle.runtimes import pods, settings
+from trainstack.bundle.runtimes import fabric, flux, jobs, mpi, pods, settings, torchtune
+from trainstack.bundle.runtimes.supervisors import ReadFile
 
-# A template calls each as `helpers.NAME(...)`.
-HELPERS: Mapping[str, Callable[..., Any]] = {
-    "enabled_runtimes": settings.enabled_runtimes,
-    "env_list": pods.env_list,
-    "fabric_pod": settings.fabric_pod,
-    "gke_interfaces": settings.gke_interfaces,
-    "is_roce": settings.is_roce,
-    "job_resources": pods.job_resources,
-    "lacking_fabric": settings.lacking_fabric,
-    "multus_networks": settings.multus_networks,
-    "node_limits": settings.node_limits,
-    "node_requests": settings.node_requests,
-    "nvlink_env": settings.nvlink_env,
-    "on_images": settings.on_images,
-    "pod_template": pods.pod_template,
-    "runtime": settings.runtime,
-    "topology_group": settings.topology_group,
-}
+
+def helpers(read: ReadFile) -> dict[str, Callable[..., Any]]:
+    """A template calls each as `helpers.NAME(...)`."""
+    return {
+        "runtime": settings.runtime,
+        "enabled_runtimes": settings.enabled_runtimes,
+        "fabric_pod": fabric.fabric_pod,
+        "is_roce": fabric.is_roce,
+        "multus_networks": fabric.multus_networks,
+        "node_limits": fabric.node_limits,
+        "lacking_fabric": settings.lacking_fabric,
+        "on_images": settings.on_images,
+        "training_pod": pods.training_pod,
+        "side_pod": pods.side_pod,
+        "header": jobs.header,
+        "fail_at_once": jobs.fail_at_once,
+        "failure_policy": jobs.failure_policy,
+        "example": jobs.example,
+        "one_job": partial(jobs.one_job, read),
+        "mpi": partial(mpi.runtime, read),
+        "flux_launch": partial(flux.launch, read),
+        "flux_distributed": partial(flux.distributed, read),
+        "torchtune": partial(torchtune.runtime, read),
+    }

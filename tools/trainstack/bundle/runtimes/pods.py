@@ -3,69 +3,93 @@
 A layer is a map with any of `metadata`, `spec` and `container`, which is the pod's main container.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
-from trainstack.documents import spelling
+from trainstack.bundle.runtimes import fabric
+from trainstack.bundle.runtimes.fabric import Values
+from trainstack.bundle.runtimes.settings import Runtime, env_list
+from trainstack.bundlefile.machine import NVLINK_SWITCH, Machine
+from trainstack.documents import dig, without_nulls
 from trainstack.kube import quantity
+from trainstack.kube.manifest import Object
+from trainstack.kube.merge import combine
 from trainstack.recipe.variable_order import in_order_of_use
-
-Fields = dict[str, Any]
-
-# The lists that a layer adds to, each with the field by which a new item replaces an old one.
-# Any other list, such as a command, is replaced whole.
-_ADDED_LISTS: Mapping[str, str | None] = {
-    "add": None,  # capabilities
-    "claims": "name",
-    "env": "name",
-    "envFrom": None,
-    "hostAliases": "ip",
-    "imagePullSecrets": "name",
-    "initContainers": "name",
-    "resourceClaims": "name",
-    "tolerations": None,
-    "volumeMounts": "mountPath",
-    "volumes": "name",
-}
+from trainstack.trainer.constants import FABRIC_SCRIPT, NODE
 
 
-def combine(below: Mapping[str, Any], above: Mapping[str, Any]) -> Fields:
-    """Maps merge, the lists of a pod add up, and anything else replaces. A null keeps a list or map."""
-    combined = dict(below)
-    for field, new in above.items():
-        old = combined.get(field)
-        if new is None and isinstance(old, dict | list):
-            continue
-        if isinstance(old, dict) and isinstance(new, dict):
-            combined[field] = combine(old, new)
-        elif isinstance(old, list) and isinstance(new, list) and field in _ADDED_LISTS:
-            combined[field] = _add(old, new, _ADDED_LISTS[field])
-        else:
-            combined[field] = new
-    return combined
+def training_pod(this: Runtime, layer: Object) -> Object:
+    """A pod with the container `node`. The `layer` lies over ours, and the user's settings over that."""
+    values = this.values
+    basics = {"container": {"image": this.image, "env": env_list(_nvlink_env(this))}}
+    ours = [_placement(values), basics, _shared_memory(values)]
+    if this.fullnode:
+        ours += [_whole_node(values), *_fabric_needs(values)]
+    return pod_template([*ours, layer, this.layer])
 
 
-def _add(old: list[Any], new: list[Any], key: str | None) -> list[Any]:
-    if key is None:
-        return old + [item for item in new if item not in old]
-    return list({item[key]: item for item in old + new}.values())
+def side_pod(this: Runtime, layer: Object) -> Object:
+    """A pod that doesn't train, such as an initializer. It takes no `resources` or `workingDir`."""
+    return pod_template([_placement(this.values), layer, this.side_layer])
 
 
-def env_list(variables: Mapping[str, Any] | None) -> list[Fields]:
-    """`{A: 1, B: {valueFrom: ...}}` as a container's `env`. A null removes a lower layer's variable."""
-    return [_variable(name, value) for name, value in sorted((variables or {}).items())]
+def _placement(values: Values) -> Object:
+    """The layer of every pod, whether or not it trains."""
+    names = [each if isinstance(each, str) else each["name"] for each in values["imagePullSecrets"] or []]
+    spec = {key: values[key] for key in ("schedulerName", "nodeSelector", "tolerations")}
+    return {
+        "metadata": {"labels": values["podLabels"]},
+        "spec": {**spec, "imagePullSecrets": [{"name": name} for name in names]},
+        # With this policy, a failed pod's status holds the end of its log.
+        "container": {"name": NODE, "terminationMessagePolicy": "FallbackToLogsOnError"},
+    }
 
 
-def _variable(name: str, value: Any) -> Fields:
-    if isinstance(value, dict):
-        return {"name": name, **value}
-    return {"name": name, "value": None if value is None else spelling(value)}
+def _shared_memory(values: Values) -> Object:
+    limit = {"sizeLimit": values["shmSizeLimit"]} if values["shmSizeLimit"] else {}
+    return {
+        "spec": {"volumes": [{"name": "shm", "emptyDir": {"medium": "Memory", **limit}}]},
+        "container": {"volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}]},
+    }
 
 
-def pod_template(layers: Sequence[Mapping[str, Any]]) -> Fields:
+def _whole_node(values: Values) -> Object:
+    claims = values["fullnode"]["claimTemplates"] or []
+    resources = {
+        # Devices are limits alone, so that a job can lower one without leaving a higher request behind.
+        "limits": fabric.node_limits(values),
+        "requests": fabric.node_requests(values),
+        "claims": [{"name": name} for name in claims],
+    }
+    return {
+        "metadata": {"annotations": values["fullnode"]["annotations"]},
+        "spec": {"resourceClaims": [{"name": name, "resourceClaimTemplateName": name} for name in claims]},
+        "container": {"resources": resources, "securityContext": {"capabilities": {"add": ["IPC_LOCK"]}}},
+    }
+
+
+def _fabric_needs(values: Values) -> list[Object]:
+    needs = fabric.fabric_pod(values)
+    given = {
+        "metadata": {"annotations": needs.get("annotations")},
+        "spec": {"volumes": needs.get("volumes"), "initContainers": needs.get("initContainers")},
+        "container": {"env": env_list(needs.get("env")), "volumeMounts": needs.get("volumeMounts")},
+    }
+    script = env_list({FABRIC_SCRIPT: needs.get("envScript")})
+    networks = fabric.network_annotations(values)
+    return [given, {"metadata": {"annotations": networks}, "container": {"env": script}}]
+
+
+def _nvlink_env(this: Runtime) -> dict[str, str]:
+    """NCCL fails where NVLink joins nodes, unless the pod has an IMEX channel. A claim gives it one."""
+    from_templates = this.fullnode and this.values["fullnode"]["claimTemplates"]
+    has_claim = from_templates or dig(this.settings, "pod", "resources", "claims")
+    return {NVLINK_SWITCH: "0"} if Machine.of(this.values).has_multi_node_nvlink and not has_claim else {}
+
+
+def pod_template(layers: Sequence[Object]) -> Object:
     """The layers, lowest first, as a PodTemplateSpec without null or empty fields."""
-    pod: Fields = reduce(combine, layers, {"metadata": {}, "spec": {}, "container": {}})
+    pod: Object = reduce(combine, layers, {"metadata": {}, "spec": {}, "container": {}})
     container = pod["container"]
     container = {
         **container,
@@ -76,13 +100,13 @@ def pod_template(layers: Sequence[Mapping[str, Any]]) -> Fields:
     return _without_empty({"metadata": _without_empty(pod["metadata"]), "spec": _without_empty(spec)})
 
 
-def job_resources(asked: Mapping[str, Any], runtimes: Mapping[str, Any]) -> Fields:
+def job_resources(asked: Object, runtimes: Object) -> Object:
     """A job's `resourcesPerNode` that repeats the runtime's, as Trainer counts the job's alone."""
     both = combine(asked, {side: runtimes.get(side) for side in ("requests", "limits")})
     return _without_empty(_within_limits(both))
 
 
-def _usable(env: list[Fields]) -> list[Fields]:
+def _usable(env: list[Object]) -> list[Object]:
     """The variables that were not removed, each after those that it uses.
 
     Any other change of order is a change of the container, for which Kueue restarts running jobs.
@@ -92,7 +116,7 @@ def _usable(env: list[Fields]) -> list[Fields]:
     return [by_name[name] for name in in_order_of_use(by_name)]
 
 
-def _within_limits(resources: Fields) -> Fields:
+def _within_limits(resources: Object) -> Object:
     """A limit lowers a request that is above it, as a pod with both is refused."""
     limits = resources.get("limits") or {}
     requests = dict(resources.get("requests") or {})
@@ -101,13 +125,7 @@ def _within_limits(resources: Fields) -> Fields:
     return {**resources, "requests": requests}
 
 
-def _without_empty(fields: Mapping[str, Any]) -> Fields:
-    return {name: value for name, value in without_nulls(fields).items() if value not in ([], {})}
-
-
-def without_nulls(fields: Mapping[str, Any]) -> Fields:
+def _without_empty(fields: Object) -> Object:
     return {
-        name: without_nulls(value) if isinstance(value, dict) else value
-        for name, value in fields.items()
-        if value is not None
+        name: value for name, value in without_nulls(fields, in_lists=False).items() if value not in ([], {})
     }

@@ -156,7 +156,7 @@ def _source(bundle: Bundle, release: Release) -> dict[str, Any]:
     """Values go in as text, in which a null survives. Argo CD would expand `$` and `*` in a file's path."""
     helm = {"releaseName": release.name}
     if release.values:
-        helm["values"] = decode(bundle.files[release.values], release.values)
+        helm["values"] = decode(bundle.content(release.values), release.values)
     if release.path or release.archive:
         return {**_git_source(bundle.index, release.path or _unpacked_folder(release)), "helm": helm}
     repository = release.repo or (release.chart or "").removeprefix("oci://").rpartition("/")[0]

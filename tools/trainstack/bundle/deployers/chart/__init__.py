@@ -1,7 +1,5 @@
 """One `helm install`: a bundle whose root is a chart that wraps Trainer's."""
 
-from dataclasses import replace
-
 from trainstack.bundle.deployers import Steps
 from trainstack.bundle.deployers.chart.fold import single_chart
 from trainstack.bundle.deployers.readme import readme
@@ -53,9 +51,9 @@ def deploy(bundle: Bundle) -> Bundle:
     values = " --values values.yaml" if nulls else ""
     text = _INSTRUCTIONS if release.chart else _WITHOUT_TRAINER
     instructions = text.format(name=release.name, namespace=release.namespace, values=values)
-    if nulls and (notice := _NULLS.format(", ".join(nulls))) not in bundle.index.notices:
-        bundle = replace(bundle, index=replace(bundle.index, notices=(*bundle.index.notices, notice)))
-    return replace(bundle, files={**bundle.files, "README.md": readme(bundle, instructions)})
+    if nulls:
+        bundle = bundle.with_notices(_NULLS.format(", ".join(nulls)))
+    return bundle.with_files({"README.md": readme(bundle, instructions)})
 
 
 STEPS = Steps(deploy, arrange=single_chart)

@@ -22,9 +22,8 @@ _COMMENT = re.compile(r"\A\s*\{\{-? ?/\*.*?\*/ ?-?\}\}", re.DOTALL)
 _SWITCHED = re.compile(r"\s*\{\{-? if \.Values\.crds\.enabled -?\}\}(.*)\{\{-? end -?\}\}\s*", re.DOTALL)
 
 
-def early_crds(trainer: Chart, values: dict[str, Any], release: Release, ours: list[str]) -> dict[str, str]:
-    """By file name, the CRDs of the kinds that occur in the texts `ours`."""
-    kinds = {kind for text in ours for kind in re.findall(r"^kind: *[\"']?(\w+)", text, re.MULTILINE)}
+def early_crds(trainer: Chart, values: dict[str, Any], release: Release, kinds: set[str]) -> dict[str, bytes]:
+    """By file name, the CRDs of these kinds."""
     stamp = {
         "labels": {"app.kubernetes.io/managed-by": "Helm"},
         "annotations": {
@@ -33,7 +32,7 @@ def early_crds(trainer: Chart, values: dict[str, Any], release: Release, ours: l
         },
     }
     return {
-        f"crds/{crd.name}.yaml": dump(merge(crd.data, {"metadata": stamp}))
+        f"crds/{crd.name}.yaml": dump(merge(crd.data, {"metadata": stamp})).encode()
         for text in _crd_outputs(trainer, values, release)
         for document in parse(text, trainer.label)
         for crd in manifests_of(document, trainer.label)

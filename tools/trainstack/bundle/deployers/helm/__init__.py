@@ -1,7 +1,6 @@
 """The default deployer: scripts that call helm once per release, and a helmfile."""
 
 import shlex
-from dataclasses import replace
 from typing import Any
 
 from trainstack.bundle.deployers import Steps
@@ -52,7 +51,7 @@ def deploy(bundle: Bundle) -> Bundle:
         "helmfile.yaml": dump(_helmfile(index)).encode(),
         "README.md": readme(bundle, _INSTRUCTIONS.format(commands=commands, removal=removal)),
     }
-    return replace(bundle, files={**bundle.files, **files})
+    return bundle.with_files(files)
 
 
 def _command(index: BundleIndex, release: Release) -> str:

@@ -9,6 +9,7 @@ from string import Template
 from trainstack.bundle.model import Bundle
 from trainstack.bundlefile.index import BundleIndex, Release
 from trainstack.bundlefile.roles import Role
+from trainstack.trainer.constants import RUNTIME_KINDS
 from trainstack.trainer.upgrades import (
     CRD_NAMES,
     HANDOVER,
@@ -88,9 +89,14 @@ def install_script(bundle: Bundle) -> str:
 
 def _may_have_runtimes(bundle: Bundle, release: Release) -> bool:
     """Whether one of our charts has runtimes, or had some that this bundle drops."""
-    files = bundle.below(release.path).values() if release.path else ()
-    has_role = bool(release.path) and release.role in (Role.RUNTIMES, Role.TEAM_RUNTIMES)
-    return has_role or any(_RUNTIME.search(each) for each in files)
+    if not release.path:
+        return False
+    texts, objects = bundle.below(release.path, bundle.files), bundle.below(release.path, bundle.objects)
+    return (
+        release.role in (Role.RUNTIMES, Role.TEAM_RUNTIMES)
+        or any(each.data.get("kind") in RUNTIME_KINDS for held in objects.values() for each in held)
+        or any(map(_RUNTIME.search, texts.values()))
+    )
 
 
 def _local(release: Release) -> str:
