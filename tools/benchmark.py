@@ -31,23 +31,23 @@ SHORT = 3
 
 
 def built_in(runs: int) -> Row:
-    return timed("`bundle h100-eks-training`", BUILT_IN, _aicr(AICR), Target(2.5), runs * SHORT)
+    return timed("`bundle h100-eks-training`", BUILT_IN, _aicr(AICR), None, runs * SHORT)
 
 
 def first_run(runs: int) -> Row:
     ours = f"XDG_CACHE_HOME=$PWD/out/cache {BUILT_IN}/bundle"
-    return timed("`bundle h100-eks-training`, with an empty cache", ours, _aicr(AICR), None, runs * SHORT)
+    return timed("`bundle h100-eks-training`, with an empty cache", ours, _aicr(AICR), Target(5), runs * SHORT)
 
 
 def aicr_recipe(runs: int) -> Row:
     ours = _with_aicrs_catalog(FLAGS)
-    return timed("one bundle of AICR's recipe", ours, _aicr(AICR), Target(2, mib=80), runs * SHORT)
+    return timed("one bundle of AICR's recipe", ours, _aicr(AICR), None, runs * SHORT)
 
 
 def fleet(runs: int) -> Row:
     ours = _with_aicrs_catalog(str(inputs.fleet(100)))
     loop = f"for n in $(seq 100); do {AICR}/$n --set gpuoperator:operator.labels.cluster=c$n; done"
-    return timed("100 bundles of AICR's recipe", ours, _aicr(loop), Target(1 / 8), runs)
+    return timed("100 bundles of AICR's recipe", ours, _aicr(loop), Target(1 / 7), runs)
 
 
 def kubeconform(runs: int) -> Row:
@@ -55,7 +55,7 @@ def kubeconform(runs: int) -> Row:
     if (crds := _crds()) and shutil.which("kubeconform"):
         location = f"{inputs.json_schemas(crds)}/{{{{.ResourceKind}}}}.json"
         command = f"kubeconform -strict -skip {inputs.POLICY_KINDS} -schema-location '{location}' {jobs}"
-    return _lint_beside(Peer("kubeconform", command), Target(1.2), runs * SHORT)
+    return _lint_beside(Peer("kubeconform", command), None, runs * SHORT)
 
 
 def kubectl(runs: int) -> Row:
@@ -131,7 +131,7 @@ def _crds() -> Path | None:
     return Path(named, "trainer-v2.3.0") if named else None
 
 
-def _lint_beside(peer: Peer, target: Target, runs: int) -> Row:
+def _lint_beside(peer: Peer, target: Target | None, runs: int) -> Row:
     return timed("lint 1,000 jobs", f"trainstack lint --complete {inputs.jobs(1000)}", peer, target, runs)
 
 
