@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
-from trainstack.documents import ABSENT, FieldPath, dig, merge, nearest
+from trainstack.documents import ABSENT, FieldPath, dig, merge, nearest, scalars_in
 from trainstack.helm.chart import Chart
 from trainstack.helm.templates.reads import find_reads
 from trainstack.helm.templates.symbols import Reads
@@ -47,8 +47,9 @@ class KnownValues:
         shared = merge(*(as_map(dig(defaults, *prefix, "global")) for prefix in self._charts))
         self._defaults = {**defaults, "global": shared}
         templates = [(text, prefix) for prefix, part in self._charts.items() for text in _templates(part)]
-        for text in _embedded_templates([defaults, *given]):
-            templates += ((text, prefix) for prefix in self._charts)
+        for _, value in scalars_in([defaults, *given]):
+            if isinstance(value, str) and "{{" in value and ".Values" in value:
+                templates += ((value, prefix) for prefix in self._charts)
         self._reads = find_reads(templates, self._charts)
         for prefix, part in self._charts.items():
             _add_chart_file_reads(self._reads, part, prefix)
@@ -147,14 +148,6 @@ def _templates(chart: Chart) -> Iterator[str]:
         is_extra = b".Values" in content and not name.startswith(("charts/", "tests/", "ci/", "values."))
         if name.startswith("templates/") or (is_extra and not name.endswith((".md", ".gotmpl"))):
             yield content.decode(errors="replace")
-
-
-def _embedded_templates(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _embedded_templates(child)
-    elif isinstance(value, str) and "{{" in value and ".Values" in value:
-        yield value
 
 
 def _add_chart_file_reads(reads: Reads, chart: Chart, prefix: tuple[str, ...]) -> None:

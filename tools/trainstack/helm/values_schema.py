@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-import jsonschema_rs
-
 from trainstack.documents import FieldPath, dig
 from trainstack.helm.chart import Chart
 from trainstack.helm.values import enabled_scopes
@@ -92,6 +90,8 @@ def _validator(chart: Chart) -> Any:
     """A validator, or the reason that there is none, or None for a chart without a schema."""
     if SCHEMA_FILE not in chart.files:
         return None
+    import jsonschema_rs  # It is slow to load, and plain files need none of it.
+
     try:
         schema = json.loads(chart.text(SCHEMA_FILE))
         # Helm takes the version-less address for the latest draft.

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, scan, spelling
+from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, scalars_in, scan, spelling
 from trainstack.helm.values_schema import pointer_steps
 from trainstack.kube.manifest import Locator, Object, as_list, as_map, below, flatten
 from trainstack.lint.inputs.kustomize.tree import Kustomization, Patch
@@ -109,8 +109,8 @@ class BuildTracer:
         """The last place at which a kustomization gives this very value, as its `namespace` does."""
         for node in reversed(self._root.tree()):
             for document in self._documents(node.file):
-                for key in _SETTERS:
-                    for path in _paths_of(value, dig(document.data, key), (key,)):
+                for path, own in scalars_in({key: dig(document.data, key) for key in _SETTERS}):
+                    if own is not None and own == value and path[-1] != "name":
                         return document.locate(path)
         return None
 
@@ -172,14 +172,6 @@ def _index(items: list[Any], built: Any, position: int) -> int | None:
         at for at, item in enumerate(items) if key and spelling(dig(item, key)) in spelling(built[key])
     )
     return next(renamed, position if not key and position < len(items) and isinstance(built, dict) else None)
-
-
-def _paths_of(wanted: Any, value: Any, path: FieldPath) -> Iterator[FieldPath]:
-    if isinstance(value, dict | list):
-        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _paths_of(wanted, child, (*path, step))
-    elif value is not None and value == wanted and path[-1] != "name":
-        yield path
 
 
 def _name(data: Any) -> str:

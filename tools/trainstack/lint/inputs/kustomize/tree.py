@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trainstack.documents import Document, FieldPath, TrainstackError, read_text, scan
+from trainstack.documents import Document, FieldPath, TrainstackError, read_text, scalars_in, scan
 from trainstack.kube.manifest import as_list, as_map, flatten
 from trainstack.lint.inputs.discovery import Permission, kustomization_in
 
@@ -158,15 +158,12 @@ def _add_files(node: Kustomization, data: dict[str, Any], at: FieldPath) -> None
             node.parts.add(path)
 
 
-def _file_names(value: Any, key: str = "") -> Iterator[str]:
-    if isinstance(value, dict):
-        for inner, child in value.items():
-            yield from () if inner.lower() == "valuesinline" else _file_names(child, inner.lower())
-    elif isinstance(value, list):
-        for child in value:
-            yield from _file_names(child, key)
-    elif isinstance(value, str) and _FILE_KEY.fullmatch(key) and "\n" not in value:
-        yield value
+def _file_names(data: dict[str, Any]) -> Iterator[str]:
+    for path, value in scalars_in(data):
+        keys = [step.lower() for step in path if isinstance(step, str)]
+        is_name = isinstance(value, str) and "\n" not in value and _FILE_KEY.fullmatch(keys[-1])
+        if is_name and "valuesinline" not in keys:
+            yield value
 
 
 def _local(node: Kustomization, name: str, at: FieldPath) -> Path | None:

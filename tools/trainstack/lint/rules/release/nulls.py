@@ -1,9 +1,8 @@
 """Nulls in custom resources, which `kubectl create` and Helm 3 drop, and Helm 4 fails on."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from trainstack.documents import FieldPath
+from trainstack.documents import FieldPath, scalars_in
 from trainstack.kube.kinds import is_custom
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation, field_name
@@ -30,7 +29,9 @@ def applied_nulls(run: Run) -> Iterator[Violation]:
 
 
 def _refused(manifest: Manifest, run: Run) -> Iterator[FieldPath]:
-    paths = [path for path in _nulls(manifest.data, ()) if path[0] != "metadata"]
+    nulls = (path for path, value in scalars_in(manifest.data) if value is None)
+    # A null item of a list is refused however it is sent.
+    paths = [path for path in nulls if path[0] != "metadata" and isinstance(path[-1], str)]
     if not paths:
         return
     schemas = run.scope.shared(Schemas)
@@ -42,13 +43,3 @@ def _refused(manifest: Manifest, run: Run) -> Iterator[FieldPath]:
             continue
         if (field.type or field.int_or_string) and not field.nullable and "default" not in field.schema:
             yield path
-
-
-def _nulls(value: Any, path: FieldPath) -> Iterator[FieldPath]:
-    """The fields that are null. A null item of a list is refused however it is sent."""
-    if isinstance(value, dict):
-        for key, child in value.items():
-            yield from [(*path, key)] if child is None else _nulls(child, (*path, key))
-    elif isinstance(value, list):
-        for index, child in enumerate(value):
-            yield from _nulls(child, (*path, index))
