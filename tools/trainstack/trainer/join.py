@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from trainstack.documents import FieldPath
 from trainstack.kube.manifest import Object
@@ -111,15 +110,18 @@ class Joined:
     attachments: list[Attachment] = field(default_factory=list)
     violations: list[Violation] = field(default_factory=list)
 
-    @cached_property
+    @property
     def trainer(self) -> PodSet | None:
         """The first replicated job with the `trainer` ancestor label."""
-        return next(self.with_ancestor(TRAINER), None)
+        for pod_set in self.pod_sets:
+            if pod_set.ancestor == TRAINER:
+                return pod_set
+        return None
 
     @property
     def nodes(self) -> int:
         """How many pods that job has."""
-        return self.trainer.count * self.trainer.replicas if self.trainer else 1
+        return trainer.count * trainer.replicas if (trainer := self.trainer) else 1
 
     @property
     def trainer_container(self) -> Object | None:
@@ -138,7 +140,10 @@ class Joined:
 
     def named(self, name: str) -> PodSet | None:
         """The replicated job of that name."""
-        return next((each for each in self.pod_sets if each.name == name), None)
+        for pod_set in self.pod_sets:
+            if pod_set.name == name:
+                return pod_set
+        return None
 
     def host(self, pod_set: PodSet, pod: int = 0, replica: int = 0) -> str:
         """A pod's DNS name within its namespace."""

@@ -19,7 +19,7 @@ from trainstack.trainer.versions import Behaviour
 def complete(joined: Joined, policy: str | None = None) -> Joined:
     """A join as its runtime's ML policy, or the one named, completes it. Raises `RenderError`."""
     pod_sets = tuple(each.working_copy(_count(joined, each)) for each in joined.pod_sets)
-    copy = replace(joined, pod_sets=pod_sets, attachments=[], violations=[])
+    copy = Joined(joined.job, joined.runtime, joined.version, joined.metadata, joined.spec, pod_sets)
     launch = POLICIES[policy or joined.runtime.policy].apply(copy)
     for pod_set in pod_sets:
         _require_containers(copy, pod_set)

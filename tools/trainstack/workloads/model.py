@@ -72,9 +72,10 @@ class Pods:
     premise: Premise = Premise()
     """That of their job."""
 
-    @cached_property
+    @property
     def spec(self) -> Object:
-        return as_map(self.template.get("spec"))
+        spec: Object = self.template.get("spec", {})
+        return spec
 
     @cached_property
     def containers(self) -> list[Object]:

@@ -75,7 +75,7 @@ class JoinedPods(Pods):
     joined: Joined
     pod_set: PodSet
 
-    @cached_property
+    @property
     def workers(self) -> list[Object]:
         is_mpi, node = self.joined.runtime.policy == "mpi", self.pod_set.container()
         trains = self.pod_set in hosts(self.joined) if is_mpi else self.pod_set.ancestor == TRAINER

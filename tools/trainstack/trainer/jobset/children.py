@@ -4,25 +4,31 @@ from collections.abc import Iterator
 
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
+from trainstack.kube.names import dns_label
 
 
 def job_of(replicated_job: Object, spec: Object) -> Object:
     """A Job of a JobSet that has its defaults. Its paths are those of `replicated_job["template"]`.
 
-    It has a short name, as the webhook judges the real one. The volumes of the JobSet's claims are left out.
+    It has a short name, as the webhook judges the real one. Each volume that is mounted and absent
+    has a stand-in, as a claim or a policy may add it. job/invalid-volume knows which they do.
     """
     template = replicated_job["template"]
-    job = {**template["spec"], "template": pod_template_of(replicated_job, spec)}
+    job = {**template["spec"], "template": _pod_template_of(replicated_job, spec)}
     metadata = {"name": "x", **_marks(template)}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": job}
 
 
-def pod_template_of(replicated_job: Object, spec: Object) -> Object:
+def _pod_template_of(replicated_job: Object, spec: Object) -> Object:
     """JobSet replaces the pods' subdomain with its own."""
     template = replicated_job["template"]["spec"]["template"]
-    if not spec["network"]["enableDNSHostnames"]:
-        return dict(template)
-    return {**template, "spec": {key: value for key, value in template["spec"].items() if key != "subdomain"}}
+    pod = dict(template["spec"])
+    if spec["network"]["enableDNSHostnames"]:
+        pod.pop("subdomain", None)
+    volumes = pod.get("volumes", [])
+    absent = mounted_volumes(pod).difference(each["name"] for each in volumes)
+    pod["volumes"] = [*volumes, *({"name": name} for name in sorted(absent) if not dns_label(name))]
+    return {**template, "spec": pod}
 
 
 def claim_of(template: Object) -> Object:

@@ -14,6 +14,7 @@ from trainstack.lint.rules.job.queues import applicants_of
 from trainstack.trainer.constants import SIDES
 from trainstack.trainer.resources import Amounts, scheduled_requests
 from trainstack.workloads.model import Job, Place, Pods
+from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
 
 TINY_MEMORY = Rule("job/tiny-memory")
@@ -69,10 +70,14 @@ def _misread(amount: object) -> str:
     return f"{text} bytes. Add a unit, such as Mi or Gi." if text[-1].isdigit() else f"{text}. Use Mi or Gi."
 
 
+def _offers(scope: Scope) -> Amounts:
+    return scope.machine.amounts
+
+
 @check(jobs)
 def size(job: Job) -> Iterator[Violation]:
     machine = job.scope.machine
-    for pods in job.pod_sets if (offers := machine.amounts) else ():
+    for pods in job.pod_sets if (offers := job.scope.shared(_offers)) else ():
         # Only a runtime's pods, and those with GPUs, are known to be meant for the machine.
         is_meant = isinstance(job, TrainerJob) or pods.gpu_workers or machine.gpus == 0
         if is_meant and _may_exceed(pods, offers):

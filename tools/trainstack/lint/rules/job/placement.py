@@ -61,6 +61,8 @@ def _covers(new: Object, old: Object) -> bool:
 
 @check(pod_sets)
 def affinity(pods: Pods) -> Iterator[Violation]:
+    if "affinity" not in pods.spec:
+        return
     selector = pods.spec.get("nodeSelector", {})
     keys = [_excluded(selector, term) for term in dig(pods.spec, "affinity", *_REQUIRED_TERMS, default=())]
     if keys and all(keys):
@@ -87,7 +89,7 @@ def _excluded(selector: Object, term: Object) -> str:
 
 @check(jobs)
 def topology_groups(job: Job) -> Iterator[Violation]:
-    if not job.is_job_set:
+    if not (job.is_job_set and any(map(_annotations, job.pod_sets))):
         return
     members: dict[str, list[Pods]] = {}
     for pods in job.pod_sets:

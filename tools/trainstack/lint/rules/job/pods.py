@@ -152,11 +152,11 @@ def _refused_amounts(resources: Object) -> Iterator[tuple[str, str]]:
 
 @check(pod_sets)
 def shared_memory(pods: Pods) -> Iterator[Violation]:
+    if isinstance(pods, JoinedPods) and pods.name == LAUNCHER and not pods.workers:
+        return  # It runs only mpirun.
     for container in filter(pods.gpus, pods.spec.get("containers", ())):
         if SHARED_MEMORY in pods.added_mounts and container in pods.workers:
             continue  # Ray adds a good one. For Flux, see job/flux-shared-memory.
-        if isinstance(pods, JoinedPods) and pods.name == LAUNCHER and not pods.workers:
-            continue  # It runs only mpirun.
         if not (_has_shared_memory(pods.spec, container) or _computes_nothing(container)):
             message = (
                 f"The pods of '{pods.name}' have GPUs but no writable /dev/shm in memory, and the default "
