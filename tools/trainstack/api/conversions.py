@@ -23,9 +23,9 @@ from trainstack.trainer.constants import CLUSTER_RUNTIME, NAMESPACED_RUNTIME
 from trainstack.trainer.model import Runtime
 from trainstack.trainer.schemas import schema_set
 from trainstack.workloads.convert import run
-from trainstack.workloads.convert.run import Conversion, Fault
+from trainstack.workloads.convert.run import Conversion, LintError
 from trainstack.workloads.convert.source import FILL_IN, Difference
-from trainstack.workloads.convert.target import Target
+from trainstack.workloads.convert.target import Destination
 
 __all__ = ["Conversion", "Difference", "convert"]
 
@@ -55,14 +55,14 @@ def convert(*paths: PathLike, bundle: PathLike | None = None, own_runtime: bool 
     return replace(conversion, refusals=(*unreadable, *conversion.refusals), notes=notes)
 
 
-def _target(cluster: model.Target, own_runtimes: bool) -> Target:
+def _target(cluster: model.Target, own_runtimes: bool) -> Destination:
     schemas = schema_set(cluster.trainer)
 
     def runtimes(kind: str) -> tuple[Runtime, ...]:
         verdicts = ((schemas.check(each.data), each) for each in cluster.context if each.kind == kind)
         return tuple(Runtime(verdict.data, each.data) for verdict, each in verdicts if not verdict.violations)
 
-    return Target(
+    return Destination(
         cluster.trainer,
         runtimes(CLUSTER_RUNTIME),
         runtimes(NAMESPACED_RUNTIME),
@@ -73,7 +73,7 @@ def _target(cluster: model.Target, own_runtimes: bool) -> Target:
     )
 
 
-def _lint(cluster: model.Target, queues: Sequence[Manifest], objects: Sequence[Manifest]) -> list[Fault]:
+def _lint(cluster: model.Target, queues: Sequence[Manifest], objects: Sequence[Manifest]) -> list[LintError]:
     """Lint's errors in the objects. `queues` are Kueue's objects among the inputs, which the job may name."""
     together = model.Installation("", Location(objects[0].file), (*queues, *objects), by_helm=False)
     batch = Batch(Reading((together,), templated=tuple(objects)), cluster)
@@ -84,7 +84,7 @@ def _lint(cluster: model.Target, queues: Sequence[Manifest], objects: Sequence[M
 
     # To hide values, lint reads the whole bundle. Most jobs have no message to hide them in.
     hidden = errors(Settings(show_secrets=True)) and errors(Settings())
-    return [Fault(each.rule, each.message, Location(each.file, each.line)) for each in hidden]
+    return [LintError(each.rule, each.message, Location(each.file, each.line)) for each in hidden]
 
 
 def _read(found: Found) -> tuple[list[Manifest], list[TrainstackError]]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from trainstack.bundlefile.machine import Machine
 from trainstack.documents import FieldPath, Location, merge
 from trainstack.helm.constants import SECRET_BYTES
+from trainstack.helm.lifecycle import Lifecycle
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import SchemaRule, Severity, Violation
 from trainstack.kueue.constants import KUEUE
@@ -16,7 +17,6 @@ from trainstack.trainer.versions import DEFAULT, TrainerVersion, closest, notes_
 if TYPE_CHECKING:
     from trainstack.bundlefile.index import BundleIndex
     from trainstack.helm.chart import Chart
-    from trainstack.helm.lifecycle import Lifecycle
     from trainstack.helm.render import Rendering, Request
 
 
@@ -149,10 +149,8 @@ class Installation:
         )
 
     @cached_property
-    def lifecycle(self) -> "Lifecycle":
+    def lifecycle(self) -> Lifecycle:
         """What Helm does with each object, and when."""
-        from trainstack.helm.lifecycle import Lifecycle
-
         return Lifecycle(self.manifests + self.beside, loose=not self.by_helm)
 
 

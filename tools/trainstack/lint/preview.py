@@ -7,10 +7,11 @@ from pathlib import Path
 from trainstack.documents import Location, TrainstackError
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
-from trainstack.lint.engine import Judge, results_of
+from trainstack.lint.engine import results_of
 from trainstack.lint.inputs.discovery import discover
 from trainstack.lint.inputs.plain import read_crds, read_files, read_piped, read_stdin
 from trainstack.lint.inputs.targets import bundle_target
+from trainstack.lint.judge import Judge
 from trainstack.lint.model import Report, Target, Unchecked
 from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.rules.checks import Result

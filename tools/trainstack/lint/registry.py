@@ -18,9 +18,9 @@ and `--bundle teams-bundle` the same with a team `llm` that has a volume.
 
 import os
 import re
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from trainstack.documents import FieldPath, Location, TrainstackError, did_you_mean
 from trainstack.kube.manifest import Manifest
@@ -47,7 +47,8 @@ class Rule(str):
         return Violation(self, path, message, fix=fix, severity=severity, subject=subject)
 
 
-class Page(NamedTuple):
+@dataclass(frozen=True)
+class Page:
     """What a rule's page says."""
 
     severity: Severity

@@ -5,9 +5,9 @@ Whatever could arrange more than we see, such as `./run.sh` or `accelerate launc
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 from trainstack.kube.manifest import Object
 from trainstack.trainer import shell
@@ -55,17 +55,19 @@ class Starter(Enum):
     OTHER = auto()
 
 
-class Start(NamedTuple):
+@dataclass(frozen=True)
+class Start:
     """A program, and its arguments."""
 
     starter: Starter
     arguments: Sequence[str] = ()
 
 
-class _Reading(NamedTuple):
+@dataclass(frozen=True)
+class _Reading:
     """What follows from the words alone. Many jobs have the same, so it is worked out once."""
 
-    script: shell.Script
+    script: shell.ShellScript
     start: Start
     flags: Mapping[str, str]
     runs_for_ever: bool
@@ -139,7 +141,7 @@ class Command:
     @property
     def processes(self) -> int | None:
         """How many the command itself fixes: on each node or, for mpirun, in all."""
-        starter, arguments = self.start
+        starter, arguments = self.start.starter, self.start.arguments
         if starter == Starter.PYTHON:
             return 1
         text = self.flags.get("nproc-per-node")
@@ -159,7 +161,7 @@ def _read(words: tuple[str, ...]) -> _Reading:
     return _Reading(script, start, flags, _runs_for_ever(script, words), sources_a_file)
 
 
-def _start(script: shell.Script) -> Start:
+def _start(script: shell.ShellScript) -> Start:
     commands = (each for each in script.commands if script.branches or not _only_sets_up(each))
     starts = [each for each in map(_classify, commands) if each.starter != Starter.CHORE]
     launchers = [each for each in starts if each.starter != Starter.PYTHON]
@@ -175,7 +177,7 @@ def _only_sets_up(words: Sequence[str]) -> bool:
     return words[0] in ("source", ".") and not _STARTS_TRAINING.search(shell.program("".join(words[1:2])))
 
 
-def _runs_for_ever(script: shell.Script, words: Sequence[str]) -> bool:
+def _runs_for_ever(script: shell.ShellScript, words: Sequence[str]) -> bool:
     if not script.commands or script.has_timeout or words[-1].rstrip().endswith("&"):
         return False
     *earlier, last = script.commands

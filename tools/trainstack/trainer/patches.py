@@ -1,7 +1,7 @@
 """A TrainJob's changes to its runtime's template: `runtimePatches`, or the older `podTemplateOverrides`."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
@@ -14,7 +14,8 @@ from trainstack.trainer.versions import Behaviour, TrainerVersion
 _TEMPLATE = ("trainingRuntimeSpec", "template")
 
 
-class JobPatch(NamedTuple):
+@dataclass(frozen=True)
+class JobPatch:
     """A patch of one replicated job, and where its name and its pod spec stand in the TrainJob."""
 
     patch: Object

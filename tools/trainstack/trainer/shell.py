@@ -47,7 +47,7 @@ _QUOTES = re.compile(_QUOTED, re.DOTALL)
 
 
 @dataclass(eq=False, repr=False)
-class Script:
+class ShellScript:
     """Its words have no quotes, and keep their `$VARIABLE`s."""
 
     commands: list[Sequence[str]] = field(default_factory=list)
@@ -57,9 +57,9 @@ class Script:
     has_timeout: bool = False
 
 
-def read(command_line: Sequence[str]) -> Script:
+def read(command_line: Sequence[str]) -> ShellScript:
     """What can't be parsed becomes the command `?`, which like any unknown program may do anything."""
-    script = Script()
+    script = ShellScript()
     _add(script, command_line, depth=0)
     return script
 
@@ -69,7 +69,7 @@ def program(word: str) -> str:
     return word.rpartition("/")[2]
 
 
-def _add(script: Script, words: Sequence[str], depth: int) -> None:
+def _add(script: ShellScript, words: Sequence[str], depth: int) -> None:
     for at, word in enumerate(words):
         if assignment := _ASSIGNMENT.fullmatch(word):
             script.assignments.append((assignment[1], assignment[2]))
@@ -111,13 +111,13 @@ def _inline(arguments: Sequence[str]) -> Sequence[str]:
     return ()
 
 
-def _add_script(script: Script, text: str, arguments: Sequence[str], depth: int) -> None:
+def _add_script(script: ShellScript, text: str, arguments: Sequence[str], depth: int) -> None:
     for words in _split(script, _HERE_DOCUMENT.sub(r"\3", text).replace("\\\n", "")):
         given = [each for word in words for each in (arguments if word in ("$@", "${@}") else (word,))]
         _add(script, given, depth)
 
 
-def _split(script: Script, text: str) -> Iterator[list[str]]:
+def _split(script: ShellScript, text: str) -> Iterator[list[str]]:
     words: list[str] = []
     is_target = False
     for token in _TOKEN.finditer(f"{text}\n"):

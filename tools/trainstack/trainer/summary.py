@@ -2,8 +2,9 @@
 
 import shlex
 from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.documents import tables
 from trainstack.documents.secrets import masked
@@ -17,7 +18,8 @@ from trainstack.trainer.resources import devices
 _HEADER = ("TRAINJOB", "RUNTIME", "PODS", "PROCESSES", "GPUS", "COMMAND")
 
 
-class Summary(NamedTuple):
+@dataclass(frozen=True)
+class Summary:
     """One TrainJob in figures."""
 
     name: str
@@ -41,7 +43,7 @@ class Summary(NamedTuple):
         return self.ranks or self.nodes * self.processes_per_node
 
     def without_secrets(self) -> "Summary":
-        return self._replace(command=masked(self.command, ("command",)))
+        return replace(self, command=masked(self.command, ("command",)))
 
     def as_data(self) -> dict[str, Any]:
         return {

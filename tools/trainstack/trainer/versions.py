@@ -8,7 +8,6 @@ No other module compares versions or names one. A version that changes nothing i
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import NamedTuple
 
 from trainstack.documents import Location, TrainstackError, Version
 
@@ -82,7 +81,8 @@ class Behaviour(StrEnum):
     FLUX_NEEDS_NO_NODE_COUNT = "The Flux policy doesn't panic on a job without numNodes."
 
 
-class Row(NamedTuple):
+@dataclass(frozen=True)
+class Row:
     """What one version changes, against the row above it."""
 
     series: str

@@ -6,7 +6,6 @@ from trainstack.lint.rules import admission, devices, reading, schema, values, y
 from trainstack.lint.rules.hook import fate, order, spelling
 from trainstack.lint.rules.job import (
     addresses,
-    amounts,
     flux,
     flux_launch,
     initializers,
@@ -16,7 +15,6 @@ from trainstack.lint.rules.job import (
     placement,
     pods,
     queues,
-    quotas,
     references,
     resources,
     runtimes,
@@ -35,7 +33,7 @@ FAMILIES: dict[str, tuple[ModuleType, ...]] = {
     "job": (
         *(settings, pods, machine, job_set, resources, runtimes),
         *(mpi, flux, flux_launch, world_size, addresses, waiting, initializers, placement),
-        *(amounts, queues, quotas, references, reading),
+        *(queues, references, reading),
     ),
     "values": (values,),
 }

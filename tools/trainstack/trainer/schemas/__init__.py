@@ -24,6 +24,7 @@ from trainstack.trainer.constants import (
     VALIDATION_LABEL,
 )
 from trainstack.trainer.jobset.defaults import with_defaults
+from trainstack.trainer.schemas import embedded, jobset, trainer
 from trainstack.trainer.versions import DEFAULT, VERSIONS, Behaviour, TrainerVersion
 
 
@@ -36,16 +37,16 @@ def schema_set(version: TrainerVersion = DEFAULT, crds: Iterable[Object] = ()) -
 def kinds(version: TrainerVersion) -> dict[str, dict[str, CustomKind]]:
     """By API version and kind. No schema is built before an object needs it."""
     runtime = partial(_schema, CLUSTER_RUNTIME, version)
-    trainer = {
+    own = {
         TRAIN_JOB: CustomKind(partial(_schema, TRAIN_JOB, version), namespaced=True, has_status=True),
         NAMESPACED_RUNTIME: CustomKind(runtime, namespaced=True),
         CLUSTER_RUNTIME: CustomKind(runtime, namespaced=False),
     }
     if version.has(Behaviour.HAS_OPTIMIZATION_JOB):
         reason = "no schema for OptimizationJob is built in; name its CRD with --crds"
-        trainer["OptimizationJob"] = CustomKind(lambda: reason, namespaced=True)
-    jobset = CustomKind(partial(_schema, "JobSet", version), namespaced=True, has_status=True)
-    return {TRAINER_API: trainer, JOBSET_API: {"JobSet": jobset}}
+        own["OptimizationJob"] = CustomKind(lambda: reason, namespaced=True)
+    job_set = CustomKind(partial(_schema, "JobSet", version), namespaced=True, has_status=True)
+    return {TRAINER_API: own, JOBSET_API: {"JobSet": job_set}}
 
 
 def skips_webhook(data: Object, version: TrainerVersion) -> bool:
@@ -69,9 +70,7 @@ def _operator(version: TrainerVersion) -> Operator:
 
 @cache
 def _schema(kind: str, version: TrainerVersion) -> Node:
-    from trainstack.trainer.schemas import embedded, jobset, runtime, trainjob
-
-    write = {TRAIN_JOB: trainjob.schema, CLUSTER_RUNTIME: runtime.schema, "JobSet": jobset.schema}[kind]
+    write = {TRAIN_JOB: trainer.train_job, CLUSTER_RUNTIME: trainer.runtime, "JobSet": jobset.schema}[kind]
     return embedded.types(version).node(write(version))
 
 

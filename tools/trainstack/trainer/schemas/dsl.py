@@ -1,7 +1,5 @@
 """Short ways to write schemas."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from trainstack.kube.openapi.node import Condition, Schema

@@ -4,8 +4,6 @@ A CRD generator leaves out enums and most of the metadata, and spells a quantity
 Each version of Trainer also embeds the types of its own Kubernetes library, which may be newer than ours.
 """
 
-from __future__ import annotations
-
 from functools import cache
 
 from trainstack.kube.builtin import kubernetes

@@ -1,7 +1,5 @@
 """JobSet, as it comes with each version of Trainer."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from trainstack.documents import dig

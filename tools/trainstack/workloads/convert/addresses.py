@@ -12,8 +12,8 @@ from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import JOBSET_NAME_LABEL
 from trainstack.trainer.pods import command_line
 from trainstack.workloads import kubeflow
-from trainstack.workloads.convert.roles import Role
-from trainstack.workloads.convert.source import Source, each_text
+from trainstack.workloads.convert.roles import ReplicaRole
+from trainstack.workloads.convert.source import OldJob, each_text
 
 HostOf = Callable[[str, int], str | None]
 """The new address of a role's pod, by its index. None if there is no such pod."""
@@ -44,7 +44,7 @@ _SCRIPT = re.compile(r"\.(?:sh|bash|py)\b")
 class Addresses:
     """Follows the references of one job's pods to each other."""
 
-    def __init__(self, source: Source, host_of: HostOf) -> None:
+    def __init__(self, source: OldJob, host_of: HostOf) -> None:
         self._source, self._host_of = source, host_of
         self._before_endpoint = ""
         """`|NAME=` for each variable that the container at hand uses as its rendezvous endpoint."""
@@ -60,7 +60,7 @@ class Addresses:
             r"|(?:[})*]|\$\w+|%s)-(?:master|worker)-[0-9$%{*]"
         )
 
-    def follow(self, role: Role) -> None:
+    def follow(self, role: ReplicaRole) -> None:
         """Give the role's pod the new addresses and labels, and name what may still mean the old ones."""
         for path, container in role.containers():
             self._before_endpoint = "".join(rf"|\b{each}=" for each in endpoint_variables(container))
@@ -196,7 +196,7 @@ class Addresses:
                 message = "The folder is named after the pod, which now gets a new name at each restart."
                 self._source.lose((*path, "volumeMounts", at, "subPathExpr"), message)
 
-    def _follow_labels(self, role: Role) -> None:
+    def _follow_labels(self, role: ReplicaRole) -> None:
         old, path = f"{_OLD_LABELS}job-name", (*role.path, "template")
         if any(old in text for text in texts_in(role.pod)):
             self._source.note(path, f"{JOBSET_NAME_LABEL} takes the place of the label {old}.")
@@ -210,7 +210,7 @@ def endpoint_variables(container: Object) -> list[str]:
     return re.findall(rf"{RENDEZVOUS_FLAG}\$[({{]?(\w+)", " ".join(command_line(container)))
 
 
-def define_namespace(role: Role) -> None:
+def define_namespace(role: ReplicaRole) -> None:
     """Where `in_full` didn't know it. Kubernetes expands a variable only after it is set."""
     variable = {"name": NAMESPACE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}
     for _, container in role.containers():

@@ -1,8 +1,9 @@
 """Whether a job fits a runtime of the bundle, and the patches that put it there."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
@@ -12,9 +13,9 @@ from trainstack.trainer.model import Runtime
 from trainstack.trainer.pods import find
 from trainstack.trainer.versions import Behaviour
 from trainstack.workloads import kubeflow
-from trainstack.workloads.convert.roles import Role
-from trainstack.workloads.convert.source import Source
-from trainstack.workloads.convert.target import BACKOFF_PATH, Gap, Plan, Target, pod_of, union
+from trainstack.workloads.convert.roles import ReplicaRole
+from trainstack.workloads.convert.source import OldJob
+from trainstack.workloads.convert.target import BACKOFF_PATH, Destination, Plan, Shortfall, pod_of, union
 
 _GRACE = "terminationGracePeriodSeconds"
 _PATCHABLE_IN_POD = frozenset(
@@ -38,18 +39,19 @@ _FOLLOWS_GRACE = "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"
 _MANAGER = "trainstack.io/convert"
 
 
-class Applicant(NamedTuple):
+@dataclass(frozen=True)
+class Candidate:
     """A job that looks for a runtime."""
 
     policy: str
     trainer: Object
-    roles: Mapping[str, Role]
+    roles: Mapping[str, ReplicaRole]
     """By the name of their replicated job, and less what `trainer` has. The trainer's comes first."""
     own_gaps: Callable[[Runtime], Iterable[str]]
     """What else of the job a runtime lacks."""
 
 
-def on_shared_runtime(source: Source, job: Applicant, target: Target) -> Plan | tuple[Gap, ...]:
+def on_shared_runtime(source: OldJob, job: Candidate, target: Destination) -> Plan | tuple[Shortfall, ...]:
     """The job on the usual runtime, or on one that adds just what it needs. Else what the usual lacks."""
     runtimes = target.shared(job.policy, source.manifest.namespace)
     if target.own_runtimes or not runtimes:
@@ -65,31 +67,33 @@ def on_shared_runtime(source: Source, job: Applicant, target: Target) -> Plan | 
     return lacking
 
 
-def _gaps(source: Source, job: Applicant, runtime: Runtime, target: Target) -> Iterator[Gap]:
-    yield from map(Gap, (*job.own_gaps(runtime), *target.refused))
+def _gaps(source: OldJob, job: Candidate, runtime: Runtime, target: Destination) -> Iterator[Shortfall]:
+    yield from map(Shortfall, (*job.own_gaps(runtime), *target.refused))
     is_team = target.team(source.manifest.namespace) is not None
     patchable, image = _patchable(source, target), job.trainer.get("image", "")
     per_role = []
     for name, role in job.roles.items():
         base = pod_of(runtime, name)
         if not target.version.has(Behaviour.HAS_RUNTIME_PATCHES) and _templates(role, base, patchable):
-            yield Gap(f"its pod in Trainer {target.version}")
+            yield Shortfall(f"its pod in Trainer {target.version}")
         per_role.append(list(_gaps_of_pod(role, base, patchable, image)))
         if not is_team:
-            yield from map(Gap, _imposed(job, base))
+            yield from map(Shortfall, _imposed(job, base))
     for gap in (each for gaps in per_role for each in gaps):
         # A runtime's settings reach all its pods.
-        yield gap if all(gap in gaps for gaps in per_role) else Gap(gap.what)
+        yield gap if all(gap in gaps for gaps in per_role) else Shortfall(gap.what)
     limit, restarts = source.count(*BACKOFF_PATH), _restarts(runtime)
     if is_team and limit is not None:
         is_once = source.manifest.kind == kubeflow.PYTORCH_JOB and _first(job).restart_policy == "Never"
         if (wanted := 0 if is_once else limit) != restarts:
-            yield Gap("backoffLimit", {"restarts": wanted})
+            yield Shortfall("backoffLimit", {"restarts": wanted})
     elif limit or limit == 0 < restarts:
-        yield Gap("backoffLimit")
+        yield Shortfall("backoffLimit")
 
 
-def _gaps_of_pod(role: Role, base: Object, patchable: frozenset[str], image: str) -> Iterator[Gap]:
+def _gaps_of_pod(
+    role: ReplicaRole, base: Object, patchable: frozenset[str], image: str
+) -> Iterator[Shortfall]:
     """The fields that a patch can't set, and that the runtime's pod `base` doesn't already have."""
     node = {"imagePullPolicy": _default_pull_policy(image), **_node_of(base)}
     for wanted, given, can_patch in (
@@ -99,17 +103,17 @@ def _gaps_of_pod(role: Role, base: Object, patchable: frozenset[str], image: str
         for field, value in wanted.items():
             if field not in can_patch and not _holds(value, given.get(field, _DEFAULTS.get(field))):
                 is_setting = field in _SETTINGS and (field, value) != (_GRACE, 0)  # A recipe's least is 1.
-                yield Gap(field, {"pod": {field: value}} if is_setting else None)
+                yield Shortfall(field, {"pod": {field: value}} if is_setting else None)
     if len(role.pod["containers"]) > 1:
-        yield Gap("a second container")
+        yield Shortfall("a second container")
     for mount in role.main.get("volumeMounts", ()):
         if any(_disturbs(theirs, mount) for theirs in node.get("volumeMounts", ())):
-            yield Gap(f"its mount at {mount['mountPath']}")
+            yield Shortfall(f"its mount at {mount['mountPath']}")
     # A container's context outranks its pod's.
     theirs = {**node.get("securityContext", {}), **role.main.get("securityContext", {})}
     for field, value in role.pod.get("securityContext", {}).items():
         if theirs.get(field, value) != value and field not in role.main.get("securityContext", {}):
-            yield Gap(f"the pod's {field}")
+            yield Shortfall(f"the pod's {field}")
 
 
 def _holds(wanted: Any, given: Any) -> bool:
@@ -132,7 +136,7 @@ def _disturbs(theirs: Object, mount: Object) -> bool:
     return other.is_relative_to(own) or (own.is_relative_to(other) and bool(theirs.get("readOnly")))
 
 
-def _imposed(job: Applicant, base: Object) -> Iterator[str]:
+def _imposed(job: Candidate, base: Object) -> Iterator[str]:
     """What the runtime sets, where the job left it to its image or to its limits."""
     node = _node_of(base)
     if node.get("workingDir") and "workingDir" not in _first(job).main:
@@ -161,7 +165,7 @@ def _fields(runtime: Runtime) -> dict[tuple[str, str], Any]:
     return fields
 
 
-def _plan(source: Source, job: Applicant, runtime: Runtime, target: Target) -> Plan:
+def _plan(source: OldJob, job: Candidate, runtime: Runtime, target: Destination) -> Plan:
     """Says what follows from the choice."""
     first, restarts = _first(job), _restarts(runtime)
     if restarts or not (source.peek(*BACKOFF_PATH) == 0 or first.restart_policy == "Never"):
@@ -190,13 +194,13 @@ def _plan(source: Source, job: Applicant, runtime: Runtime, target: Target) -> P
     return Plan(job.trainer, runtime, patches)
 
 
-def _patchable(source: Source, target: Target) -> frozenset[str]:
+def _patchable(source: OldJob, target: Destination) -> frozenset[str]:
     is_dropped = target.may_queue(source) and drops_grace_period(target.kueue_version)
     takes_grace = target.version.has(Behaviour.PATCHES_GRACE_PERIOD) and not is_dropped
     return _PATCHABLE_IN_POD | {_GRACE} if takes_grace else _PATCHABLE_IN_POD
 
 
-def _templates(role: Role, base: Object, patchable: frozenset[str]) -> list[Object]:
+def _templates(role: ReplicaRole, base: Object, patchable: frozenset[str]) -> list[Object]:
     """The role's pod as patches. One patch can mount a volume only once, so a further mount needs another."""
     pod = {field: value for field, value in role.pod.items() if field in patchable and value not in ([], {})}
     if "tolerations" in pod:  # A patch replaces these.
@@ -216,7 +220,7 @@ def _templates(role: Role, base: Object, patchable: frozenset[str]) -> list[Obje
     return [first, *further] if first else []
 
 
-def _own_names(role: Role, base: Object) -> dict[str, str]:
+def _own_names(role: ReplicaRole, base: Object) -> dict[str, str]:
     """A patch would merge two volumes of one name into one with two sources."""
     theirs = base.get("volumes", ())
     clashing = (
@@ -229,7 +233,7 @@ def _filled(**fields: Any) -> Object:
     return {field: value for field, value in fields.items() if value}
 
 
-def _first(job: Applicant) -> Role:
+def _first(job: Candidate) -> ReplicaRole:
     return next(iter(job.roles.values()))
 
 

@@ -1,8 +1,13 @@
-"""An MPIJob. Its launcher and its workers stay as they are, under Trainer's hostfile and keys."""
+"""An MPIJob. Its launcher and its workers stay as they are, under Trainer's hostfile and keys.
+
+Trainer mounts the private key as root's, with the mode 0640. ssh refuses that if it runs as root, and
+can't read it otherwise. So the pods get what they need to use it.
+"""
 
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
@@ -13,36 +18,47 @@ from trainstack.trainer.pods import command_line, env, find
 from trainstack.trainer.policies.mpi import launcher_env
 from trainstack.trainer.versions import Behaviour
 from trainstack.workloads import kubeflow
-from trainstack.workloads.convert import fitting, ports, ssh
+from trainstack.workloads.convert import fitting, ports
 from trainstack.workloads.convert import target as targets
 from trainstack.workloads.convert.addresses import Addresses, define_namespace
-from trainstack.workloads.convert.roles import Role, drop_refused_variables, read_roles, set_variables
-from trainstack.workloads.convert.source import Source
-from trainstack.workloads.convert.target import BACKOFF_PATH, Gap, Plan, Target
-from trainstack.workloads.kubeflow import LAUNCHER, WORKER
+from trainstack.workloads.convert.roles import ReplicaRole, drop_refused_variables, read_roles, set_variables
+from trainstack.workloads.convert.source import OldJob
+from trainstack.workloads.convert.target import BACKOFF_PATH, Destination, Plan, Shortfall
+from trainstack.workloads.kubeflow import HOSTFILE_FOLDER, LAUNCHER, ROOT_SSH_FOLDER, WORKER
 
 _GONE_FILES = ("/etc/mpi/discover_hosts.sh", "/etc/mpi/kubexec.sh", "/opt/kube/kubectl")
 _JOB_BACKOFF = 6
 """Kubernetes' default, which the MPI Operator left to its launcher's Job."""
+_TRAINERS_VOLUME, _TRAINERS_FOLDER = "mpi-ssh-auth", "/etc/mpi-ssh"
+_VOLUME = "root-ssh"
+_ADDED_VOLUMES = (_VOLUME, _TRAINERS_VOLUME, "mpi-hostfile")
+# These hold no `$`, so that a converted file can go through envsubst.
+_COPY = f"cp -L {_TRAINERS_FOLDER}/* /keys && chmod 600 /keys/*"
+_TRUST = "echo StrictHostKeyChecking no > /keys/config"
+_SSHD = (
+    f"env > {ROOT_SSH_FOLDER}/environment && mkdir -p /run/sshd && ssh-keygen -A && "
+    "exec /usr/sbin/sshd -De -o StrictModes=no -o PermitUserEnvironment=yes"
+)
 
 
-class _Shape(NamedTuple):
-    launcher: Role
-    worker: Role | None
+@dataclass(frozen=True)
+class _MpiShape:
+    launcher: ReplicaRole
+    worker: ReplicaRole | None
     launcher_is_node: bool
     ssh_folder: str
     trainer: Object
     """The counts of `spec.trainer`."""
 
 
-def convert(source: Source, target: Target) -> tuple[Plan, list[Role]]:
+def convert(source: OldJob, target: Destination) -> tuple[Plan, list[ReplicaRole]]:
     shape = _shape(source, target)
     roles = deepcopy([each for each in (shape.launcher, shape.worker) if each])
     found = _on_shared_runtime(source, deepcopy(shape), target)
     return found if isinstance(found, Plan) else _on_own_runtime(source, shape, target, found), roles
 
 
-def _shape(source: Source, target: Target) -> _Shape:
+def _shape(source: OldJob, target: Destination) -> _MpiShape:
     uses_ssh = kubeflow.uses_ssh(source.manifest)
     if (kind := source.text("spec", "mpiImplementation")) not in (None, "OpenMPI"):
         cause = f"Trainer writes a hostfile for Open MPI alone, which {kind} can't read"
@@ -59,11 +75,11 @@ def _shape(source: Source, target: Target) -> _Shape:
             raise source.refusal(
                 launcher.main_path(), f"the command uses {file}, which Trainer lacks", remedy
             )
-    folder = (source.text("spec", "sshAuthMountPath") if uses_ssh else None) or kubeflow.ROOT_SSH_FOLDER
+    folder = (source.text("spec", "sshAuthMountPath") if uses_ssh else None) or ROOT_SSH_FOLDER
     addresses = Addresses(source, lambda name, index: _host(source.manifest.name, roles.get(name), index))
     addresses.doubt_other_objects()
     for role in roles.values():
-        ssh.require_room(source, role, folder)
+        _require_room(source, role, folder)
         addresses.follow(role)
         define_namespace(role)
         drop_refused_variables(source, role, is_queued=target.has_queue(source.manifest.namespace))
@@ -74,16 +90,16 @@ def _shape(source: Source, target: Target) -> _Shape:
     if worker and is_node:
         nodes = 1 + source.number(nodes, (*worker.path, "replicas"), "numNodes is one more, for the launcher")
     trainer = {"numNodes": nodes, "numProcPerNode": source.count("spec", "slotsPerWorker") or 1}
-    return _Shape(launcher, worker, is_node, folder, trainer)
+    return _MpiShape(launcher, worker, is_node, folder, trainer)
 
 
-def _host(job: str, role: Role | None, index: int) -> str | None:
+def _host(job: str, role: ReplicaRole | None, index: int) -> str | None:
     if role is None or not role.has_pod(index):
         return None
     return f"{job}-{constants.LAUNCHER if role.name == LAUNCHER else NODE}-0-{index}.{job}"
 
 
-def _on_shared_runtime(source: Source, shape: _Shape, target: Target) -> Plan | tuple[Gap, ...]:
+def _on_shared_runtime(source: OldJob, shape: _MpiShape, target: Destination) -> Plan | tuple[Shortfall, ...]:
     """The bundle's runtime starts its own sshd on the nodes, and its launcher is one of them."""
     launcher, worker, fields = shape.launcher, shape.worker, ("image", "command", "args", "env", "resources")
     trainer = targets.take_trainer_fields(launcher.main, *fields)
@@ -109,20 +125,22 @@ def _on_shared_runtime(source: Source, shape: _Shape, target: Target) -> Plan | 
         return (what for what, is_met in fits.items() if not is_met)
 
     roles = {constants.LAUNCHER: launcher, **({NODE: worker} if worker else {})}
-    job = fitting.Applicant("mpi", {**shape.trainer, **trainer}, roles, own_gaps)
+    job = fitting.Candidate("mpi", {**shape.trainer, **trainer}, roles, own_gaps)
     return fitting.on_shared_runtime(source, job, target)
 
 
-def _on_own_runtime(source: Source, shape: _Shape, target: Target, gaps: tuple[Gap, ...]) -> Plan:
+def _on_own_runtime(
+    source: OldJob, shape: _MpiShape, target: Destination, gaps: tuple[Shortfall, ...]
+) -> Plan:
     launcher, worker, uses_ssh = shape.launcher, shape.worker, kubeflow.uses_ssh(source.manifest)
     base = target.model("mpi", "torch")
     if worker and not uses_ssh:
-        ssh.replace_kubectl(source, launcher, worker)
+        _replace_kubectl(source, launcher, worker)
     elif worker and not command_line(worker.main):
         worker.main["command"] = ["/usr/sbin/sshd", "-De"]
     for role in filter(None, (launcher, worker)):
         ports.keep_apart(source, role, target.version, gets_trainers=False)
-        ssh.give_keys(role, shape.ssh_folder, trusts_any_host=not uses_ssh)
+        _give_keys(role, shape.ssh_folder, trusts_any_host=not uses_ssh)
         if uses_ssh:
             set_variables(role.main, [env("K_MPI_JOB_ROLE", role.name.lower())])
         if role.pod.get("hostNetwork"):
@@ -157,8 +175,80 @@ def _on_own_runtime(source: Source, shape: _Shape, target: Target, gaps: tuple[G
     policy = {
         "mpiImplementation": "OpenMPI",
         "runLauncherAsNode": shape.launcher_is_node,
-        "sshAuthMountPath": ssh.mount_path(shape.ssh_folder),
+        "sshAuthMountPath": _mount_path(shape.ssh_folder),
     }
     success = {"operator": "All", "targetReplicatedJobs": [constants.LAUNCHER]}
     template = {"spec": {"successPolicy": success, "replicatedJobs": jobs}}
     return Plan(trainer, {"mlPolicy": {"numNodes": 1, "mpi": policy}, "template": template}, gaps=gaps)
+
+
+def _mount_path(folder: str) -> str:
+    """Where Trainer is to mount the keys, for a job that looks for them in `folder`."""
+    return _TRAINERS_FOLDER if folder == ROOT_SSH_FOLDER else folder
+
+
+def _require_room(source: OldJob, role: ReplicaRole, folder: str) -> None:
+    """Trainer puts its mounts and volumes in place of any that the pod has at that path or of that name."""
+    paths = [folder, _mount_path(folder), *([HOSTFILE_FOLDER] if role.name == LAUNCHER else [])]
+    for at, mount in enumerate(role.main.get("volumeMounts", ())):
+        if PurePosixPath(mount["mountPath"]) in map(PurePosixPath, paths):
+            cause = f"the job's ssh keys and its hostfile need the folder {mount['mountPath']}"
+            remedy = "Mount the volume elsewhere, or remove this mount if it only brings those."
+            raise source.refusal(role.main_path("volumeMounts", at), cause, remedy)
+    for at, volume in enumerate(role.pod.get("volumes", ())):
+        if volume["name"] in _ADDED_VOLUMES:
+            cause = f"the pod gets another volume called {volume['name']}"
+            raise source.refusal((*role.path, "template", "spec", "volumes", at), cause, "Rename this one.")
+
+
+def _give_keys(role: ReplicaRole, folder: str, *, trusts_any_host: bool) -> None:
+    """Root gets a copy with the right mode. Another user joins the key's group."""
+    if folder != ROOT_SSH_FOLDER:
+        context = role.pod.setdefault("securityContext", {})
+        if "fsGroup" not in context:  # Adding one would change the files of every volume.
+            context["supplementalGroups"] = list(dict.fromkeys([*context.get("supplementalGroups", ()), 0]))
+        return
+    copier: Object = {
+        "name": "copy-ssh-keys",
+        **{
+            key: role.main[key] for key in ("image", "imagePullPolicy", "securityContext") if key in role.main
+        },
+        "command": ["sh", "-c", f"{_TRUST} && {_COPY}" if trusts_any_host else _COPY],
+        **_same_resources(role.main),
+        "volumeMounts": [
+            {"name": _TRAINERS_VOLUME, "mountPath": _TRAINERS_FOLDER},
+            {"name": _VOLUME, "mountPath": "/keys"},
+        ],
+    }
+    role.pod["initContainers"] = [copier, *role.pod.get("initContainers", ())]
+    role.pod.setdefault("volumes", []).append({"name": _VOLUME, "emptyDir": {"medium": "Memory"}})
+    role.main.setdefault("volumeMounts", []).append({"name": _VOLUME, "mountPath": ROOT_SSH_FOLDER})
+
+
+def _same_resources(main: Object) -> Object:
+    """With these an init container adds nothing to the pod's requests, and passes the same ResourceQuota."""
+    sides = {
+        side: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory")}
+        for side, amounts in main.get("resources", {}).items()
+        if side != "claims"
+    }
+    resources = {side: amounts for side, amounts in sides.items() if amounts}
+    return {"resources": resources} if resources else {}
+
+
+def _replace_kubectl(source: OldJob, launcher: ReplicaRole, worker: ReplicaRole) -> None:
+    """Start sshd on the workers. As under `kubectl exec`, a rank has its container's variables."""
+    for role in (launcher, worker):
+        users = (dig(owner, "securityContext", "runAsUser") for owner in (role.main, role.pod))
+        if next((user for user in users if user is not None), 0):
+            cause = "Trainer reaches the workers by ssh, and we can start sshd only for root"
+            remedy = "Make it a kubeflow.org/v2beta1 MPIJob with an sshd of its own, and convert that."
+            raise source.refusal((*role.path, "template"), cause, remedy)
+    words = command_line(worker.main)
+    if words and words[0] != "sleep":
+        source.lose(worker.main_path("command"), "sshd takes the place of the workers' command.")
+    source.note(
+        worker.main_path("image"), "ssh takes the place of kubectl exec: the images need ssh and sshd."
+    )
+    worker.main.pop("args", None)
+    worker.main["command"] = ["sh", "-c", _SSHD]

@@ -1,22 +1,23 @@
 """A job's ports, which Trainer's own would otherwise replace or displace."""
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import RENDEZVOUS_PORT
 from trainstack.trainer.pods import command_line, find
 from trainstack.trainer.versions import Behaviour, TrainerVersion
 from trainstack.workloads.convert.addresses import RENDEZVOUS_FLAG
-from trainstack.workloads.convert.roles import Role
-from trainstack.workloads.convert.source import Count, Source
+from trainstack.workloads.convert.roles import ReplicaRole
+from trainstack.workloads.convert.source import Count, OldJob
 from trainstack.workloads.kubeflow import PYTORCH_PORT
 
 _OPERATORS_DEFAULT = 23456
 _GIVEN_TO_TORCHRUN = re.compile(rf"(?i)master[-_]port[= ]\S+|{RENDEZVOUS_FLAG}\S+")
 
 
-class Rendezvous(NamedTuple):
+@dataclass(frozen=True)
+class Rendezvous:
     """The port at which a PyTorchJob's pods meet."""
 
     number: Count
@@ -24,7 +25,7 @@ class Rendezvous(NamedTuple):
     """Whether more than MASTER_PORT depends on it, so that torchrun can't move to Trainer's port."""
 
 
-def rendezvous(source: Source, roles: list[Role]) -> Rendezvous:
+def rendezvous(source: OldJob, roles: list[ReplicaRole]) -> Rendezvous:
     declared = find(roles[0].main.get("ports", ()), PYTORCH_PORT)
     number = declared.get("containerPort", _OPERATORS_DEFAULT) if declared else _OPERATORS_DEFAULT
     mention = re.compile(rf"(?<![\w.-]){re.escape(str(number))}(?![\w.])|{PYTORCH_PORT}")
@@ -38,7 +39,7 @@ def rendezvous(source: Source, roles: list[Role]) -> Rendezvous:
     return Rendezvous(number if is_known else RENDEZVOUS_PORT, is_fixed=False)
 
 
-def _is_tied(role: Role, mention: re.Pattern[str], number: Count) -> bool:
+def _is_tied(role: ReplicaRole, mention: re.Pattern[str], number: Count) -> bool:
     """Whether the node, a probe, a hook or another container relies on the port, or on Trainer's."""
     ports = role.main.get("ports", ())
     if role.pod.get("hostNetwork") or "hostPort" in (find(ports, PYTORCH_PORT) or {}):
@@ -67,7 +68,7 @@ def without_operators(container: Object) -> Object:
     return {**others, "ports": ports} if ports else others
 
 
-def keep_apart(source: Source, role: Role, version: TrainerVersion, *, gets_trainers: bool) -> None:
+def keep_apart(source: OldJob, role: ReplicaRole, version: TrainerVersion, *, gets_trainers: bool) -> None:
     """Some versions take two ports without a name for one. Trainer's own has none."""
     if version.has(Behaviour.KEEPS_UNNAMED_PORTS):
         return

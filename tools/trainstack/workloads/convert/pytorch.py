@@ -2,7 +2,7 @@
 
 import re
 from copy import deepcopy
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from trainstack.documents import FieldPath
 from trainstack.kube.manifest import Object, maps_in
@@ -15,14 +15,9 @@ from trainstack.trainer.versions import Behaviour
 from trainstack.workloads.convert import fitting, ports
 from trainstack.workloads.convert import target as targets
 from trainstack.workloads.convert.addresses import Addresses, define_namespace, endpoint_variables
-from trainstack.workloads.convert.roles import (
-    Role,
-    drop_refused_variables,
-    read_roles,
-    set_variables,
-)
-from trainstack.workloads.convert.source import Count, Source, has_placeholder
-from trainstack.workloads.convert.target import BACKOFF_PATH, Gap, Plan, Target
+from trainstack.workloads.convert.roles import ReplicaRole, drop_refused_variables, read_roles, set_variables
+from trainstack.workloads.convert.source import Count, OldJob, has_placeholder
+from trainstack.workloads.convert.target import BACKOFF_PATH, Destination, Plan, Shortfall
 from trainstack.workloads.kubeflow import MASTER, PYTORCH_PORT, WORKER
 
 _ELASTIC: FieldPath = ("spec", "elasticPolicy")
@@ -32,8 +27,9 @@ _WORKER_JOB = "worker"
 _NAME_VARIABLE = "JOBSET_NAME"
 
 
-class _Shape(NamedTuple):
-    roles: list[Role]
+@dataclass(frozen=True)
+class _TorchShape:
+    roles: list[ReplicaRole]
     """The master comes first."""
     nodes: Count
     processes: Count | None
@@ -48,7 +44,7 @@ class _Shape(NamedTuple):
         return not (self.is_split or self.port.is_fixed)
 
 
-def convert(source: Source, target: Target) -> tuple[Plan, list[Role]]:
+def convert(source: OldJob, target: Destination) -> tuple[Plan, list[ReplicaRole]]:
     shape = _shape(source)
     addresses = Addresses(source, lambda name, index: _host(source, shape, name, index))
     addresses.doubt_other_objects()
@@ -62,7 +58,7 @@ def convert(source: Source, target: Target) -> tuple[Plan, list[Role]]:
     return _split(source, shape, target) if shape.is_split else _joined(source, shape, target), roles
 
 
-def _shape(source: Source) -> _Shape:
+def _shape(source: OldJob) -> _TorchShape:
     roles = list(read_roles(source, dict.fromkeys((MASTER, WORKER), "pytorch")).values())
     first, last = roles[0], roles[-1]
     if first.name == MASTER and first.replicas != 1:
@@ -73,17 +69,17 @@ def _shape(source: Source) -> _Shape:
         nodes = 1 + source.number(nodes, (*last.path, "replicas"), "numNodes is one more, for the master")
     elif source.peek(*_ELASTIC) is not None:
         nodes = _enough_to_start(source, last)
-    shape = _Shape(roles, nodes, None, port, _likeness(first, port) != _likeness(last, port))
-    return shape._replace(processes=_processes(source, shape))
+    shape = _TorchShape(roles, nodes, None, port, _likeness(first, port) != _likeness(last, port))
+    return replace(shape, processes=_processes(source, shape))
 
 
-def _likeness(role: Role, port: ports.Rendezvous) -> tuple[object, ...]:
+def _likeness(role: ReplicaRole, port: ports.Rendezvous) -> tuple[object, ...]:
     """What two roles must share to be one Job."""
     main = role.main if port.is_fixed else ports.without_operators(role.main)
     return {**role.pod, "containers": [main, *role.pod["containers"][1:]]}, role.metadata, role.restart_policy
 
 
-def _enough_to_start(source: Source, worker: Role) -> Count:
+def _enough_to_start(source: OldJob, worker: ReplicaRole) -> Count:
     """An elastic job may have too few workers to start, and wait for its autoscaler."""
     flag = re.search(r"--nnodes[= ]([0-9]+)\b", " ".join(command_line(worker.main)))
     least = int(flag[1]) if flag else source.peek(*_ELASTIC, "minReplicas")
@@ -93,7 +89,7 @@ def _enough_to_start(source: Source, worker: Role) -> Count:
     return least
 
 
-def _processes(source: Source, shape: _Shape) -> Count | None:
+def _processes(source: OldJob, shape: _TorchShape) -> Count | None:
     path: FieldPath = ("spec", "nprocPerNode")
     written = source.take(*path)
     if (elastic := source.count(*_ELASTIC, "nProcPerNode")) is not None:
@@ -121,7 +117,7 @@ def _processes(source: Source, shape: _Shape) -> Count | None:
     return None
 
 
-def _host(source: Source, shape: _Shape, role: str, index: int) -> str | None:
+def _host(source: OldJob, shape: _TorchShape, role: str, index: int) -> str | None:
     if not any(each.name == role and each.has_pod(index) for each in shape.roles):
         return None
     name = source.manifest.name or f"$({_NAME_VARIABLE})"
@@ -132,7 +128,7 @@ def _host(source: Source, shape: _Shape, role: str, index: int) -> str | None:
     )
 
 
-def _variables(source: Source, shape: _Shape, addresses: Addresses) -> list[Object]:
+def _variables(source: OldJob, shape: _TorchShape, addresses: Addresses) -> list[Object]:
     """What the operator set, and Trainer doesn't."""
     variables = [env("PYTHONUNBUFFERED", 1)]
     if not source.manifest.name:
@@ -169,7 +165,7 @@ def _from_label(name: str, label: str) -> Object:
     return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['{label}']"}}}
 
 
-def _elastic_variables(source: Source, shape: _Shape, addresses: Addresses, first: str) -> list[Object]:
+def _elastic_variables(source: OldJob, shape: _TorchShape, addresses: Addresses, first: str) -> list[Object]:
     if source.peek(*_ELASTIC) is None:
         return []
     for field in ("minReplicas", "maxReplicas"):
@@ -196,7 +192,7 @@ def _elastic_variables(source: Source, shape: _Shape, addresses: Addresses, firs
     return [env(name, value) for name, value in values.items() if value is not None]
 
 
-def _give_variables(source: Source, role: Role, variables: list[Object]) -> None:
+def _give_variables(source: OldJob, role: ReplicaRole, variables: list[Object]) -> None:
     had_effect = () if source.peek(*role.path[:-1], MASTER) else _SET_WITH_A_MASTER
     for variable in role.main.get("env", ()):
         name, ours = variable["name"], find(variables, variable["name"])
@@ -209,7 +205,7 @@ def _give_variables(source: Source, role: Role, variables: list[Object]) -> None
         set_variables(container, variables)
 
 
-def _joined(source: Source, shape: _Shape, target: Target) -> Plan:
+def _joined(source: OldJob, shape: _TorchShape, target: Destination) -> Plan:
     """The master is pod 0 of one Job."""
     role, gang = shape.roles[0], _gang(source, shape)
     trainer: Object = {"numNodes": shape.nodes}
@@ -223,7 +219,7 @@ def _joined(source: Source, shape: _Shape, target: Target) -> Plan:
     own_gaps = ["schedulingPolicy"] * bool(gang) + ["its own rendezvous port"] * shape.port.is_fixed
     portless = deepcopy(role)
     portless.pod["containers"][0] = ports.without_operators(portless.main)
-    job = fitting.Applicant("torch", trainer, {NODE: portless}, lambda runtime: own_gaps)
+    job = fitting.Candidate("torch", trainer, {NODE: portless}, lambda runtime: own_gaps)
     found = fitting.on_shared_runtime(source, job, target)
     is_trainers = shape.has_torch_policy and shape.port.number == RENDEZVOUS_PORT
     if (isinstance(found, Plan) or is_trainers) and portless.main != role.main:
@@ -241,7 +237,7 @@ def _joined(source: Source, shape: _Shape, target: Target) -> Plan:
     )
 
 
-def _torch_policy(source: Source, role: Role, target: Target) -> Object:
+def _torch_policy(source: OldJob, role: ReplicaRole, target: Destination) -> Object:
     others = [each["name"] for each in role.pod["containers"][1:]]
     if others and target.version.has(Behaviour.HAS_ENV_INJECTION):
         return {"envInjection": {"targets": [{"jobName": NODE, "containerNames": others}]}}
@@ -250,7 +246,7 @@ def _torch_policy(source: Source, role: Role, target: Target) -> Object:
     return {}
 
 
-def _split(source: Source, shape: _Shape, target: Target) -> Plan:
+def _split(source: OldJob, shape: _TorchShape, target: Destination) -> Plan:
     source.note(("spec",), "It gets a runtime of its own, as its master's pod differs from its workers'.")
     (master, worker), base, gang = shape.roles, target.model("torch"), _gang(source, shape)
     for role in shape.roles:
@@ -266,16 +262,16 @@ def _split(source: Source, shape: _Shape, target: Target) -> Plan:
         source.lose(BACKOFF_PATH, "It now counts the restarts of each pod, and not of all together.")
     # To end with the master, as the operator did, JobSet would delete workers that are still saving.
     runtime = _runtime({}, gang, replicatedJobs=jobs)
-    return Plan({}, runtime, gaps=(Gap("a master that differs from the workers"),))
+    return Plan({}, runtime, gaps=(Shortfall("a master that differs from the workers"),))
 
 
-def _backoff(source: Source, role: Role) -> Count | None:
+def _backoff(source: OldJob, role: ReplicaRole) -> Count | None:
     """The operator failed a job with its first failed pod, if the pods don't restart."""
     limit = source.count(*BACKOFF_PATH)
     return None if role.restart_policy == "Never" else limit
 
 
-def _gang(source: Source, shape: _Shape) -> Object:
+def _gang(source: OldJob, shape: _TorchShape) -> Object:
     """A part of a runtime's spec. Only Volcano reads the queue, and only coscheduling the timeout."""
     if shape.is_split:
         return {}  # Trainer would count one pod of the workers.

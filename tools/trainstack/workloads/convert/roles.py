@@ -15,7 +15,7 @@ from trainstack.kueue.policies import VISIBLE_DEVICES, shows_gpus
 from trainstack.trainer.constants import NODE
 from trainstack.trainer.pods import find
 from trainstack.workloads import kubeflow
-from trainstack.workloads.convert.source import Count, Source, has_placeholder
+from trainstack.workloads.convert.source import Count, OldJob, has_placeholder
 
 _RESTART_POLICIES = ("Never", "OnFailure", "Always", "ExitCode")
 _FREE_TEXT = frozenset({"command", "args", "env", "httpHeaders", "annotations"})
@@ -24,7 +24,7 @@ _WANTED = {"string": "text, so put it in quotes", "array": "a list", "object": "
 
 
 @dataclass
-class Role:
+class ReplicaRole:
     name: str
     path: FieldPath
     replicas: Count
@@ -57,7 +57,7 @@ class Role:
             yield (*spec, "initContainers", at), each
 
 
-def read_roles(source: Source, main_containers: dict[str, str | None]) -> dict[str, Role]:
+def read_roles(source: OldJob, main_containers: dict[str, str | None]) -> dict[str, ReplicaRole]:
     """`main_containers` has the kind's roles, each with its main container's name, or else the first."""
     path = kubeflow.ROLES_PATH[source.manifest.kind]
     given = as_map(source.peek(*path))
@@ -73,7 +73,7 @@ def read_roles(source: Source, main_containers: dict[str, str | None]) -> dict[s
     return {name: role for name, role in roles.items() if role.replicas}
 
 
-def drop_refused_variables(source: Source, role: Role, *, is_queued: bool) -> None:
+def drop_refused_variables(source: OldJob, role: ReplicaRole, *, is_queued: bool) -> None:
     """Trainer refuses a name twice, and a bundle's queue refuses a way to GPUs that it hasn't charged."""
     for path, container in role.containers():
         last = {each["name"]: each for each in container.get("env", ())}
@@ -93,7 +93,7 @@ def set_variables(container: Object, variables: list[Object]) -> None:
     container["env"] = [*(each for each in container.get("env", ()) if each["name"] not in names), *variables]
 
 
-def _role(source: Source, path: FieldPath, main_name: str | None) -> Role:
+def _role(source: OldJob, path: FieldPath, main_name: str | None) -> ReplicaRole:
     manifest, name = source.manifest, str(path[-1])
     replicas = source.count(*path, "replicas")
     source.text(*path, "restartPolicy")
@@ -112,12 +112,12 @@ def _role(source: Source, path: FieldPath, main_name: str | None) -> Role:
     marks = {key: metadata[key] for key in ("labels", "annotations") if metadata.get(key)}
     main = find(pod["containers"], main_name) or pod["containers"][0]
     count = kubeflow.default_replicas(manifest, name) if replicas is None else replicas
-    role = Role(name, path, count, policy, marks, pod, pod["containers"].index(main))
+    role = ReplicaRole(name, path, count, policy, marks, pod, pod["containers"].index(main))
     _make_main(source, role, main)
     return role
 
 
-def _make_main(source: Source, role: Role, main: Object) -> None:
+def _make_main(source: OldJob, role: ReplicaRole, main: Object) -> None:
     others = [each for each in role.pod["containers"] if each is not main]
     if find((*others, *role.pod.get("initContainers", ())), NODE):
         cause = f"Trainer needs the name '{NODE}' for the main container, and another one has it"
@@ -131,7 +131,7 @@ def _make_main(source: Source, role: Role, main: Object) -> None:
         annotations[APP_ARMOR + NODE] = annotations.pop(APP_ARMOR + old)
 
 
-def _template(source: Source, path: FieldPath) -> Object:
+def _template(source: OldJob, path: FieldPath) -> Object:
     """A copy with the types of a pod template, but for placeholders."""
     written, root = source.take(*path), TYPES.named("core.v1.PodTemplateSpec")
     for violation in check_pod_template(written, (), strict=True).violations:

@@ -1,8 +1,8 @@
 """Converts each job among some objects, and puts the TrainJob and its runtime together."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from trainstack.documents import FieldPath, Location, Quoted, TrainstackError, dump_all
 from trainstack.kube import names
@@ -14,8 +14,8 @@ from trainstack.trainer.schemas import kinds
 from trainstack.trainer.versions import DEFAULT, Behaviour
 from trainstack.workloads import kubeflow
 from trainstack.workloads.convert import mpi, pytorch, teams
-from trainstack.workloads.convert.source import Difference, Source, has_placeholder
-from trainstack.workloads.convert.target import Plan, Target, is_known
+from trainstack.workloads.convert.source import Difference, OldJob, has_placeholder
+from trainstack.workloads.convert.target import Destination, Plan, is_known
 
 _CONVERTERS = {kubeflow.PYTORCH_JOB: pytorch.convert, kubeflow.MPI_JOB: mpi.convert}
 _RUN_POLICY = ("spec", "runPolicy")
@@ -41,7 +41,8 @@ _Owners = dict[tuple[str, str, str], tuple[Manifest, Object]]
 """Each object that was made, after its job, by kind, namespace and name."""
 
 
-class Fault(NamedTuple):
+@dataclass(frozen=True)
+class LintError:
     """An error of lint's."""
 
     rule: str
@@ -49,7 +50,7 @@ class Fault(NamedTuple):
     location: Location
 
 
-Lint = Callable[[Sequence[Manifest]], list[Fault]]
+Lint = Callable[[Sequence[Manifest]], list[LintError]]
 """Checks objects that go to the target together."""
 
 
@@ -93,7 +94,7 @@ def is_convertible(data: object) -> bool:
     return is_kubeflows and fields.get("kind") in tuple(_CONVERTERS)
 
 
-def convert(manifests: Iterable[Manifest], target: Target, lint: Lint) -> Conversion:
+def convert(manifests: Iterable[Manifest], target: Destination, lint: Lint) -> Conversion:
     manifests = list(manifests)
     others = [each for each in manifests if not is_convertible(each.data)]
     objects: list[Object] = []
@@ -118,15 +119,15 @@ def convert(manifests: Iterable[Manifest], target: Target, lint: Lint) -> Conver
 
 
 def _checked(
-    manifest: Manifest, others: Sequence[Manifest], target: Target, lint: Lint
-) -> tuple[Source, list[Object]]:
+    manifest: Manifest, others: Sequence[Manifest], target: Destination, lint: Lint
+) -> tuple[OldJob, list[Object]]:
     """The objects to print. What lint refuses on a runtime of the bundle is tried on one of its own."""
-    source, team = Source(manifest, others), target.team(manifest.namespace)
+    source, team = OldJob(manifest, others), target.team(manifest.namespace)
     plan, made = _objects(source, target)
     faults = lint([Manifest(each, manifest.file, lambda path: manifest.locate(("spec",))) for each in made])
     if faults and isinstance(plan.runtime, Runtime):
         refused = tuple(f"what lint refuses there as {each.rule}" for each in faults)
-        return _checked(manifest, others, target._replace(refused=refused), lint)
+        return _checked(manifest, others, replace(target, refused=refused), lint)
     if faults:
         # The job may have had the fault before, and then we know its line.
         core = faults[0].message.rpartition(": ")[2]
@@ -147,7 +148,7 @@ def _checked(
     return source, made[1:]
 
 
-def _claim_names(source: Source, made: list[Object], owners: _Owners) -> None:
+def _claim_names(source: OldJob, made: list[Object], owners: _Owners) -> None:
     """Jobs that could exist side by side must not become objects of one name."""
     job = source.manifest
     named = {(x["kind"], job.namespace, name): (job, x) for x in made if (name := x["metadata"].get("name"))}
@@ -169,7 +170,7 @@ def _embedded_jobs(manifest: Manifest, value: Any, path: FieldPath) -> Iterator[
             yield from _embedded_jobs(manifest, child, (*path, key))
 
 
-def _objects(source: Source, target: Target) -> tuple[Plan, list[Object]]:
+def _objects(source: OldJob, target: Destination) -> tuple[Plan, list[Object]]:
     metadata = _metadata(source)
     plan, roles = _CONVERTERS[source.manifest.kind](source, target)
     _require_room(source, plan)
@@ -198,7 +199,7 @@ def _objects(source: Source, target: Target) -> tuple[Plan, list[Object]]:
     return plan, [*made, {"apiVersion": TRAINER_API, "kind": TRAIN_JOB, "metadata": metadata, "spec": spec}]
 
 
-def _metadata(source: Source) -> Object:
+def _metadata(source: OldJob) -> Object:
     for path in (("apiVersion",), ("kind",), ("status",), *(("metadata", key) for key in _SET_BY_THE_SERVER)):
         source.take(*path)
     metadata: Object = {key: source.text("metadata", key) for key in ("name", "generateName", "namespace")}
@@ -212,7 +213,7 @@ def _metadata(source: Source) -> Object:
     return {key: value for key, value in metadata.items() if value}
 
 
-def _require_room(source: Source, plan: Plan) -> None:
+def _require_room(source: OldJob, plan: Plan) -> None:
     """JobSet's pods have longer names than the operator's."""
     name = source.manifest.name or f"{source.peek('metadata', 'generateName')}xxxxx"
     if has_placeholder(name):
@@ -229,7 +230,7 @@ def _require_room(source: Source, plan: Plan) -> None:
         raise source.refusal(("metadata", "name"), f"this TrainJob's name {complaint}", "Rename the job.")
 
 
-def _run_policy(source: Source, target: Target) -> Object:
+def _run_policy(source: OldJob, target: Destination) -> Object:
     spec: Object = {}
     if source.flag(*_RUN_POLICY, "suspend"):
         spec["suspend"] = True

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from trainstack.documents import FieldPath, Location, TrainstackError, dig, format_path
 from trainstack.kube.manifest import Manifest
@@ -29,7 +30,8 @@ def each_text(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-class Difference(NamedTuple):
+@dataclass(frozen=True)
+class Difference:
     """A way in which a TrainJob is not the job that it came from."""
 
     location: Location
@@ -40,7 +42,7 @@ class Difference(NamedTuple):
     """Whether the field has no equal, or may mean something else now. Otherwise it has a new form."""
 
 
-class Source:
+class OldJob:
     def __init__(self, manifest: Manifest, others: Sequence[Manifest]) -> None:
         self.manifest = manifest
         self._others = others

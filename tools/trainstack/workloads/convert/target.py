@@ -1,6 +1,6 @@
 """The cluster that a converted job goes to, and the parts of a runtime of the job's own."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.bundlefile.teams import QUEUE_LABEL, Team
 from trainstack.documents import FieldPath, dig
@@ -9,8 +9,8 @@ from trainstack.trainer.constants import ANCESTOR_LABEL, NODE, POD_PATH, TRAINER
 from trainstack.trainer.model import Runtime
 from trainstack.trainer.pods import find
 from trainstack.trainer.versions import TrainerVersion
-from trainstack.workloads.convert.roles import Role
-from trainstack.workloads.convert.source import Count, Source, has_placeholder
+from trainstack.workloads.convert.roles import ReplicaRole
+from trainstack.workloads.convert.source import Count, OldJob, has_placeholder
 
 BACKOFF_PATH: FieldPath = ("spec", "runPolicy", "backoffLimit")
 _NO_LIMIT = 2**31 - 1
@@ -20,7 +20,8 @@ _OF_SCHEDULER = ("schedulerName", "priorityClassName", "tolerations", "imagePull
 _OF_GPU_NODES = ("runtimeClassName", "affinity", "nodeSelector")
 
 
-class Target(NamedTuple):
+@dataclass(frozen=True)
+class Destination:
     """The cluster that the jobs move to."""
 
     version: TrainerVersion
@@ -44,7 +45,7 @@ class Target(NamedTuple):
         """One that is not known may be any."""
         return namespace in self.queued if is_known(namespace) else bool(self.queued)
 
-    def may_queue(self, source: Source) -> bool:
+    def may_queue(self, source: OldJob) -> bool:
         """Whether Kueue may take the job, be it the bundle's or another."""
         is_labelled = source.peek("metadata", "labels", QUEUE_LABEL)
         return bool(
@@ -66,7 +67,8 @@ class Target(NamedTuple):
         return next((each for policy in policies for each in self.shared(policy)), None)
 
 
-class Gap(NamedTuple):
+@dataclass(frozen=True)
+class Shortfall:
     """Something of a job's that neither a runtime nor a patch of it says."""
 
     what: str
@@ -74,13 +76,14 @@ class Gap(NamedTuple):
     """What says it under a recipe's `runtimes.NAME`, if anything does."""
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class Plan:
     """A converted job. It has either a runtime of the bundle or the spec of its own."""
 
     trainer: Object
     runtime: Runtime | Object
     patches: tuple[Object, ...] = ()
-    gaps: tuple[Gap, ...] = ()
+    gaps: tuple[Shortfall, ...] = ()
     """Why it has its own."""
 
 
@@ -104,9 +107,9 @@ def take_trainer_fields(container: Object, *fields: str) -> Object:
 
 
 def replicated_job(
-    source: Source,
+    source: OldJob,
     name: str,
-    role: Role,
+    role: ReplicaRole,
     base: Runtime | None,
     *,
     backoff: Count | None,

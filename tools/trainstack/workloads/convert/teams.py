@@ -11,23 +11,23 @@ from trainstack.kube.merge import strategic_merge
 from trainstack.kube.pod_security import LEVELS, needs_of
 from trainstack.trainer.model import Runtime
 from trainstack.workloads import kubeflow
-from trainstack.workloads.convert.roles import Role
-from trainstack.workloads.convert.source import Source
-from trainstack.workloads.convert.target import Plan, Target, pod_of
+from trainstack.workloads.convert.roles import ReplicaRole
+from trainstack.workloads.convert.source import OldJob
+from trainstack.workloads.convert.target import Destination, Plan, pod_of
 
 _REFUSED_BY_POLICY = ("privileged", "hostNetwork", "hostPID", "hostIPC")
 """In a namespace that is `privileged` only for its runtimes' sake, unless a runtime has the field."""
 _THEN = "Then build and install the bundle, and convert again."
 
 
-def use_teams_queue(source: Source, metadata: Object) -> None:
+def use_teams_queue(source: OldJob, metadata: Object) -> None:
     if metadata.get("labels", {}).get(QUEUE_LABEL, QUEUE) != QUEUE:
         metadata["labels"][QUEUE_LABEL] = QUEUE
         message = f"A team has only the queue '{QUEUE}', so the job goes there."
         source.lose(("metadata", "labels", QUEUE_LABEL), message)
 
 
-def require_pod_security(source: Source, role: Role, team: Team, target: Target) -> None:
+def require_pod_security(source: OldJob, role: ReplicaRole, team: Team, target: Destination) -> None:
     """The API server would take the TrainJob, and then refuse each of its pods."""
     needs = needs_of([role.pod])
     allowed = needs_of(pod_of(each, job) for each in target.runtimes for job in each.job_names)
@@ -49,7 +49,7 @@ def require_pod_security(source: Source, role: Role, team: Team, target: Target)
         raise source.refusal((*role.path, "template"), cause, f"Change the pod, or {addition}")
 
 
-def lacking_runtime(source: Source, plan: Plan, name: str, target: Target) -> TrainstackError:
+def lacking_runtime(source: OldJob, plan: Plan, name: str, target: Destination) -> TrainstackError:
     """The refusal of a job that needs a runtime of its own, which would be called `name`."""
     namespace = source.manifest.namespace
     cause = f"a member of the team {namespace} may not create the runtime that it needs"
@@ -71,12 +71,12 @@ def lacking_runtime(source: Source, plan: Plan, name: str, target: Target) -> Tr
     return source.refusal(("spec",), cause, f"{first} {_addition({'componentRefs': [component]})}")
 
 
-def has_runtime(target: Target, runtime: Object) -> bool:
+def has_runtime(target: Destination, runtime: Object) -> bool:
     """Whether the bundle has this very TrainingRuntime."""
     return any(_identity(each.written) == _identity(runtime) for each in target.namespaced)
 
 
-def doubt_namespace(source: Source, plan: Plan, target: Target) -> None:
+def doubt_namespace(source: OldJob, plan: Plan, target: Destination) -> None:
     """A job that names no namespace goes wherever its user's context says."""
     is_own = not isinstance(plan.runtime, Runtime)
     if target.teams and (is_own or any(team.has_own_runtimes for team in target.teams)):

@@ -1,4 +1,4 @@
-"""Pods against the bundle's machine: its GPUs and its fabric."""
+"""Pods against the bundle's machine: its GPUs, its fabric, its CPUs and its memory."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
@@ -7,15 +7,17 @@ from trainstack.bundlefile.machine import Machine
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.native.resources import is_extended
-from trainstack.kube.quantity import parse
-from trainstack.kube.violations import Violation
+from trainstack.kube.quantity import Quantity, parse
+from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, jobs, joined_jobs, sized_pods
 from trainstack.lint.rules.job import count_of
-from trainstack.trainer.constants import FABRIC_SCRIPT, GROUP, LAUNCHER_LABEL, TRAINER_PATH
+from trainstack.lint.rules.job.queues import applicants_of
+from trainstack.trainer.constants import FABRIC_SCRIPT, GROUP, LAUNCHER_LABEL, SIDES, TRAINER_PATH
 from trainstack.trainer.pods import command_line
-from trainstack.trainer.resources import is_mig_slice
-from trainstack.workloads.model import Job, Pods
+from trainstack.trainer.resources import Amounts, is_mig_slice, scheduled_requests
+from trainstack.workloads.model import Job, Place, Pods
+from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
 
 EXCEEDS_MACHINE = Rule("job/exceeds-machine")
@@ -26,9 +28,9 @@ _GKE_INTERFACES = "networking.gke.io/interfaces"
 
 
 @check(sized_pods)
-def size(pods: Pods) -> Iterator[Violation]:
+def devices(pods: Pods) -> Iterator[Violation]:
     machine, containers = pods.scope.machine, pods.spec.get("containers", ())
-    for name, message in _excesses(_devices(containers), machine) if machine else ():
+    for name, message in _excessive_devices(_devices(containers), machine) if machine else ():
         asker = next(each for each in containers if name in _devices([each]))
         # A job's own resources can lower an amount, but can't take another vendor's resource away.
         is_known = name in (machine.gpu_resource, machine.fabric.resource) or pods.lacks_runtime
@@ -36,7 +38,7 @@ def size(pods: Pods) -> Iterator[Violation]:
         yield place.violation(EXCEEDS_MACHINE, message)
 
 
-def _excesses(asked: dict[str, int], machine: Machine) -> Iterator[tuple[str, str]]:
+def _excessive_devices(asked: dict[str, int], machine: Machine) -> Iterator[tuple[str, str]]:
     """Each resource of which no node has enough, and the message."""
     node, fabric = machine.name or "a node", machine.fabric
     offers = {machine.gpu_resource: ("GPU", machine.gpus)}
@@ -116,3 +118,65 @@ def _is_gpu(resource: str) -> bool:
     """Whether it is spelt like `amd.com/gpu`, `nvidia.com/gpu.shared`, a MIG slice or `gpu.intel.com/xe`."""
     vendor, _, name = resource.partition("/")
     return name == "gpu" or name.startswith("gpu.") or vendor.startswith("gpu.") or is_mig_slice(resource)
+
+
+def _offers(scope: Scope) -> Amounts:
+    return scope.machine.amounts
+
+
+@check(jobs)
+def amounts(job: Job) -> Iterator[Violation]:
+    machine = job.scope.machine
+    for pods in job.pod_sets if (offers := job.scope.shared(_offers)) else ():
+        # Only a runtime's pods, and those with GPUs, are known to be meant for the machine.
+        is_meant = isinstance(job, TrainerJob) or pods.gpu_workers or machine.gpus == 0
+        if is_meant and _may_exceed(pods, offers):
+            applicant = job.scope.shared(applicants_of).get(job)
+            as_sized = (
+                applicant.as_sized if applicant and applicant.queue and applicant.queue.places_pods else {}
+            )
+            yield from _excessive_amounts(pods, as_sized.get(pods.name), offers, machine.name or "a node")
+
+
+def _may_exceed(pods: Pods, offers: Amounts) -> bool:
+    """A quick test that most pods fail: whether all that they mention adds up to a node."""
+    owners = (pods.spec, *pods.containers)
+    given = [side for each in owners for key, side in each.get("resources", {}).items() if key in SIDES]
+    given.append(pods.spec.get("overhead", {}))
+    return any(
+        sum(parse(side[name]).nanos for side in given if name in side) >= has.nanos
+        for name, has in offers.items()
+    )
+
+
+def _excessive_amounts(
+    pods: Pods, as_sized: Object | None, offers: Amounts, node: str
+) -> Iterator[Violation]:
+    """`as_sized` is the pod for which Kueue must find a node, if it does so and sees another pod."""
+    requests, placed = scheduled_requests(pods.spec), scheduled_requests(as_sized) if as_sized else {}
+    for name, has in offers.items() if pods.containers else ():
+        severity: Severity | None = None
+        if (asked := requests.get(name, Quantity())) > has:
+            fact, outcome = f"Each pod asks for {name}: {asked}", "none is ever scheduled"
+        elif (sized := placed.get(name, Quantity())) > has:
+            fact, outcome = f"Kueue looks for nodes with {name}: {sized} free", "it never admits the job"
+        elif asked == has:
+            fact, outcome = f"Each pod asks for {name}: {asked}", "none fits beside the system's own pods"
+            severity = "warning"
+        elif (limit := max(_amount(each, "limits", name) for each in pods.containers)) > has:
+            fact, outcome = f"The {name} limit is {limit}", "no pod ever gets that much"
+            severity = "warning"
+        else:
+            continue
+        message = f"{fact}, and {node} has {has}, so {outcome}. The amount is for one node: lower it."
+        yield _place(pods, name).violation(EXCEEDS_MACHINE, message, severity)
+
+
+def _place(pods: Pods, name: str) -> Place:
+    """In the container that asks for most."""
+    asker = max(pods.containers, key=lambda each: max(_amount(each, side, name) for side in SIDES))
+    return pods.place_of_amount(asker, name)
+
+
+def _amount(container: Object, side: str, name: str) -> Quantity:
+    return parse(container.get("resources", {}).get(side, {}).get(name, 0))

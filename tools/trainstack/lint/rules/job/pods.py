@@ -5,14 +5,11 @@ from dataclasses import replace
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
-from trainstack.kube.native.resources import is_extended, is_part_of_a_device
-from trainstack.kube.quantity import parse
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, pod_sets, sized_pods
+from trainstack.lint.rules.checks import check, pod_sets
 from trainstack.trainer.constants import LAUNCHER, NODE, TRAINER, TRAINER_PATH
 from trainstack.trainer.pods import command_line, find
-from trainstack.trainer.versions import Behaviour
 from trainstack.workloads.kubeflow import PYTORCH_JOB, PYTORCH_PORT
 from trainstack.workloads.model import INVALID_POD, SHARED_MEMORY, Place, Pods
 from trainstack.workloads.trainjob import JoinedPods
@@ -20,7 +17,6 @@ from trainstack.workloads.trainjob import JoinedPods
 NO_IMAGE = Rule("job/no-image")
 INVALID_VOLUME = Rule("job/invalid-volume")
 UNKNOWN_PORT = Rule("job/unknown-port")
-RESOURCE_LIMIT = Rule("job/resource-limit")
 NO_SHARED_MEMORY = Rule("job/no-shared-memory")
 
 _NEW_SOURCE = "A patch can't change a volume's source: give it a new name, and mount that at the same path."
@@ -115,39 +111,6 @@ def _has_port(pods: Pods, container: Object, name: str) -> bool:
     if pods.source.group == "ray.io" and name == "metrics":
         return True
     return find(container.get("ports", ()), name) is not None
-
-
-@check(sized_pods)
-def limits(pods: Pods) -> Iterator[Violation]:
-    """Where the missing half of a TrainJob could put it right, it is only a warning."""
-    may_inherit = pods.lacks_runtime and pods.scope.trainer.has(Behaviour.MERGES_RESOURCES)
-    for container in pods.containers:
-        for name, reason in _refused_amounts(container.get("resources", {})):
-            is_open = may_inherit and name not in container["resources"].get("limits", ())
-            outcome = ", so no pod starts"
-            if pods.lacks_runtime:
-                outcome = ", unless the runtime has that limit" if is_open else ""
-            message = f"The API server refuses the {pods.holder}{outcome}: {reason}"
-            place = pods.place_of_amount(container, name)
-            yield place.violation(RESOURCE_LIMIT, message, "warning" if pods.provisional or is_open else None)
-
-
-def _refused_amounts(resources: Object) -> Iterator[tuple[str, str]]:
-    """Each resource for which the API server refuses a container's Job, and the reason."""
-    limits, requests = resources.get("limits", {}), resources.get("requests", {})
-    for name, request in requests.items():
-        limit = limits.get(name)
-        if limit == request:
-            continue
-        if is_extended(name) or name.startswith("hugepages-"):
-            if limit is None or parse(limit) != parse(request):
-                has = "no limit" if limit is None else f"a limit of {limit}"
-                yield name, f"{name} has a request of {request} and {has}. Set the limit to {request}."
-        elif limit is not None and parse(request) > parse(limit):
-            yield name, f"{name} has a request of {request}, above its limit of {limit}. Raise the limit."
-    for name, limit in limits.items():
-        if is_part_of_a_device(name, limit):
-            yield name, f"{name} is {limit}, but devices come whole. Ask for a whole number."
 
 
 @check(pod_sets)

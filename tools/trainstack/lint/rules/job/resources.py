@@ -1,11 +1,15 @@
-"""What Trainer drops of a job's resources, and what it counts from them."""
+"""Resources: amounts that can't be meant, what Trainer drops of a job's, and what it counts from them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from trainstack.documents import dig
 from trainstack.kube.manifest import Object
+from trainstack.kube.native.resources import is_extended, is_part_of_a_device
+from trainstack.kube.quantity import parse, try_parse
 from trainstack.kube.violations import Violation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, joined_jobs
+from trainstack.lint.rules.checks import check, joined_jobs, sized_pods
 from trainstack.lint.rules.job import count_of
 from trainstack.trainer import gang
 from trainstack.trainer.constants import PROCESSES_PATH, RESOURCES_PATH, SIDES
@@ -13,11 +17,97 @@ from trainstack.trainer.pods import find
 from trainstack.trainer.rendezvous import is_configured
 from trainstack.trainer.resources import counted_resources, gpu_count, gpu_name, is_mig_slice
 from trainstack.trainer.versions import Behaviour, first_with
+from trainstack.workloads.model import Place, Pods
 from trainstack.workloads.trainjob import TrainerJob, Worker
 
+RESOURCE_LIMIT = Rule("job/resource-limit")
+TINY_MEMORY = Rule("job/tiny-memory")
 DROPPED_RESOURCES = Rule("job/dropped-resources")
 PROCESSES_AND_GPUS = Rule("job/processes-and-gpus")
 GANG_WITHOUT_GPUS = Rule("job/gang-without-gpus")
+
+_IN_BYTES = ("memory", "ephemeral-storage")
+_MEBIBYTE = 2**20
+
+
+@check(sized_pods)
+def limits(pods: Pods) -> Iterator[Violation]:
+    """Where the missing half of a TrainJob could put it right, it is only a warning."""
+    may_inherit = pods.lacks_runtime and pods.scope.trainer.has(Behaviour.MERGES_RESOURCES)
+    for container in pods.containers:
+        for name, reason in _refused_amounts(container.get("resources", {})):
+            is_open = may_inherit and name not in container["resources"].get("limits", ())
+            outcome = ", so no pod starts"
+            if pods.lacks_runtime:
+                outcome = ", unless the runtime has that limit" if is_open else ""
+            message = f"The API server refuses the {pods.holder}{outcome}: {reason}"
+            place = pods.place_of_amount(container, name)
+            yield place.violation(RESOURCE_LIMIT, message, "warning" if pods.provisional or is_open else None)
+
+
+def _refused_amounts(resources: Object) -> Iterator[tuple[str, str]]:
+    """Each resource for which the API server refuses a container's Job, and the reason."""
+    limits, requests = resources.get("limits", {}), resources.get("requests", {})
+    for name, request in requests.items():
+        limit = limits.get(name)
+        if limit == request:
+            continue
+        if is_extended(name) or name.startswith("hugepages-"):
+            if limit is None or parse(limit) != parse(request):
+                has = "no limit" if limit is None else f"a limit of {limit}"
+                yield name, f"{name} has a request of {request} and {has}. Set the limit to {request}."
+        elif limit is not None and parse(request) > parse(limit):
+            yield name, f"{name} has a request of {request}, above its limit of {limit}. Raise the limit."
+    for name, limit in limits.items():
+        if is_part_of_a_device(name, limit):
+            yield name, f"{name} is {limit}, but devices come whole. Ask for a whole number."
+
+
+@check(sized_pods)
+def units(pods: Pods) -> Iterator[Violation]:
+    for container in pods.containers:
+        for name, side, amount in _tiny(container["resources"]) if container.get("resources") else ():
+            yield from _wrong_unit(pods.place_of_amount(container, name), name, side, amount)
+    for name, side, amount in _tiny(pods.spec["resources"]) if "resources" in pods.spec else ():
+        yield from _wrong_unit(pods.place("spec", "resources"), name, side, amount)
+    for at, volume in enumerate(pods.spec.get("volumes", ())):
+        if "sizeLimit" in volume.get("emptyDir", ()) and _is_tiny(size := volume["emptyDir"]["sizeLimit"]):
+            message = f"The volume '{volume['name']}' has a sizeLimit of {_misread(size)}"
+            yield pods.place_of_volume(at).violation(TINY_MEMORY, message)
+
+
+def _tiny(resources: Object) -> Iterator[tuple[str, str, object]]:
+    """Each resource of less than a mebibyte, with its limit or else its request."""
+    for name in _IN_BYTES:
+        for side in SIDES:
+            if name in resources.get(side, ()) and _is_tiny(amount := resources[side][name]):
+                yield name, side, amount
+                break
+
+
+def _is_tiny(written: object) -> bool:
+    amount = None if written is None else try_parse(written)
+    return amount is not None and 0 < amount.value < _MEBIBYTE
+
+
+def _wrong_unit(place: Place, name: str, side: str, amount: object) -> Iterator[Violation]:
+    """`place` is that of the container's resources, or of one amount in them."""
+    path = (*(place.path[:-2] if place.path[-1] == name else place.path), side, name)
+    if (written := dig(place.subject.data, *path)) is not None:
+        # Trainer gives the pods the shortest form, in which 4000m is 4.
+        place, amount = replace(place, path=path), written
+    if side == "limits":
+        yield place.violation(TINY_MEMORY, f"No container runs within a {name} limit of {_misread(amount)}")
+    elif str(amount).endswith("m"):
+        message = f"The scheduler sets no {name} aside for a request of {_misread(amount)}"
+        yield place.violation(TINY_MEMORY, message, "warning")
+
+
+def _misread(amount: object) -> str:
+    text = str(amount)
+    if text.endswith("m"):
+        return f"{text}: m is a thousandth of a byte. Did you mean {text[:-1]}Mi?"
+    return f"{text} bytes. Add a unit, such as Mi or Gi." if text[-1].isdigit() else f"{text}. Use Mi or Gi."
 
 
 @check(joined_jobs)
