@@ -9,7 +9,14 @@ from support.linting import found
 from trainer.made import env, gpus, mpi_runtime, patch, replicated, runtime, train_job
 from trainer.random_jobs import Maker
 from trainstack import api
-from trainstack.documents import dump_all
+from trainstack.documents import Location, dump_all
+from trainstack.kube.manifest import Manifest
+from trainstack.lint.model import Target
+from trainstack.lint.rules import FAMILIES
+from trainstack.lint.rules.checks import claims_of
+from trainstack.lint.run import Run
+from trainstack.trainer import render
+from trainstack.workloads.kinds import read_jobs
 
 NO_PODS = ("schema/", "admission/", "job/not-renderable", "job/patch-target", "job/invalid-count")
 SAME_RULE = {
@@ -133,3 +140,16 @@ def test_a_fault_of_the_pods_is_shown_where_it_is_written(objects, places):
 def test_a_job_that_passes_does_not_vouch_for_the_next():
     jobs = [train_job(name="a", resourcesPerNode=gpus(1)), train_job(name="b", resourcesPerNode=HUGE_PAGES)]
     assert found("-", stdin=dump_all([runtime(), *jobs]), keys=("object",)) == ["TrainJob/b"]
+
+
+def test_the_rules_change_no_job():
+    written = [each for seed in range(40) for each in FaultyMaker(seed).pair(seed, "2.3")]
+    run = Run(tuple(Manifest(each, "", lambda path: Location("")) for each in written), Target())
+
+    def state():
+        joins = [job.joined for job in run.scope.shared(read_jobs)]
+        return repr([(list(render.objects(each, secrets=False)), each.violations) for each in joins])
+
+    before = state()
+    assert list(claims_of(FAMILIES["job"], run))
+    assert state() == before
