@@ -7,8 +7,6 @@ Start the server without CRDs, and with
 beta kinds are known by name. Only stable versions get schemas.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 import re

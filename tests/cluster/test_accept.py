@@ -7,6 +7,7 @@ import json
 import signal
 import subprocess
 import threading
+from types import SimpleNamespace
 
 import pytest
 import urllib3
@@ -45,11 +46,14 @@ def cluster(cluster):
 @pytest.fixture(autouse=True)
 def four_nodes(cluster, monkeypatch):
     monkeypatch.setattr(watch, "POLL_SECONDS", 0.1)
-    monkeypatch.setattr(writer, "POLL_SECONDS", 0.1)
-    monkeypatch.setattr(writer, "ENDING_SECONDS", 0.5)
+    # No kubelet ends a pod here. So each poll takes a third of the time that pods have, on a clock of its own.
+    polls = []
+    clock = SimpleNamespace(sleep=polls.append, monotonic=lambda: len(polls) * writer.ENDING_SECONDS / 3)
+    monkeypatch.setattr(writer, "time", clock)
     set_nodes(cluster, *map(node, NODES))
     yield
-    assert cluster.kubectl("get", "trainjobs,pods", "-l", "trainstack.io/accept", "-o", "name").ok().out == ""
+    server, ours = connect(cluster.kubeconfig), {"labelSelector": "trainstack.io/accept"}
+    assert [server.send("GET", each, ours)["items"] for each in (JOBS, PODS)] == [[], []]
 
 
 def pair_of(job):
@@ -66,24 +70,27 @@ def kubelets(cluster, report, place=lambda name: name, read=pair_of):
     """Each job gets its pods, which end with `report(read(job))`, or run on if that is None."""
     server, stop, seen = connect(cluster.kubeconfig), threading.Event(), set()
 
-    def start(job, name):
+    def make(job, name):
         labels = {**job["metadata"]["labels"], "jobset.sigs.k8s.io/jobset-name": job["metadata"]["name"]}
         metadata = {"name": f"{job['metadata']['name']}-{name}", "labels": labels}
         spec = {"nodeName": place(name), "containers": [{"name": "node", "image": "none", "env": ENV}]}
-        pod = server.send("POST", PODS, body={"metadata": metadata, "spec": spec})
+        return server.send("POST", PODS, body={"metadata": metadata, "spec": spec})
+
+    def start(job, pod):
         pod["status"] = {"phase": "Running"}
         if said := report(read(job)):
             ended = {"terminated": {"exitCode": int("error" in said), "message": json.dumps(said)}}
             phase = "Failed" if "error" in said else "Succeeded"
             pod["status"] = {"phase": phase, "containerStatuses": [{"name": "node", "state": ended}]}
-        server.send("PUT", f"{PODS}/{metadata['name']}/status", body=pod)
+        server.send("PUT", f"{PODS}/{pod['metadata']['name']}/status", body=pod)
 
     def loop():
         while not stop.wait(0.05):
             for job in server.send("GET", JOBS)["items"]:
-                for name in () if job["metadata"]["uid"] in seen else pair_of(job):
-                    with contextlib.suppress(Refused):
-                        start(job, name)
+                names = () if job["metadata"]["uid"] in seen else pair_of(job)
+                with contextlib.suppress(Refused):
+                    for pod in [make(job, name) for name in names]:  # All exist before one ends the job.
+                        start(job, pod)
                 seen.add(job["metadata"]["uid"])
 
     thread = threading.Thread(target=loop, daemon=True)

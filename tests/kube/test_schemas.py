@@ -211,11 +211,11 @@ def test_without_an_operator_nothing_is_known_of_trainer():
     assert (verdict.violations, verdict.has_schema) == ((), False)
 
 
-def test_a_train_job_loads_neither_the_cel_engine_nor_the_checks_of_other_kinds():
+def test_a_train_job_does_not_load_the_cel_engine():
     script = (
         "import sys; from trainstack.trainer.schemas import schema_set;"
         f"assert not schema_set().check({job('trainer: {env: [{name: A}]}')}).violations;"
-        "print([name for name in sys.modules if 'cel_expr' in name or 'native.objects' in name])"
+        "print([name for name in sys.modules if 'cel_expr' in name])"
     )
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

@@ -1,7 +1,5 @@
 """Kinds that a CustomResourceDefinition defines, and the check of their objects."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial

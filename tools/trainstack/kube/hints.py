@@ -1,7 +1,5 @@
 """What the author of an unknown field or kind probably meant."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping
 
@@ -125,9 +123,6 @@ def _is_same_group(given: str, real: str, keywords: Mapping[str, str]) -> bool:
 
 def _is_typo(given: str, real: str) -> bool:
     """Whether two words differ at most by letter case and one added, lost, changed or swapped letter."""
-    first, second = sorted((given.lower(), real.lower()), key=len)
-    at = next((at for at, char in enumerate(first) if char != second[at]), len(first))
-    if len(first) != len(second):
-        return first[at:] == second[at + 1 :]
-    swapped = first[at : at + 2] == second[at : at + 2][::-1]
-    return first[at + 1 :] == second[at + 1 :] or (swapped and first[at + 2 :] == second[at + 2 :])
+    from rapidfuzz.distance import OSA
+
+    return OSA.distance(given.lower(), real.lower(), score_cutoff=1) <= 1

@@ -3,8 +3,6 @@
 Each function returns None for a valid text, or else a phrase that starts with "must".
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 

@@ -1,19 +1,20 @@
 """What a `SchemaSet` is told of an operator whose kinds need no CRD among the inputs."""
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from trainstack.documents import FieldPath
 from trainstack.kube.custom import CustomKind
 from trainstack.kube.manifest import Object
 
 
-class Operator(NamedTuple):
+@dataclass(frozen=True)
+class Operator:
     """The kinds of one operator, and what its webhooks do by merely reading an object. Empty by default."""
 
-    kinds: Mapping[str, Mapping[str, CustomKind]] = {}
+    kinds: Mapping[str, Mapping[str, CustomKind]] = field(default_factory=dict)
     """By API version and kind."""
-    keywords: Mapping[str, str] = {}
+    keywords: Mapping[str, str] = field(default_factory=dict)
     """For each of its API groups, the word by which a misspelling of that group is recognised."""
     decodes: Callable[[Object], bool] = lambda data: False
     """Whether a webhook reads the object into Go types, so that an integer must fit its type."""

@@ -12,6 +12,7 @@ from trainstack.kube import custom, hints
 from trainstack.kube.builtin import kubernetes
 from trainstack.kube.manifest import Object
 from trainstack.kube.native.decoding import absent_fields, decode
+from trainstack.kube.native.objects import check_object
 from trainstack.kube.openapi.node import Node
 from trainstack.kube.operator import Operator
 from trainstack.kube.violations import SchemaRule, Verdict, Violation, missing_field, wrong_type
@@ -41,8 +42,6 @@ class SchemaSet:
             return self._unknown(data, api_version, kind)
         if "type" not in entry:
             return Verdict(data, unchecked=(f"no schema for {api_version} is built in",), has_schema=False)
-        from trainstack.kube.native.objects import check_object
-
         return _with_hints(check_object(entry, data), kubernetes.TYPES.named(entry["type"]), {})
 
     def _check_custom(self, known: custom.CustomKind, data: Object) -> Verdict:

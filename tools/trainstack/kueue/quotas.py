@@ -5,7 +5,7 @@ Cohorts form a tree. A member keeps what is above its `lendingLimit`, and offers
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object, maps_in
@@ -17,7 +17,8 @@ Member = tuple[str, str]
 """A kind, ClusterQueue or Cohort, and a name."""
 
 
-class Quota(NamedTuple):
+@dataclass(frozen=True)
+class Quota:
     """In billionths, as a `Quantity` counts. None is no limit."""
 
     nominal: int = 0

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, KeysView
+from dataclasses import astuple, dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import Manifest, Object, as_map, maps_in
@@ -11,7 +11,8 @@ from trainstack.kueue.constants import GROUP
 from trainstack.kueue.quotas import Cohorts, Quota, Slot, cohort_of, quotas_of
 
 
-class Ceiling(NamedTuple):
+@dataclass(frozen=True)
+class Ceiling:
     """The most of one resource that a queue can ever admit, in billionths."""
 
     in_one_flavor: int
@@ -20,7 +21,8 @@ class Ceiling(NamedTuple):
     borrows: bool
 
 
-class Queue(NamedTuple):
+@dataclass(frozen=True)
+class Queue:
     """What a ClusterQueue can admit."""
 
     name: str
@@ -143,7 +145,7 @@ def _either(first: Queue, second: Queue) -> Queue:
     ceilings: dict[str, Ceiling | None] = {}
     for resource in first.ceilings.keys() & second.ceilings.keys():
         one, other = first.ceilings[resource], second.ceilings[resource]
-        ceilings[resource] = one and other and Ceiling._make(map(max, one, other))
+        ceilings[resource] = one and other and Ceiling(*map(max, astuple(one), astuple(other)))
     levels = None if first.levels is None or second.levels is None else first.levels | second.levels
     name = first.name if first.name == second.name else ""
     return Queue(name, ceilings, levels, first.places_pods and second.places_pods)

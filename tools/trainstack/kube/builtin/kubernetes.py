@@ -1,7 +1,5 @@
 """Kubernetes' own types, read from the files that `tools/generate_kube_types.py` writes."""
 
-from __future__ import annotations
-
 import json
 from functools import cache
 from pathlib import Path

@@ -1,9 +1,7 @@
 """Jobs and CronJobs."""
 
-from __future__ import annotations
-
 import re
-from typing import NamedTuple
+from zoneinfo import available_timezones
 
 from trainstack.kube import names
 from trainstack.kube.native.field import Field
@@ -20,38 +18,14 @@ _MAX_CRON_JOB_NAME = 52
 _COUNTS = ("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished")
 _INDEXED_ONLY = ("backoffLimitPerIndex", "maxFailedIndexes", "successPolicy")
 _SHORTHANDS = ("@yearly", "@annually", "@monthly", "@weekly", "@daily", "@midnight", "@hourly")
-
-
-class _CronField(NamedTuple):
-    least: int
-    most: int
-    words: str = ""
-
-    def number(self, text: str) -> int:
-        """-1 for what is neither a number nor one of the words."""
-        words = self.words.split()
-        if text.lower() in words:
-            return self.least + words.index(text.lower())
-        return int(text) if re.fullmatch(r"\+?[0-9]{1,9}", text) else -1
-
-    def takes(self, text: str) -> bool:
-        span, slash, step = text.partition("/")
-        if slash and not re.fullmatch(r"\+?0*[1-9][0-9]{0,8}", step):
-            return False
-        first, dash, last = span.partition("-")
-        return (
-            first in ("*", "?")
-            or self.least <= self.number(first) <= self.number(last if dash else first) <= self.most
-        )
-
-
 _CRON_FIELDS = (
-    _CronField(0, 59),
-    _CronField(0, 23),
-    _CronField(1, 31),
-    _CronField(1, 12, "jan feb mar apr may jun jul aug sep oct nov dec"),
-    _CronField(0, 6, "sun mon tue wed thu fri sat"),
+    (range(60), ""),
+    (range(24), ""),
+    (range(1, 32), ""),
+    (range(1, 13), "jan feb mar apr may jun jul aug sep oct nov dec"),
+    (range(7), "sun mon tue wed thu fri sat"),
 )
+"""The numbers that each field of a schedule takes, and their names."""
 
 
 def _job(job: Field) -> None:
@@ -85,10 +59,7 @@ def _job_spec(spec: Field) -> None:
     check_template(spec["template"])
     restart = spec["template"]["spec"]["restartPolicy"]
     if spec["template"]["spec"].present and not restart:
-        restart.fail(
-            SchemaRule.MISSING_FIELD,
-            "A Job's pod needs 'restartPolicy: Never' or 'restartPolicy: OnFailure'.",
-        )
+        restart.missing("A Job's pod needs 'restartPolicy: Never' or 'restartPolicy: OnFailure'.")
     restart.one_of("Never", "OnFailure")
     if spec["podFailurePolicy"].present:
         if restart.value == "OnFailure":
@@ -192,21 +163,30 @@ def _is_schedule(text: str) -> bool:
     if text.startswith("@every "):
         return is_go_duration(text.removeprefix("@every "))
     fields = text.split()
-    return text in _SHORTHANDS or (
-        len(fields) == len(_CRON_FIELDS)
-        and all(
-            kind.takes(part)
-            for kind, field in zip(_CRON_FIELDS, fields, strict=True)
-            for part in field.split(",")
-            if part
-        )
+    if len(fields) != len(_CRON_FIELDS):
+        return text in _SHORTHANDS
+    parts = (
+        (part, kind) for field, kind in zip(fields, _CRON_FIELDS, strict=True) for part in field.split(",")
     )
+    return all(_is_cron_span(part, *kind) for part, kind in parts if part)
+
+
+def _is_cron_span(text: str, numbers: range, words: str) -> bool:
+    """Such as `*`, `5`, `mon-fri` or `0-30/10`."""
+    span, slash, step = text.lower().partition("/")
+    if slash and not re.fullmatch(r"\+?0*[1-9][0-9]{0,8}", step):
+        return False
+    first, dash, last = span.partition("-")
+    named = dict(zip(words.split(), numbers, strict=False))
+    low, high = (
+        int(end) if re.fullmatch(r"\+?[0-9]{1,9}", end) else named.get(end, -1)
+        for end in (first, last if dash else first)
+    )
+    return first in ("*", "?") or (low in numbers and high in numbers and low <= high)
 
 
 def _is_time_zone(name: str) -> bool:
     """Any name passes on a machine that has no time zone data."""
-    from zoneinfo import available_timezones
-
     zones = available_timezones()
     return name in zones or not zones
 

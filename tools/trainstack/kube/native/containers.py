@@ -1,7 +1,5 @@
 """Containers, and what only they hold."""
 
-from __future__ import annotations
-
 import re
 
 from trainstack.kube import names

@@ -1,13 +1,12 @@
 """Read an object as the API server's strict JSON decoder reads it into Go types."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import Any
 
 from trainstack.documents import FieldPath
 from trainstack.kube import quantity
+from trainstack.kube.openapi import formats
 from trainstack.kube.openapi.constraints import is_number
 from trainstack.kube.openapi.node import Node
 from trainstack.kube.violations import (
@@ -80,8 +79,6 @@ def _decode_map(
 
 
 def _bad_text(format_name: str, text: str, path: FieldPath) -> Violation | None:
-    from trainstack.kube.openapi import formats
-
     if format_name == "byte" and not formats.is_base64(text.replace("\n", "").replace("\r", "")):
         return invalid_value(path, "must be base64. Encode it, or in a Secret move it to 'stringData'.")
     if format_name == "date-time" and not formats.is_time(text):

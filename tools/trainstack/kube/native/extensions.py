@@ -1,12 +1,13 @@
-"""What extends the API server: CustomResourceDefinitions and admission webhooks."""
+"""What extends the API server: CustomResourceDefinitions, admission webhooks and admission policies."""
 
-from __future__ import annotations
+from typing import Any
 
 from trainstack.kube import names
 from trainstack.kube.manifest import as_map
-from trainstack.kube.native.expressions import check_expression
 from trainstack.kube.native.field import Field, unique
 from trainstack.kube.native.metadata import check_embedded_metadata
+from trainstack.kube.openapi.cel import undefined_field
+from trainstack.kube.openapi.cel_engine import NOT_INSTALLED, is_installed, syntax_error
 from trainstack.kube.openapi.node import Types
 from trainstack.kube.openapi.structural import Walk
 from trainstack.kube.violations import SchemaRule
@@ -21,6 +22,8 @@ _UNSUPPORTED = (
     "additionalItems",
     "uniqueItems",
 )
+_GROUPS_WITH_CEL = ("admissionregistration.k8s.io/", "apiextensions.k8s.io/")
+_CEL_KEYS = ("expression", "valueExpression", "x-kubernetes-validations")
 
 
 def _definition(crd: Field) -> None:
@@ -93,15 +96,13 @@ def _check_default_and_rules(schema: Field) -> None:
     node, is_root = Types().node(schema.value), schema.key == "openAPIV3Schema"
     if schema["default"].present and not is_root:
         walk = Walk(check_embedded_metadata)
-        walk.part(node, schema["default"].value, schema["default"].path)
+        walk.restrict(node, schema["default"].value, schema["default"].path)
         for violation in walk.violations[:1]:
             schema["default"].conflict(f"must fit its own schema: {violation.message}")
     for rule in schema["x-kubernetes-validations"]:
-        from trainstack.kube.openapi.cel import undefined_field
-
         rule["rule"].require()
         for source in rule.each("rule", "messageExpression"):
-            check_expression(source)
+            _check_expression(source)
             if name := undefined_field(source.value, node, is_resource=is_root or node.is_resource):
                 source.conflict(f"uses the field '{name}', which the schema lacks.")
 
@@ -140,8 +141,66 @@ def _check_client(client: Field) -> None:
         path.invalid("must start with '/'.")
 
 
+def unparsed_expressions(data: dict[str, Any]) -> tuple[str, ...]:
+    """Why `_check_expression` could not judge the object's expressions. Empty if it could."""
+    if not data["apiVersion"].startswith(_GROUPS_WITH_CEL) or is_installed() or not _holds_expression(data):
+        return ()
+    return (f"its CEL expressions were not parsed: {NOT_INSTALLED}",)
+
+
+def _holds_expression(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(key in value for key in _CEL_KEYS) or any(map(_holds_expression, value.values()))
+    return isinstance(value, list) and any(map(_holds_expression, value))
+
+
+def _check_expression(expression: Field) -> None:
+    if expression and (complaint := syntax_error(expression.value)):
+        expression.invalid(f"must be a CEL expression: {complaint}.")
+
+
+def _policy(spec: Field) -> None:
+    if spec["matchConstraints"].require().present:
+        spec["matchConstraints"]["resourceRules"].require()
+    if not spec["auditAnnotations"]:
+        spec["validations"].require()
+    for key, field, what in (
+        ("matchConditions", "name", "condition"),
+        ("variables", "name", "variable"),
+        ("auditAnnotations", "key", "key"),
+    ):
+        unique((each[field] for each in spec[key]), what)
+
+
+def _validation(validation: Field) -> None:
+    for expression in validation.each("expression", "messageExpression"):
+        _check_expression(expression)
+    validation["reason"].one_of("Forbidden", "Invalid", "RequestEntityTooLarge")
+    if "\n" in (validation["message"].value or "").strip():
+        validation["message"].invalid("must be one line.")
+
+
+def _condition(condition: Field) -> None:
+    condition["name"].named(names.qualified_name)
+    _check_expression(condition["expression"])
+
+
+def _binding(spec: Field) -> None:
+    spec["policyName"].require()
+    actions = spec["validationActions"].require()
+    unique(actions, "action")
+    if {"Deny", "Warn"} <= set(actions.value or ()):
+        actions.conflict("can't have both Deny and Warn.")
+
+
 CHECKS = {
     "apiextensions.v1.CustomResourceDefinition": _definition,
     "admissionregistration.v1.MutatingWebhookConfiguration": _webhooks,
     "admissionregistration.v1.ValidatingWebhookConfiguration": _webhooks,
+    "admissionregistration.v1.ValidatingAdmissionPolicySpec": _policy,
+    "admissionregistration.v1.ValidatingAdmissionPolicyBindingSpec": _binding,
+    "admissionregistration.v1.Validation": _validation,
+    "admissionregistration.v1.MatchCondition": _condition,
+    "admissionregistration.v1.Variable": lambda variable: _check_expression(variable["expression"]),
+    "admissionregistration.v1.AuditAnnotation": lambda each: _check_expression(each["valueExpression"]),
 }

@@ -61,6 +61,9 @@ class Field:
         """The value doesn't agree with another field. `complaint` follows the field's name."""
         self.fail(SchemaRule.INCONSISTENT_FIELDS, f"{self.label} {complaint}")
 
+    def missing(self, message: str) -> None:
+        self.fail(SchemaRule.MISSING_FIELD, message)
+
     def require(self) -> Field:
         if self.value in (None, "", []):
             self._violations.append(missing_field(self.path))
@@ -99,7 +102,7 @@ class Field:
         """An object that is present must have one of the fields, and no other of them."""
         found = [field for field in self.each(*keys) if field.value not in ("", [])]
         if self.present and not found:
-            self.fail(SchemaRule.MISSING_FIELD, f"{self.label} needs one of {', '.join(keys)}.")
+            self.missing(f"{self.label} needs one of {', '.join(keys)}.")
         for extra in found[1:]:
             extra.conflict(f"can't be set beside {found[0].label}. Keep one.")
 

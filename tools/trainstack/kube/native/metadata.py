@@ -1,7 +1,5 @@
 """Object metadata, labels and label selectors."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from trainstack.documents import FieldPath

@@ -1,7 +1,5 @@
 """Services, Ingresses and NetworkPolicies."""
 
-from __future__ import annotations
-
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from trainstack.kube import names

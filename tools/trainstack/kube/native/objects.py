@@ -1,7 +1,5 @@
 """The check of an object of one of Kubernetes' own kinds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -11,12 +9,11 @@ from trainstack.kube.builtin.kubernetes import TYPES, kinds
 from trainstack.kube.native import (
     batch,
     containers,
-    devices,
-    expressions,
     extensions,
     networking,
     pods,
     policies,
+    resources,
     storage,
     volumes,
     workloads,
@@ -27,19 +24,7 @@ from trainstack.kube.native.metadata import check_finalizers, check_metadata, ch
 from trainstack.kube.openapi.node import Node, Schema
 from trainstack.kube.violations import SchemaRule, Verdict, Violation
 
-_MODULES = (
-    batch,
-    containers,
-    devices,
-    expressions,
-    extensions,
-    networking,
-    pods,
-    policies,
-    storage,
-    volumes,
-    workloads,
-)
+_MODULES = (batch, containers, extensions, networking, pods, policies, resources, storage, volumes, workloads)
 _CHECKS: dict[str, Callable[[Field], None]] = {
     "meta.v1.LabelSelector": check_selector,
     **{name: check for module in _MODULES for name, check in module.CHECKS.items()},
@@ -112,7 +97,7 @@ def check_object(entry: Schema, data: dict[str, Any], *, strict: bool = True) ->
         if data["apiVersion"].rpartition("/")[0] not in _ANY_FINALIZER:
             check_finalizers(root["metadata"]["finalizers"])
         _visit(node, root)
-    return Verdict(decoded, tuple(violations), expressions.unparsed_expressions(data))
+    return Verdict(decoded, tuple(violations), extensions.unparsed_expressions(data))
 
 
 def check_made(data: dict[str, Any]) -> list[Violation]:

@@ -1,7 +1,5 @@
 """Pod specs, and where pods may be placed."""
 
-from __future__ import annotations
-
 import re
 
 from trainstack.documents import did_you_mean

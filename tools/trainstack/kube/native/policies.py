@@ -1,7 +1,5 @@
 """Roles and bindings, priorities, quotas and runtime classes."""
 
-from __future__ import annotations
-
 import re
 from itertools import combinations
 

@@ -1,9 +1,7 @@
-"""Resource requests and limits."""
-
-from __future__ import annotations
+"""Resource requests and limits, and claims for devices."""
 
 from trainstack.kube import names, quantity
-from trainstack.kube.native.field import Field
+from trainstack.kube.native.field import Field, unique
 from trainstack.kube.violations import SchemaRule
 
 MAX_INDEXED_PODS = 100_000
@@ -90,3 +88,36 @@ def _check_against_limit(request: Field, limit: Field) -> None:
             request.conflict(f"can't be overcommitted, so it needs a limit equal to its request of {wanted}.")
     elif most is not None and wanted.milli > most.milli:
         request.conflict(f"requests {wanted}, which is more than its limit of {most}.")
+
+
+def _claim(claim: Field) -> None:
+    unique((request["name"] for request in claim["requests"]), "request name")
+    known = [request["name"].value for request in claim["requests"]]
+    for entry in (*claim["constraints"], *claim["config"]):
+        for name in entry["requests"]:
+            if name.value.partition("/")[0] not in known:
+                name.conflict("must name a request of this claim.")
+    for constraint in claim["constraints"]:
+        constraint.exactly_one("matchAttribute", "distinctAttribute")
+    for config in claim["config"]:
+        config["opaque"].require()
+
+
+def _request(request: Field) -> None:
+    request["name"].named(names.dns_label)
+    request.exactly_one("exactly", "firstAvailable")
+
+
+def _devices(request: Field) -> None:
+    request["name"].named(names.dns_label)
+    request["deviceClassName"].named(names.dns_subdomain)
+    request["allocationMode"].one_of("ExactCount", "All")
+    request["count"].between(0)
+
+
+CHECKS = {
+    "resource.v1.DeviceClaim": _claim,
+    "resource.v1.DeviceRequest": _request,
+    "resource.v1.ExactDeviceRequest": _devices,
+    "resource.v1.DeviceSubRequest": _devices,
+}

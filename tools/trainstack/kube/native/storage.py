@@ -1,7 +1,5 @@
 """Where data is kept: ConfigMaps, Secrets, claims, volumes and their classes."""
 
-from __future__ import annotations
-
 import base64
 import json
 
@@ -76,17 +74,13 @@ def _secret(secret: Field) -> None:
     contents, kind = _contents(secret, "data", "stringData"), secret["type"].value
     for key in _SECRET_KEYS.get(kind, ()):
         if key not in contents or (key == "ssh-privatekey" and not contents[key]):
-            secret["data"][key].fail(
-                SchemaRule.MISSING_FIELD, f"A Secret of type {kind} needs the key '{key}'."
-            )
+            secret["data"][key].missing(f"A Secret of type {kind} needs the key '{key}'.")
         elif key.startswith(".docker") and not _is_json_object(contents[key]):
             secret["stringData" if secret["stringData"][key].present else "data"][key].invalid(
                 "must hold a JSON object."
             )
     if kind == "kubernetes.io/basic-auth" and contents.keys().isdisjoint(("username", "password")):
-        secret["data"].fail(
-            SchemaRule.MISSING_FIELD, f"A Secret of type {kind} needs a username or a password."
-        )
+        secret["data"].missing(f"A Secret of type {kind} needs a username or a password.")
     if kind == "kubernetes.io/service-account-token":
         secret["metadata"]["annotations"]["kubernetes.io/service-account.name"].require()
 

@@ -1,7 +1,5 @@
 """A pod's volumes."""
 
-from __future__ import annotations
-
 import re
 
 from trainstack.kube import names, quantity

@@ -1,7 +1,5 @@
 """Controllers that keep pods running, and what scales and protects them."""
 
-from __future__ import annotations
-
 import re
 
 from trainstack.kube import names

@@ -1,6 +1,4 @@
-"""The CEL rules and RE2 patterns of users' CRDs, on the CEL engine. Loaded only for those."""
-
-from __future__ import annotations
+"""The CEL rules and RE2 patterns of users' CRDs, on the CEL engine."""
 
 import base64
 import re
@@ -10,8 +8,8 @@ from trainstack.documents import FieldPath, spelling
 from trainstack.kube.openapi import formats
 from trainstack.kube.openapi.cel_engine import Call, Failure, evaluate
 from trainstack.kube.openapi.constraints import is_number
-from trainstack.kube.openapi.errors import CannotCheck
-from trainstack.kube.openapi.node import Node, Schema, Types
+from trainstack.kube.openapi.formats import CannotCheck
+from trainstack.kube.openapi.node import IDENTITY, Node, Schema, Types
 from trainstack.kube.violations import SchemaRule, Violation, field_name
 
 _STRING_LITERAL = re.compile(r"""(?s)'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""")
@@ -20,7 +18,6 @@ _RESERVED = frozenset(
     "true false null in as break const continue else for function if import let loop package "  # noqa: SIM905
     "namespace return var void while".split()
 )
-_IDENTITY = ("apiVersion", "kind", "metadata")
 _ANYTHING = Types().node({})
 
 
@@ -53,7 +50,7 @@ def undefined_field(source: str, node: Node, *, is_resource: bool) -> str | None
     for chain in re.findall(r"(?<![\w.])self((?:\.\w+\b(?!\s*\())+)", _code_of(source)):
         owner, has_identity = node, is_resource
         for name in chain.split(".")[1:]:
-            if owner.type != "object" or owner.values or (has_identity and name in _IDENTITY):
+            if owner.type != "object" or owner.values or (has_identity and name in IDENTITY):
                 break
             fields = {
                 each: child for key, child in owner.fields.items() for each in (_escaped(key), f"__{key}__")

@@ -2,18 +2,20 @@
 
 import json
 import re
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.kube.openapi import cel_library
-from trainstack.kube.openapi.errors import CannotCheck
+from trainstack.kube.openapi.formats import CannotCheck
 
 _ABSENT_KEY = re.compile(r'Key not found in map : "?([^"]*)')
 NOT_INSTALLED = "the CEL engine, cel-expr-python, is not installed for this Python"
 
 
-class Call(NamedTuple):
+@dataclass(frozen=True)
+class Call:
     """A time or a duration. The engine takes neither as data, so they are written into the source."""
 
     function: str
@@ -29,7 +31,7 @@ def is_installed() -> bool:
     return find_spec("cel_expr_python") is not None
 
 
-def matches(text: str, pattern: str) -> bool:
+def matches(pattern: str, text: str) -> bool:
     try:
         return bool(evaluate("self[0].matches(self[1])", [text, pattern]))
     except CannotCheck as error:
@@ -114,10 +116,11 @@ def _environment() -> Any:
 
 def _declarations(engine: Any) -> list[Any]:
     overloads: dict[str, list[Any]] = {}
-    for index, (name, parameters, call, is_member) in enumerate(cel_library.FUNCTIONS):
-        types = [getattr(engine.Type, each) for each in parameters.split()]
-        overload = engine.Overload(f"kubernetes_{index}", parameters=types, is_member=is_member, impl=call)
-        overloads.setdefault(name, []).append(overload)
+    for is_member, table in ((False, cel_library.FUNCTIONS), (True, cel_library.METHODS)):
+        for name, parameters, call in table:
+            types, key = [getattr(engine.Type, each) for each in parameters.split()], f"{name}({parameters})"
+            overload = engine.Overload(key, parameters=types, is_member=is_member, impl=call)
+            overloads.setdefault(name, []).append(overload)
     return [engine.FunctionDecl(name, each) for name, each in overloads.items()]
 
 

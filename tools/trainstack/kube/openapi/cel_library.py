@@ -3,12 +3,10 @@
 The engine takes no opaque values, so a quantity, a URL, an address or a range is a map with one key.
 """
 
-from __future__ import annotations
-
 import ipaddress
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import SplitResult, parse_qs, urlsplit
 
 from trainstack.kube import quantity
@@ -20,15 +18,6 @@ REFUSED = "refused: "
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _Range = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 _Tagged = dict[str, str]
-
-
-class Function(NamedTuple):
-    """One overload. `parameters` are names of the engine's types; a member's first is its receiver."""
-
-    name: str
-    parameters: str
-    call: Callable[..., Any]
-    is_member: bool = False
 
 
 def _refuse(cause: str) -> ValueError:
@@ -132,49 +121,50 @@ def _contains(items: list[Any], wanted: list[Any]) -> bool:
     return all(each in items for each in wanted)
 
 
-def _member(name: str, parameters: str, call: Callable[..., Any]) -> Function:
-    return Function(name, parameters, call, is_member=True)
+_Overloads = tuple[tuple[str, str, Callable[..., Any]], ...]
+"""For each, its name, the engine's names for the types of its parameters, and the code."""
 
-
-FUNCTIONS = (
-    Function("quantity", "STRING", _quantity),
-    Function("isQuantity", "STRING", _succeeds(_quantity)),
-    Function("sign", "MAP", lambda amount: _compare(amount, 0)),
-    _member("compareTo", "MAP MAP", _compare),
-    _member("isGreaterThan", "MAP MAP", lambda one, other: _compare(one, other) > 0),
-    _member("isLessThan", "MAP MAP", lambda one, other: _compare(one, other) < 0),
-    _member("add", "MAP DYN", lambda one, other: {"nanos": str(_nanos(one) + _nanos(other))}),
-    _member("sub", "MAP DYN", lambda one, other: {"nanos": str(_nanos(one) - _nanos(other))}),
-    _member("isInteger", "MAP", _is_integer),
-    _member("asInteger", "MAP", _as_integer),
-    _member("asApproximateFloat", "MAP", lambda amount: _nanos(amount) / 10**9),
-    Function("url", "STRING", _url),
-    Function("isURL", "STRING", _succeeds(_url)),
-    _member("getScheme", "MAP", lambda url: _parts(url).scheme),
-    _member("getHost", "MAP", _host),
-    _member("getHostname", "MAP", lambda url: re.sub(r":[0-9]*$", "", _host(url)).strip("[]")),
-    _member("getPort", "MAP", _port),
-    _member("getQuery", "MAP", lambda url: parse_qs(_parts(url).query, keep_blank_values=True)),
-    Function("ip", "STRING", lambda text: {"ip": str(_address(text))}),
-    Function("isIP", "STRING", _succeeds(_address)),
-    Function("ip.isCanonical", "STRING", lambda text: str(_address(text)) == text),
-    _member("family", "MAP", lambda address: _address(address).version),
-    _member("isLoopback", "MAP", lambda address: _address(address).is_loopback),
-    _member("isUnspecified", "MAP", lambda address: _address(address).is_unspecified),
-    Function("cidr", "STRING", lambda text: {"cidr": str(_range(text))}),
-    Function("isCIDR", "STRING", _succeeds(_range)),
-    _member("ip", "MAP", lambda block: {"ip": str(_range(block).ip)}),
-    _member("masked", "MAP", lambda block: {"cidr": str(_range(block).network)}),
-    _member("prefixLength", "MAP", lambda block: _range(block).network.prefixlen),
-    _member("containsIP", "MAP DYN", lambda block, address: _address(address) in _range(block).network),
-    _member("containsCIDR", "MAP DYN", _contains_range),
-    _member("isSorted", "LIST", lambda items: items == sorted(items)),
-    _member("sum", "LIST", sum),
-    _member("min", "LIST", _extreme(min)),
-    _member("max", "LIST", _extreme(max)),
-    _member("indexOf", "LIST DYN", lambda items, wanted: _positions(items, wanted)[0]),
-    _member("lastIndexOf", "LIST DYN", lambda items, wanted: _positions(items, wanted)[-1]),
-    Function("sets.contains", "LIST LIST", _contains),
-    Function("sets.equivalent", "LIST LIST", lambda a, b: _contains(a, b) and _contains(b, a)),
-    Function("sets.intersects", "LIST LIST", lambda a, b: any(each in a for each in b)),
+FUNCTIONS: _Overloads = (
+    ("quantity", "STRING", _quantity),
+    ("isQuantity", "STRING", _succeeds(_quantity)),
+    ("sign", "MAP", lambda amount: _compare(amount, 0)),
+    ("url", "STRING", _url),
+    ("isURL", "STRING", _succeeds(_url)),
+    ("ip", "STRING", lambda text: {"ip": str(_address(text))}),
+    ("isIP", "STRING", _succeeds(_address)),
+    ("ip.isCanonical", "STRING", lambda text: str(_address(text)) == text),
+    ("cidr", "STRING", lambda text: {"cidr": str(_range(text))}),
+    ("isCIDR", "STRING", _succeeds(_range)),
+    ("sets.contains", "LIST LIST", _contains),
+    ("sets.equivalent", "LIST LIST", lambda a, b: _contains(a, b) and _contains(b, a)),
+    ("sets.intersects", "LIST LIST", lambda a, b: any(each in a for each in b)),
+)
+METHODS: _Overloads = (
+    ("compareTo", "MAP MAP", _compare),
+    ("isGreaterThan", "MAP MAP", lambda one, other: _compare(one, other) > 0),
+    ("isLessThan", "MAP MAP", lambda one, other: _compare(one, other) < 0),
+    ("add", "MAP DYN", lambda one, other: {"nanos": str(_nanos(one) + _nanos(other))}),
+    ("sub", "MAP DYN", lambda one, other: {"nanos": str(_nanos(one) - _nanos(other))}),
+    ("isInteger", "MAP", _is_integer),
+    ("asInteger", "MAP", _as_integer),
+    ("asApproximateFloat", "MAP", lambda amount: _nanos(amount) / 10**9),
+    ("getScheme", "MAP", lambda url: _parts(url).scheme),
+    ("getHost", "MAP", _host),
+    ("getHostname", "MAP", lambda url: re.sub(r":[0-9]*$", "", _host(url)).strip("[]")),
+    ("getPort", "MAP", _port),
+    ("getQuery", "MAP", lambda url: parse_qs(_parts(url).query, keep_blank_values=True)),
+    ("family", "MAP", lambda address: _address(address).version),
+    ("isLoopback", "MAP", lambda address: _address(address).is_loopback),
+    ("isUnspecified", "MAP", lambda address: _address(address).is_unspecified),
+    ("ip", "MAP", lambda block: {"ip": str(_range(block).ip)}),
+    ("masked", "MAP", lambda block: {"cidr": str(_range(block).network)}),
+    ("prefixLength", "MAP", lambda block: _range(block).network.prefixlen),
+    ("containsIP", "MAP DYN", lambda block, address: _address(address) in _range(block).network),
+    ("containsCIDR", "MAP DYN", _contains_range),
+    ("isSorted", "LIST", lambda items: items == sorted(items)),
+    ("sum", "LIST", sum),
+    ("min", "LIST", _extreme(min)),
+    ("max", "LIST", _extreme(max)),
+    ("indexOf", "LIST DYN", lambda items, wanted: _positions(items, wanted)[0]),
+    ("lastIndexOf", "LIST DYN", lambda items, wanted: _positions(items, wanted)[-1]),
 )

@@ -1,19 +1,21 @@
 """String formats that the API server enforces. It ignores any that is not named here."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from datetime import date
+from ipaddress import ip_address
 
 from trainstack.kube import names
-from trainstack.kube.openapi.errors import CannotCheck
 
 _TIME = r"([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.,][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})"
 _BASE64 = r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 _GO_SPAN = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)"
 _WORDY_SPAN = r"[0-9]\s*((ns|us|µs|ms|s|m|h|hr|d|w|wk)(?![a-zµ])|nano|micro|milli|sec|min|hour|day|week)"
 _UNCHECKED = ("isbn", "isbn10", "isbn13", "creditcard", "ssn", "rgbcolor")
+
+
+class CannotCheck(Exception):
+    """A format, a pattern or a rule can't be evaluated here. The message says why."""
 
 
 def is_date(text: str) -> bool:
@@ -35,8 +37,6 @@ def is_base64(text: str) -> bool:
 
 def is_ip(text: str) -> bool:
     """An IPv4 or IPv6 address. Kubernetes tolerates leading zeros."""
-    from ipaddress import ip_address
-
     try:
         ip_address(text if ":" in text else re.sub(r"\b0+(?=[0-9])", "", text))
     except ValueError:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.documents import FieldPath
 from trainstack.kube.openapi.constraints import constraints_of
@@ -12,6 +13,8 @@ from trainstack.kube.violations import SchemaRule
 
 Schema = Mapping[str, Any]
 
+IDENTITY = ("apiVersion", "kind", "metadata")
+"""The fields that every resource has, whatever its schema says."""
 QUANTITY_PATTERN = (
     r"^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
     r"(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$"
@@ -19,7 +22,8 @@ QUANTITY_PATTERN = (
 """How CRD generators mark a quantity."""
 
 
-class Condition(NamedTuple):
+@dataclass(frozen=True)
+class Condition:
     """Python in place of a CEL rule, under the key `conditions` of a built-in schema."""
 
     holds: Callable[[Any], object]

@@ -1,7 +1,5 @@
 """Prune, default and validate a custom resource, in one pass over it."""
 
-from __future__ import annotations
-
 import json
 import math
 import re
@@ -10,9 +8,10 @@ from typing import Any
 
 from trainstack.documents import FieldPath, format_path
 from trainstack.kube import names, quantity
+from trainstack.kube.openapi import cel
 from trainstack.kube.openapi.constraints import is_number
-from trainstack.kube.openapi.errors import CannotCheck
-from trainstack.kube.openapi.node import QUANTITY_PATTERN, Node
+from trainstack.kube.openapi.formats import CannotCheck
+from trainstack.kube.openapi.node import IDENTITY, QUANTITY_PATTERN, Node
 from trainstack.kube.violations import (
     Fix,
     SchemaRule,
@@ -35,7 +34,6 @@ _IS: dict[str, Callable[[Any], bool]] = {
 }
 _GO_ZERO: dict[str, Any] = {"string": "", "integer": 0, "boolean": False, "object": {}}
 _QUANTITY = re.compile(QUANTITY_PATTERN)
-_IDENTITY = ("apiVersion", "kind", "metadata")
 _BLOCKING = (SchemaRule.WRONG_TYPE, SchemaRule.MISSING_FIELD, SchemaRule.UNKNOWN_FIELD)
 
 
@@ -60,16 +58,12 @@ class Walk:
         """Check a whole object, whose metadata the caller has decoded."""
         result = self._map(node, data, (), is_resource=True)
         if "metadata" in node.fields:
-            self._restrict(node.fields["metadata"], data["metadata"], ("metadata",))
+            self.restrict(node.fields["metadata"], data["metadata"], ("metadata",))
         self._finish(node, result, ())
         if not any(violation.rule in _BLOCKING for violation in self.violations):
             for ruled in self._ruled:
                 self._apply_rules(*ruled)
         return result
-
-    def part(self, node: Node, value: Any, path: FieldPath) -> None:
-        """Check one value, such as a schema's default, as it stands and without its CEL rules."""
-        self._restrict(node, value, path)
 
     def _value(self, node: Node, value: Any, path: FieldPath) -> Any:
         kind = node.type
@@ -105,7 +99,7 @@ class Walk:
         children = node.children
         result = self._identity(value, path) if is_resource else {}
         for key, child in value.items():
-            if is_resource and key in _IDENTITY:
+            if is_resource and key in IDENTITY:
                 continue
             if (field := children[key]) is None:
                 if node.keeps_unknown:
@@ -131,8 +125,7 @@ class Walk:
         return result
 
     def _identity(self, value: dict[str, Any], path: FieldPath) -> dict[str, Any]:
-        """The fields that every resource has, whatever its schema says."""
-        result = {key: value[key] for key in _IDENTITY if value.get(key) is not None}
+        result = {key: value[key] for key in IDENTITY if value.get(key) is not None}
         if path:
             for key in ("apiVersion", "kind"):
                 if not result.get(key):
@@ -189,13 +182,13 @@ class Walk:
         for keyword, options in node.junctors.items():
             trials = [Walk(self._embedded_metadata) for _ in options]
             for trial, option in zip(trials, options, strict=True):
-                trial._restrict(option, value, path)
+                trial.restrict(option, value, path)
                 self.unchecked += trial.unchecked
             if not any(trial.unchecked for trial in trials):
                 self.violations += _junction(keyword, [trial.violations for trial in trials], path)
 
-    def _restrict(self, node: Node, value: Any, path: FieldPath) -> None:
-        """Validate alone, with no pruning and no defaults, as under `anyOf` and its like."""
+    def restrict(self, node: Node, value: Any, path: FieldPath) -> None:
+        """Validate alone, with no pruning, defaults or CEL rules, as under `anyOf` and its like."""
         if not _has_type(node, value):
             self.violations.append(wrong_type(path, value, node.type or "integer"))
             return
@@ -204,18 +197,16 @@ class Walk:
             self.violations += [missing_field((*path, key)) for key in node.required if key not in value]
             for key, child in value.items():
                 if (field := node.children[key]) and child is not None:
-                    self._restrict(field, child, (*path, key))
+                    self.restrict(field, child, (*path, key))
         elif isinstance(value, list):
             for index, item in enumerate(value):
-                self._restrict(node.items, item, (*path, index))
+                self.restrict(node.items, item, (*path, index))
 
     def _apply_rules(self, node: Node, value: Any, path: FieldPath) -> None:
         for condition in node.conditions:
             if not condition.holds(value):
                 self.violations.append(Violation(condition.rule, (*path, *condition.path), condition.message))
         for rule in node.cel_rules:
-            from trainstack.kube.openapi import cel
-
             try:
                 if violation := cel.check_rule(rule, node, value, path):
                     self.violations.append(violation)
