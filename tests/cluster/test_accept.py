@@ -46,7 +46,7 @@ def cluster(cluster):
 @pytest.fixture(autouse=True)
 def four_nodes(cluster, monkeypatch):
     monkeypatch.setattr(watch, "POLL_SECONDS", 0.1)
-    # No kubelet ends a pod here. So each poll takes a third of the time that pods have, on a clock of its own.
+    # No kubelet ends a pod here. The writer waits for that on a clock that moves by its polls alone.
     polls = []
     clock = SimpleNamespace(sleep=polls.append, monotonic=lambda: len(polls) * writer.ENDING_SECONDS / 3)
     monkeypatch.setattr(writer, "time", clock)
@@ -244,7 +244,9 @@ def losing(monkeypatch, pauses):
 
         monkeypatch.setattr(urllib3.HTTPConnectionPool, "_make_request", request)
 
-    return install
+    yield install
+    # `four_nodes` has yet to ask the server what is left.
+    monkeypatch.setattr(urllib3.HTTPConnectionPool, "_make_request", real)
 
 
 def test_every_request_may_arrive_twice(cluster, ask, default_bundle, losing):

@@ -15,6 +15,7 @@ from trainstack.cluster import live
 from trainstack.documents import parse
 
 BASIC_RULES = 7
+NAMELESS = "not a usable kubeconfig: it is empty, or has a cluster, a context or a user without a name."
 COMMANDS = pytest.mark.parametrize("command", ["preflight", "status"])
 
 
@@ -60,6 +61,14 @@ def test_a_server_that_never_answers(refusal, tmp_path, monkeypatch, scheme):
         ),
         ("- a list", "not a usable kubeconfig"),
         ("contexts: []\nclusters: []\nusers: []", "there is no current context"),
+        (
+            "{current-context: a, contexts: [{name: a, context: {cluster: c, user: u}}],"
+            " users: [{name: u, user: {token: hunter2}}], clusters: [{name: c, cluster: {}}]}",
+            "the context's cluster has no server",
+        ),
+        ("users: [{user: {token: hunter2}}]", NAMELESS),
+        ("users: [{user: {token: hunter2}}, {name: u}]", NAMELESS),
+        ("users: [hunter2]", NAMELESS),
     ],
 )
 def test_a_bad_kubeconfig(refusal, tmp_path, text, cause):

@@ -111,9 +111,11 @@ class Tunnel(socketserver.BaseRequestHandler):
 
 
 @pytest.mark.parametrize(
-    ("start", "sent"), [("http://me:pw@", b"Basic bWU6cHc="), ("socks5://", b"\x05\x01")]
+    ("start", "sent"),
+    [("http://me:pw@", b"Basic bWU6cHc="), ("me:p%77@", b"Basic bWU6cHc="), ("socks5://", b"\x05\x01")],
 )
-def test_proxy_url(cluster, tmp_path, start, sent):
+def test_proxy_url(cluster, tmp_path, monkeypatch, start, sent):
+    monkeypatch.setenv("no_proxy", "*")  # It holds only for the environment's proxy.
     with serving(Tunnel, target=("127.0.0.1", int(cluster.server.rpartition(":")[2]))) as (proxy, address):
         file = as_user(tmp_path, cluster, {"token": cluster.token}, **{"proxy-url": start + address})
         assert Live(connect(file)).get("v1", "Namespace", "default")
@@ -139,6 +141,7 @@ def test_a_bad_proxy_is_named_without_its_password(cli, default_bundle, tmp_path
 def test_the_environments_proxy_is_chosen_as_by_kubectl(tmp_path, monkeypatch, server, proxy):
     """Nothing is sent."""
     settings = {"https": "socks5://proxy.test:1", "http": "http://other.test:1", "no": "192.0.2.0/24"}
+    settings["all"] = "http://ignored.test:1"
     for name, value in settings.items():
         monkeypatch.setenv(f"{name}_proxy", value)
     assert connect(kubeconfig(tmp_path, f"https://{server}")).proxy == proxy

@@ -11,10 +11,9 @@ from trainstack.cluster.pod_security import gets_another_level
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import dig
 from trainstack.kube.manifest import Manifest, Object, as_map
-from trainstack.trainer.draft import RenderError
-from trainstack.trainer.join import join
+from trainstack.trainer.join import RenderError, join
 from trainstack.trainer.model import Runtime, TrainJob
-from trainstack.trainer.render import apply_policy
+from trainstack.trainer.render import complete
 from trainstack.trainer.versions import closest
 
 _NAME = "trainstack-dry-run"
@@ -95,12 +94,12 @@ def _pods(wanted: Wanted, runtime: Manifest) -> list[Object]:
     if verdict.violations:
         return []
     job = TrainJob.of({"metadata": {"name": _NAME}, "spec": {"trainer": {"command": ["true"]}}})
-    draft = join(job, Runtime(verdict.data, runtime.data), closest(wanted.index.trainer_version))
+    joined = join(job, Runtime(verdict.data, runtime.data), closest(wanted.index.trainer_version))
     with suppress(RenderError):  # It may wait for a job's own settings. Its pods are then judged as written.
-        apply_policy(draft)
+        joined = complete(joined)
     return [
         _pod(as_map(dig(each.template, "template", "spec", "template", "metadata")), each.pod)
-        for each in draft.pod_sets
+        for each in joined.pod_sets
     ]
 
 

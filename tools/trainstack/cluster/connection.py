@@ -184,13 +184,13 @@ def _pool_for(settings: Any) -> tuple[urllib3.PoolManager, str]:
 
     As for kubectl, that is `proxy-url`, else $HTTPS_PROXY, which is not for loopback or what $NO_PROXY lists.
     """
-    rest, proxy = import_module("kubernetes.client.rest"), settings.proxy
+    rest, proxy = import_module("kubernetes.client.rest"), str(settings.proxy or "")
     with suppress(ValueError):  # The request will say what is wrong with the server's address.
         if not (proxy or rest.should_bypass_proxies(settings.host, f"{_LOOPBACK},{settings.no_proxy or ''}")):
-            proxy = getproxies_environment().get(urlsplit(settings.host).scheme)
+            proxy = getproxies_environment().get(urlsplit(settings.host).scheme, "")
     if not proxy:
         return rest.RESTClientObject(settings).pool_manager, ""
-    proxy = proxy if "://" in str(proxy) else f"http://{proxy}"
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
     # With the h, the proxy resolves the server's name, as it does for kubectl.
     settings.proxy, settings.no_proxy = proxy.replace("socks5://", "socks5h://"), ""
     try:

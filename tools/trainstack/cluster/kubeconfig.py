@@ -23,6 +23,7 @@ from trainstack.kube.manifest import Object
 
 CHOOSE = "Choose the cluster with --kubeconfig and --context."
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_LISTS = ("clusters", "contexts", "users")
 _BEFORE_A_PLUGIN = ("token", "tokenFile", "username", "client-certificate", "client-certificate-data")
 """kubectl runs no plugin for a user who has one of these."""
 _CERTIFICATE = {"clientCertificateData": "client-certificate-data", "clientKeyData": "client-key-data"}
@@ -151,13 +152,14 @@ def _from_files(settings: Any, files: list[str], context: str | None, where: Loc
     for found in (each for file in files for each in scan(read_text(Path(file)), file)):
         if isinstance(found, YamlError) and found.kind == "limit":  # The client's reader has no limits.
             raise found
-    merged = library.KubeConfigMerger(where.file)
-    entries = {
-        key: {each["name"]: each for each in merged.config.value[key]}
-        for key in ("clusters", "contexts", "users")
-    }
+    # The client's errors name an entry by its text, credentials too.
+    try:
+        merged = library.KubeConfigMerger(where.file)
+        entries = {key: {each["name"]: each for each in merged.config.value[key]} for key in _LISTS}
+    except library.ConfigException:
+        raise ValueError("it is empty, or has a cluster, a context or a user without a name") from None
     for key, named in entries.items():
-        for name, entry in named.items():  # The client's errors name an entry by its text, credentials too.
+        for name, entry in named.items():
             entry.name = f"the entry '{name}' of {key}"
 
     # Of several files, kubectl takes the current context from the first, and the client from the last.
