@@ -9,20 +9,19 @@ import sys
 import pytest
 
 from support.commands import TRAINSTACK, read_files, run, write_files
-from trainstack.bundle import writer
+from trainstack.bundle.folder import write_bundle
 
 OLD, NEW = "h100-eks-training", "kind-training"
 # Dies without any clean-up at the Nth call that opens, makes, moves or removes a path.
 KILLED_AT = """
 import os, sys
 from pathlib import Path
-from trainstack.bundle.writer import write_bundle
+from trainstack.bundle.folder import write_bundle
 left, folder = int(sys.argv[1]), sys.argv[2]
 def count(event, args):
     global left
     if event.startswith(("open", "os.", "ctypes.dlsym", "shutil.")) and (left := left - 1) == 0:
         os.kill(os.getpid(), 9)
-import ctypes
 sys.addaudithook(count)
 write_bundle({"a": b"new", "sub/b": b"new"}, Path(folder), force=True)
 """
@@ -44,7 +43,7 @@ def folder(cli, tmp_path):
 @pytest.mark.parametrize("can_exchange", [True, False])
 def test_no_stale_file_stays(cli, folder, versions, monkeypatch, can_exchange):
     if not can_exchange:
-        monkeypatch.setattr(writer, "_exchange", lambda *_: False)
+        monkeypatch.setattr("trainstack.bundle.folder._exchange", lambda *_: False)
     cli("bundle", NEW, "-o", folder).ok()
     assert read_files(folder) == versions[NEW]
     assert os.listdir(folder.parent) == ["b"]
@@ -93,7 +92,7 @@ def test_a_kill_at_any_point_leaves_the_old_or_the_new(tmp_path):
     old, new = {"a": b"old", "stale": b"old"}, {"a": b"new", "sub/b": b"new"}
     seen = []
     for step in itertools.count(1):
-        writer.write_bundle(old, tmp_path / "b", force=True)
+        write_bundle(old, tmp_path / "b", force=True)
         code = run(sys.executable, "-c", KILLED_AT, step, tmp_path / "b").code
         seen.append(read_files(tmp_path / "b"))
         assert seen[-1] in (old, new)

@@ -3,6 +3,8 @@ import datetime
 import re
 import shutil
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +42,14 @@ def test_every_public_name_is_there_and_documented():
     assert [name for name in api.__all__ if not getattr(api, name) or f"`{name}" not in page] == []
     with pytest.raises(AttributeError):
         api.no_such_name  # noqa: B018
+
+
+def test_type_checkers_see_the_names_that_programs_do():
+    assert {name: set(import_module(f"trainstack.api.{name}").__all__) for name in api._NAMES} == {
+        name: set(names) for name, names in api._NAMES.items()
+    }
+    starred = re.findall(r"from trainstack\.api\.(\w+) import \*", Path(api.__file__).read_text())
+    assert starred == sorted(api._NAMES)
 
 
 def test_the_command_line_uses_only_public_names():
@@ -124,6 +134,7 @@ def warned(tmp_path_factory):
         ("query r.yaml --selector .", lambda: api.select("r.yaml", "."), 2),
         ("diff fleet fleet", lambda: api.diff("fleet", "fleet"), 2),
         ("lint bundle --format github", lambda: api.lint("bundle"), 1),
+        ("render job.yaml --bundle bundle", lambda: api.render("job.yaml", bundle="bundle"), 1),
         ("vendor bundle --charts charts", lambda: api.vendor("bundle", charts="charts"), 1),
         ("images bundle", lambda: api.images("bundle"), 1),
         ("verify clusters/gone", lambda: api.verify("clusters/gone"), 2),
@@ -134,7 +145,7 @@ def test_a_printed_result_shows_every_note_of_its_command(cli, warned, monkeypat
     monkeypatch.chdir(warned)
     notes = re.findall(r"(?m)^note: (.*)", cli(*command.split()).err)
     printed = str(call())
-    assert (len(notes), [each for each in notes if repr(each) not in printed]) == (count, [])
+    assert (len(notes), [each for each in notes if repr(each)[1:-1] not in printed]) == (count, [])
 
 
 def test_bundle_returns_the_warnings_of_lint(cli, tmp_path):

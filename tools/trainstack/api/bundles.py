@@ -13,7 +13,7 @@ from trainstack.bundle.build import build
 from trainstack.bundle.checksums import Drift
 from trainstack.bundle.deployers.gitops import place_in_git
 from trainstack.bundle.fleet import fleet, orphans
-from trainstack.bundle.writer import pending, write_bundle
+from trainstack.bundle.folder import pending, write_bundle
 from trainstack.bundlefile.index import BundleIndex, Release
 from trainstack.bundlefile.marker import is_bundle
 from trainstack.documents import TrainstackError

@@ -7,7 +7,6 @@ from pathlib import Path
 from trainstack.api.arguments import PathLike, checked, path_of
 from trainstack.bundle import checksums
 from trainstack.bundle.checksums import CHECKSUMS_FILE, Drift
-from trainstack.bundle.writer import not_executable
 from trainstack.bundlefile.index import Release, read_index
 from trainstack.documents import TrainstackError
 from trainstack.trainer.versions import notes_on
@@ -56,7 +55,7 @@ def verify(bundle: PathLike) -> Drift:
     if converted := checksums.with_crlf(folder, drift.changed):
         cause = f"{len(converted)} of the changed files only have CRLF line ends, as from autocrlf."
         notes.append(f"{cause} {remedy}")
-    if scripts := not_executable(folder):
+    if scripts := checksums.not_executable(folder):
         notes.append(f"Not executable: {', '.join(scripts)}. {remedy}")
     return replace(drift, notes=tuple(notes))
 

@@ -11,8 +11,8 @@ from trainstack.bundle.build import outline
 from trainstack.bundle.diff import Change, changes_between
 from trainstack.bundle.diff_formats import FORMATS
 from trainstack.bundle.fleet import contents
+from trainstack.bundle.folder import read_bundle
 from trainstack.bundle.model import Bundle
-from trainstack.bundle.reading import read_bundle
 from trainstack.bundle.workers import on_all_cores
 from trainstack.documents import Location, TrainstackError
 from trainstack.recipe.model import Recipe

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import re
+import stat
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -78,6 +79,16 @@ def with_crlf(folder: Path, changed: Iterable[str]) -> list[str]:
                 sums |= digests({name: read_bytes(folder / name).replace(b"\r\n", b"\n")})
     recorded = read_checksums(folder) if sums else {}
     return [name for name, digest in sums.items() if digest == recorded.get(name)]
+
+
+def not_executable(folder: Path) -> list[str]:
+    """The scripts of a bundle that have lost their permission to run."""
+    scripts = (each for each in os.scandir(folder) if is_script(each.name) and each.is_file())
+    return sorted(each.name for each in scripts if not each.stat().st_mode & stat.S_IXUSR)
+
+
+def is_script(name: str) -> bool:
+    return name.endswith(".sh") and "/" not in name
 
 
 def compare(folder: Path, expected: Mapping[str, str]) -> Drift:

@@ -7,11 +7,10 @@ from pathlib import Path
 from trainstack.bundle.build import seal
 from trainstack.bundle.checksums import CHECKSUMS_FILE, digests, format_checksums, read_checksums, verify
 from trainstack.bundle.deployers import steps_of
+from trainstack.bundle.folder import read_bundle, refuse_precious, write_bundle
 from trainstack.bundle.lock import Lock, read_lock, with_archives
 from trainstack.bundle.model import Bundle
-from trainstack.bundle.reading import read_bundle
 from trainstack.bundle.supply import Supply
-from trainstack.bundle.writer import refuse_precious, write_bundle
 from trainstack.bundlefile.charts import refuse_tampered
 from trainstack.bundlefile.index import Release, read_index
 from trainstack.bundlefile.marker import INDEX_FILE

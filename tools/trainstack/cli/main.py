@@ -1,5 +1,6 @@
 """The `trainstack` command. Each subcommand's module is loaded only when it is used."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -100,6 +101,7 @@ def main() -> None:
         if not is_unread and status != 2:  # With 2, an error was reported already.
             click.echo(f"error: can't write the output: {error.strerror}", err=True)
         status = 1 if is_unread else 2
+    gc.freeze()  # Python would search everything for garbage as it exits, which only frees memory.
     raise SystemExit(status)
 
 

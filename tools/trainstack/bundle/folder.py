@@ -1,4 +1,4 @@
-"""Replaces a bundle's folder whole or not at all.
+"""A bundle's folder: reads it back, and replaces it whole or not at all.
 
 The new files are written to a hidden folder beside it, and the two are then swapped in one system call.
 """
@@ -9,19 +9,34 @@ import errno
 import fcntl
 import os
 import shutil
-import stat
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from trainstack.bundle.checksums import CHECKSUMS_FILE, Drift, compare, digests, verify, with_crlf
+from trainstack.bundle import checksums
+from trainstack.bundle.checksums import CHECKSUMS_FILE, Drift, compare, is_script
+from trainstack.bundle.model import Bundle
+from trainstack.bundlefile.index import read_index
 from trainstack.bundlefile.marker import is_bundle
 from trainstack.documents import Location, TrainstackError
+from trainstack.documents.files import read_bytes
 from trainstack.documents.precious import Inputs
 
 _SHOWN = 5
 _OWN_FOLDER = "A bundle replaces its folder whole, so give it a folder of its own."
+
+
+def read_bundle(folder: Path) -> Bundle:
+    """Every regular file as it is now, whether or not it matches its checksum."""
+    index = read_index(folder)
+    paths = {name: folder / name for name in compare(folder, {}).extra}
+    files = {name: read_bytes(at) for name, at in paths.items() if at.is_file() and not at.is_symlink()}
+    for release in index.releases:
+        if release.values and release.values not in files:
+            cause = f"the values file of the release '{release.name}' is missing"
+            raise TrainstackError(cause, Location(str(folder / release.values)), "Write the bundle again.")
+    return Bundle(index, files)
 
 
 def write_bundle(
@@ -52,15 +67,9 @@ def pending(files: Mapping[str, bytes], folder: Path) -> Drift | None:
     """What writing these files would change, or None if there is no folder yet."""
     if not folder.is_dir():
         return None
-    drift = compare(folder, digests(files))
-    lame = [name for name in not_executable(folder) if name in files and name not in drift.changed]
+    drift = compare(folder, checksums.digests(files))
+    lame = [name for name in checksums.not_executable(folder) if name in files and name not in drift.changed]
     return replace(drift, changed=tuple(sorted((*drift.changed, *lame))))
-
-
-def not_executable(folder: Path) -> list[str]:
-    """The scripts of a bundle that have lost their permission to run."""
-    scripts = (each for each in os.scandir(folder) if _is_script(each.name) and each.is_file())
-    return sorted(each.name for each in scripts if not each.stat().st_mode & stat.S_IXUSR)
 
 
 def refuse_precious(folder: Path, inputs: Inputs) -> None:
@@ -76,18 +85,14 @@ def _refuse_foreign(target: Path, where: Location) -> None:
     drift, converted = compare(target, {}), []
     if is_bundle(target) and (target / CHECKSUMS_FILE).is_file():
         with contextlib.suppress(TrainstackError):
-            drift = verify(target)
-            converted = with_crlf(target, drift.changed)
+            drift = checksums.verify(target)
+            converted = checksums.with_crlf(target, drift.changed)
     problems = [f"{name} was edited" for name in drift.changed if name not in converted]
     problems += [f"{name} was not written by trainstack" for name in drift.extra]
     if problems:
         more = f", and {len(problems) - _SHOWN} more" if len(problems) > _SHOWN else ""
         cause = f"replacing this folder would lose work: {', '.join(problems[:_SHOWN])}{more}"
         raise TrainstackError(cause, where, "Move that work away, or pass --force to discard it.")
-
-
-def _is_script(name: str) -> bool:
-    return name.endswith(".sh") and "/" not in name
 
 
 def _hidden_beside(target: Path) -> tuple[Path, Path]:
@@ -116,7 +121,7 @@ def _replace(target: Path, files: Mapping[str, bytes]) -> None:
         for folder in sorted({os.path.dirname(name) for name in files}):
             os.makedirs(f"{draft}/{folder}", exist_ok=True)
         for name, content in files.items():
-            mode = 0o777 if _is_script(name) else 0o666
+            mode = 0o777 if is_script(name) else 0o666
             with open(os.open(f"{draft}/{name}", os.O_WRONLY | os.O_CREAT, mode), "wb") as stream:
                 stream.write(content)
         if target.exists():
