@@ -1,7 +1,7 @@
 """A run of `trainstack lint`: `read` the inputs, then `check` what was read.
 
 Kustomizations, charts and bundles are each like a command of their own: the reader is imported only
-if there is one. Together they take a tenth of the time in which 1,000 plain jobs are checked.
+if there is one. Loading them all would slow every run on plain files.
 """
 
 from collections.abc import Iterator, Sequence

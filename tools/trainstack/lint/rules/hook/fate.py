@@ -39,7 +39,8 @@ _MAKE_PLAIN = (
 def fates(lifecycle: Lifecycle) -> Iterator[Violation]:
     for manifest, hook in lifecycle.hooks.items():
         if not hook.unknown_events:
-            yield from filter(None, [_fate(lifecycle, manifest, hook)])
+            if violation := _fate(lifecycle, manifest, hook):
+                yield violation
             yield from _shadows(lifecycle, manifest, hook)
 
 
