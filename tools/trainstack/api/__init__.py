@@ -26,12 +26,12 @@ _NAMES = {
     "diffs": ("Change", "Comparison", "diff"),
     "inventories": ("Inventory", "images"),
     "linting": (
-        *("Finding", "Gap", "Report", "lint", "format_report", "report_summary"),
+        *("Finding", "Gap", "Report", "lint", "format_report", "report_summary", "find_settings"),
         *("describe_rules", "rule_ids", "DEFAULT_KUBE_VERSION", "KUSTOMIZE_PERMISSIONS", "REPORT_FORMATS"),
     ),
     "queries": ("Explanations", "Offer", "Selection", "explain", "list_recipes", "query", "select"),
     "recipes": ("DEPLOYERS", "Component", "Recipe", "Spec", "format_recipe", "resolve", "save_recipe"),
-    "renderings": ("NotRenderedError", "RenderedJobs", "Summary", "find_settings", "render"),
+    "renderings": ("NotRenderedError", "RenderedJobs", "Summary", "render"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -18,7 +18,7 @@ from trainstack.lint.inputs.plain import read_stdin
 from trainstack.lint.model import Finding, Gap, Report
 from trainstack.lint.reference import describe_rules
 from trainstack.lint.registry import all_rules as rule_ids
-from trainstack.lint.settings import settings_of
+from trainstack.lint.settings import find_settings, settings_of
 
 __all__ = [
     "DEFAULT_KUBE_VERSION",
@@ -28,6 +28,7 @@ __all__ = [
     "Gap",
     "Report",
     "describe_rules",
+    "find_settings",
     "format_report",
     "lint",
     "report_summary",

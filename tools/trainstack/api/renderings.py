@@ -20,11 +20,11 @@ from trainstack.lint.formats import describe, gaps
 from trainstack.lint.model import Report
 from trainstack.lint.preview import Preview, preview
 from trainstack.lint.refusal import RefusedError
-from trainstack.lint.settings import find_settings, settings_of
+from trainstack.lint.settings import settings_of
 from trainstack.trainer.render import objects
 from trainstack.trainer.summary import Summary, summarize, table
 
-__all__ = ["NotRenderedError", "RenderedJobs", "Summary", "find_settings", "render"]
+__all__ = ["NotRenderedError", "RenderedJobs", "Summary", "render"]
 
 Format = Literal["yaml", "json"]
 

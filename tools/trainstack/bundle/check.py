@@ -23,7 +23,7 @@ from trainstack.lint.engine import evaluate
 from trainstack.lint.inputs.charts import read_chart
 from trainstack.lint.inputs.files import items_in
 from trainstack.lint.model import Finding, Installation, Report, Target, Unchecked, ValuesLayer
-from trainstack.lint.reading import Item, Reading, batch_of
+from trainstack.lint.reading import Batch, Item, Reading
 from trainstack.lint.rules.values import first_leaf
 from trainstack.lint.settings import Settings
 from trainstack.recipe.model import Component, Recipe
@@ -108,7 +108,7 @@ def _lint_once(bundle: Bundle) -> tuple[tuple[Finding, ...], list[tuple[int, Fie
         reading = Reading.join(parts)
         # What could not be checked is not reported here.
         reading = replace(reading, results=tuple(x for x in reading.results if not isinstance(x, Unchecked)))
-        report = evaluate([batch_of(reading, Target.of_bundle(bundle.index), bundle=True)], Settings())[0]
+        report = evaluate([Batch(reading, Target.of_bundle(bundle.index), bundle=True)], Settings())[0]
         known.update(findings=report.findings, fields=list(fields))
     return known["findings"], known["fields"]
 
@@ -164,7 +164,7 @@ def lint_values(chart: Chart, values: Mapping[str, Any], locate: Callable[[Field
     """The `values/` findings. `locate` is asked for the path of a scalar, a list or an empty map."""
     layer = ValuesLayer(values, lambda path: locate(first_leaf(values, path)))
     release = Installation(chart.name, Location(chart.label), chart=chart, values=(layer,), upstream=True)
-    return evaluate([batch_of(Reading((release,)), Target())], Settings())[0]
+    return evaluate([Batch(Reading((release,)), Target())], Settings())[0]
 
 
 def _not_the_users(recipe: Recipe, component: Component, finding: Finding) -> bool:

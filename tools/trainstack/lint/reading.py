@@ -67,6 +67,3 @@ class Batch:
     """Whether the installations are the releases of one bundle."""
     targets_of: Callable[[str], Sequence[Target]] = lambda file: ()
     """The bundles that a file is checked against. If there is none, `target` stands."""
-
-
-batch_of = Batch

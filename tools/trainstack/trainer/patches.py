@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.merge import strategic_merge
-from trainstack.trainer.constants import POD_PATH
+from trainstack.trainer.constants import CONTAINER_LISTS, POD_PATH
 from trainstack.trainer.gotypes import round_trip
 from trainstack.trainer.model import TrainJob
 from trainstack.trainer.versions import Behaviour, TrainerVersion
@@ -39,7 +39,7 @@ class JobPatch:
 
     def mounts(self) -> Iterator[tuple[FieldPath, Object]]:
         """The volume mounts that it sets, each with its path in the TrainJob."""
-        for kind in ("containers", "initContainers"):
+        for kind in CONTAINER_LISTS:
             for index, container in enumerate(self.pod.get(kind, ())):
                 for at, mount in enumerate(container.get("volumeMounts", ())):
                     yield (*self.pod_path, kind, index, "volumeMounts", at), mount

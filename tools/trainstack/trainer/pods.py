@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from trainstack.kube.manifest import Object
+from trainstack.kube.merge import with_items
 
 
 def find(items: Iterable[Object], value: object, key: str = "name") -> Object | None:
@@ -25,8 +26,8 @@ def position(items: Iterable[Object], name: str) -> int | None:
 
 def upsert(owner: Object, field: str, items: Iterable[Object], key: str = "name") -> None:
     """Put each item in `owner[field]`, in place of the one with its key or else at the end."""
-    if merged := {item.get(key): item for item in (*owner.get(field, ()), *items)}:
-        owner[field] = list(merged.values())
+    if merged := with_items(owner.get(field, ()), items, key):
+        owner[field] = merged
 
 
 def set_env(container: Object, *variables: Object) -> None:

@@ -27,12 +27,6 @@ def complete(joined: Joined, policy: str | None = None) -> Joined:
     return replace(copy, launch=launch)
 
 
-def apply_policy(joined: Joined) -> None:
-    """Complete the pods of a join in place."""
-    for old, new in zip(joined.pod_sets, complete(joined).pod_sets, strict=True):
-        old.pod.update(new.pod)
-
-
 def _count(joined: Joined, pod_set: PodSet) -> int:
     """The job's `numNodes` sizes the trainer job or, under MPI, the job `node`."""
     nodes: int | None = joined.job.trainer.get("numNodes")

@@ -6,7 +6,7 @@ from operator import add
 
 from trainstack.kube.manifest import Object
 from trainstack.kube.quantity import Quantity, parse
-from trainstack.trainer.constants import NODE, TRAINER
+from trainstack.trainer.constants import CONTAINER_LISTS, NODE, TRAINER
 from trainstack.trainer.join import Joined
 
 Amounts = dict[str, Quantity]
@@ -74,7 +74,7 @@ def combine(first: Amounts, second: Amounts, how: Callable[[Quantity, Quantity],
 
 def scheduled_requests(pod: Object) -> Amounts:
     """What the scheduler must find room for. A container requests each limit that it has no request for."""
-    lists = {kind: list(map(_defaulted, pod.get(kind, ()))) for kind in ("containers", "initContainers")}
+    lists = {kind: list(map(_defaulted, pod.get(kind, ()))) for kind in CONTAINER_LISTS}
     return pod_requests(pod | lists)
 
 
