@@ -36,7 +36,8 @@ def built_in(runs: int) -> Row:
 
 def first_run(runs: int) -> Row:
     ours = f"XDG_CACHE_HOME=$PWD/out/cache {BUILT_IN}/bundle"
-    return timed("`bundle h100-eks-training`, with an empty cache", ours, _aicr(AICR), Target(5), runs * SHORT)
+    work = "`bundle h100-eks-training`, with an empty cache"
+    return timed(work, ours, _aicr(AICR), Target(5), runs * SHORT)
 
 
 def aicr_recipe(runs: int) -> Row:

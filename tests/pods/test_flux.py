@@ -48,7 +48,7 @@ def test_a_killed_pod_fails_the_job_and_the_output_stays(training, victim, codes
     pod, start = job.pods()[victim], time.monotonic()
     kill_container(training, pod)
     outcome = job.wait()
-    print(f"{outcome} {time.monotonic() - start:.0f} s after the kill")  # For docs/failures.md: see it with -rP.
+    print(f"{outcome} {time.monotonic() - start:.0f} s after the kill")  # For docs/failures.md. -rP shows it.
     assert (outcome, job.restarts(), exit_codes(job)) == ("Failed", 0, codes), job.report()
     assert sorted(re.findall(r"rank (\d) runs", job.logs(job.pods()[0]))) == ["0", "1"]
     assert cause in job.logs(job.pods()[1 - victim])
