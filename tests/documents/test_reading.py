@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from trainstack.documents import Location, Quoted, YamlError, decode, dump, parse, scan, spelling
-from trainstack.documents.writer import dump_shared
+from trainstack.documents import Location, YamlError, decode, dump, parse, scan, spelling
 
 
 def value_of(text):
@@ -90,12 +89,6 @@ def test_faults_name_the_line_and_the_remedy(raw, line, words):
 
 def test_json_with_escaped_emoji():
     assert parse(json.dumps({"a": "🙂", "b": "\\ud83d"}), "f")[0].data == {"a": "🙂", "b": "\\ud83d"}
-
-
-def test_a_shared_dump_tells_apart_values_that_python_holds_equal():
-    spelt = parse("1.0", "")[0].data
-    values = [{"a": each, "b": 0} for each in (1, True, 1.0, spelt, "x", Quoted("x"))] + [{"b": 0, "a": 1}]
-    assert [dump_shared(each) for each in values * 2] == [dump(each) for each in values * 2]
 
 
 @pytest.mark.parametrize("line_break", ["\n", "\r\n"])

@@ -3,10 +3,19 @@
 from trainstack.documents import limits
 from trainstack.documents.errors import Location, TrainstackError, YamlError, did_you_mean, nearest
 from trainstack.documents.files import data_root, decode, is_built_in, read_text, replace_file
-from trainstack.documents.paths import FieldPath, dig, format_path, leaves, scalars_in
 from trainstack.documents.reader import Document, parse, read_file, scan
 from trainstack.documents.scalars import spelling
-from trainstack.documents.trees import ABSENT, differences, merge, without_nulls
+from trainstack.documents.trees import (
+    ABSENT,
+    FieldPath,
+    differences,
+    dig,
+    format_path,
+    leaves,
+    merge,
+    scalars_in,
+    without_nulls,
+)
 from trainstack.documents.version import Version
 from trainstack.documents.writer import Quoted, dump, dump_all, dump_json
 

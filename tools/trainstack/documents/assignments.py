@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 from trainstack.documents import limits
 from trainstack.documents.errors import Location, TrainstackError
-from trainstack.documents.paths import FieldPath, format_path
 from trainstack.documents.reader import parse
 from trainstack.documents.scalars import resolve
+from trainstack.documents.trees import FieldPath, format_path
 from trainstack.documents.writer import dump_flow
 
 Typing = Literal["auto", "string", "json"]

@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 
 from trainstack.documents.errors import Location
-from trainstack.documents.paths import FieldPath
 from trainstack.documents.scalars import Resolver, key_text
+from trainstack.documents.trees import FieldPath
 
 Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 

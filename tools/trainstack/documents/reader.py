@@ -11,9 +11,9 @@ import yaml
 from trainstack.documents.builder import Builder, too_deep
 from trainstack.documents.errors import Location, YamlError
 from trainstack.documents.files import read_text
-from trainstack.documents.paths import FieldPath
 from trainstack.documents.positions import Parser, SourceText
 from trainstack.documents.scalars import Resolver, resolve
+from trainstack.documents.trees import FieldPath
 
 _SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
 _SURROGATES = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)

@@ -13,10 +13,9 @@ import jsonschema_rs
 from trainstack.documents.credentials import HIDDEN
 from trainstack.documents.errors import Location, TrainstackError, did_you_mean, nearest
 from trainstack.documents.files import read_text
-from trainstack.documents.paths import FieldPath, dig, format_path
 from trainstack.documents.reader import read_file
 from trainstack.documents.scalars import resolve, spelling
-from trainstack.documents.trees import without_nulls as without_nulls
+from trainstack.documents.trees import FieldPath, dig, format_path
 
 _TYPES = {
     "object": "a map",

@@ -25,8 +25,8 @@ from trainstack.documents.credentials import (
     without_quoted_secrets,
 )
 from trainstack.documents.files import data_root
-from trainstack.documents.paths import FieldPath
 from trainstack.documents.scalars import spelling
+from trainstack.documents.trees import FieldPath
 
 __all__ = [
     "HIDDEN",

@@ -2,7 +2,6 @@
 
 import io
 import json
-import marshal
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
@@ -42,20 +41,6 @@ def dump(value: Any) -> str:
     emit(yaml.StreamEndEvent())
     text = stream.getvalue()
     return text.removesuffix("...\n") if text.endswith("\n...\n") else text
-
-
-def dump_shared(value: Any) -> str:
-    """`dump`, for a value that is likely to come again, as in each bundle of a fleet."""
-    try:
-        content = marshal.dumps(value, 2)  # In this version of the format, equal data gives equal bytes.
-    except ValueError:  # It takes no subclass, such as a number with its spelling.
-        return dump(value)
-    return _dump_marshalled(content)
-
-
-@lru_cache(maxsize=256)
-def _dump_marshalled(content: bytes) -> str:
-    return dump(marshal.loads(content))
 
 
 def dump_all(values: Iterable[Any]) -> str:

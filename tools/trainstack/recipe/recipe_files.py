@@ -18,9 +18,9 @@ from trainstack.documents import (
     read_text,
 )
 from trainstack.documents.files import similar_file
-from trainstack.documents.paths import without_field
 from trainstack.documents.reader import Bare
 from trainstack.documents.scalars import resolve
+from trainstack.documents.trees import without_field
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.dialect import AICR, OURS
 from trainstack.recipe.entry import SCHEMA, Entry, Mention, only_document
