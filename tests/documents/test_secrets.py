@@ -5,7 +5,6 @@ import pytest
 from trainstack import api
 from trainstack.bundle.build import outline
 from trainstack.documents.secrets import Scrubber, masked, secrets_in
-from trainstack.helm.chart import Chart
 from trainstack.helm.static import static_objects
 
 
@@ -98,7 +97,7 @@ def test_nothing_that_the_catalog_sets_is_hidden(name):
     recipe = api.resolve(name, more)
     assert api.query(recipe, ".") == api.query(recipe, ".", show_secrets=True)
     bundle = outline(recipe)
-    charts = [Chart(bundle.below(each.path), each.path) for each in bundle.index.releases if each.path]
+    charts = [bundle.chart(each, with_objects=True) for each in bundle.index.releases if each.path]
     objects = [each.data for chart in charts for each in static_objects(chart)]
     assert {"ClusterTrainingRuntime", "ConfigMap", "ValidatingAdmissionPolicy"} <= {
         each["kind"] for each in objects

@@ -22,7 +22,14 @@ Tree = Mapping[str, Any]
 
 _IMPORT = re.compile(r"""\{%[-+]?\s*(?:import|from|include|extends)\s+["']([^"']+)["']""")
 _VARIABLE = re.compile(r"""(?:\bname["']?: *["']?|["'])([A-Za-z_]\w*)(?=["',}\s])""", re.ASCII)
-_RUNTIME = re.compile(r"""\bvariants\(\s*["']([-.\w]+)""")
+_RUNTIME = re.compile(r"""\b(?:variants\(|enabled_runtimes\(values,)\s*["']([-.\w]+)""")
+# The variables that bundle/runtimes/ sets, and so no template shows. A test removes each one of a bundle's.
+_BUILT_VARIABLES = {
+    *("BASH_ENV", "POD_IP", "STORAGE_URI", "TRAINSTACK_FABRIC_SCRIPT"),
+    *("FLUX_GPUS_PER_NODE", "FLUX_INSTALLED_VIEW", "FLUX_VIEW_IMAGE"),
+    *("OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent", "PRTE_MCA_plm_ssh_args"),
+    *("PRTE_MCA_prte_default_hostfile", "PRTE_MCA_prte_keep_fqdn_hostnames"),
+}
 # What `fabricPod.pci` adds to a pod.
 _PCI_VARIABLE = "NCCL_TOPO_FILE"
 
@@ -94,6 +101,7 @@ def _names(
     for parent in _handing_down(draft.values, path):
         names |= _keys(others, parent)
     if is_variable(path):
+        names |= _BUILT_VARIABLES
         names |= {_PCI_VARIABLE} if any(dig(each, *FABRIC_POD, "pci") for each in others) else set()
         found = {name for text in _templates(draft, catalog) for name in _VARIABLE.findall(text)}
         names |= {name for name in found if name[0].isupper() and (name.isupper() or "_" in name)}
