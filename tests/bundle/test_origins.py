@@ -77,7 +77,7 @@ RECIPE = {"apiVersion": "trainstack/v1alpha1", "kind": "Recipe", "spec": {"compo
         ("r.yaml", RECIPE, ["r.yaml", "--service", "kind"]),
         (
             "d/overlays/a.yaml",
-            overlay("a", OVERRIDES, criteria={"platform": "kubeflow"}),
+            overlay("a", OVERRIDES, criteria={"machine": "p5.48xlarge"}),
             [H100, "--data", "d"],
         ),
     ],

@@ -9,7 +9,7 @@ from trainstack import __version__
 from trainstack.api.arguments import PathLike, checked, format_named, path_of
 from trainstack.api.contents import notes_on_bundle
 from trainstack.bundle.images.inventory import Image, UncheckedRelease, inventory
-from trainstack.bundle.images.references import DOCKER_HUB, Mirror, Reference, parse_reference
+from trainstack.bundle.images.references import DOCKER_HUB, ImageReference, Mirror, parse_reference
 from trainstack.documents import dump_json
 
 __all__ = ["Inventory", "images"]
@@ -73,7 +73,7 @@ def _cyclonedx(found: Inventory) -> str:
 
 
 def _component(image: Image, mirror: Mirror | None) -> dict[str, Any]:
-    reference = parse_reference(image.reference) or Reference("", image.reference, "", "")
+    reference = parse_reference(image.reference) or ImageReference("", image.reference, "", "")
     properties = [
         *(_property("release", name) for name in dict.fromkeys(use.release for use in image.uses)),
         *(_property("note", note) for note in image.notes),
@@ -89,7 +89,7 @@ def _component(image: Image, mirror: Mirror | None) -> dict[str, Any]:
     }
 
 
-def _package_url(reference: Reference) -> str:
+def _package_url(reference: ImageReference) -> str:
     name = quote(reference.path.rpartition("/")[2], safe="")
     version = f"@{quote(reference.digest)}" if reference.digest else ""
     repository = quote(f"{reference.host or DOCKER_HUB}/{reference.full_path}")

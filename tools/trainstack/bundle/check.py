@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trainstack.bundle.model import EXAMPLES, Bundle, Objects, memo
+from trainstack.bundle.model import EXAMPLES, Bundle, Objects, OwnObject, memo
 from trainstack.bundle.origins import Origin, origin_at, users_origin_near
 from trainstack.bundlefile.deployers import deployer_named
 from trainstack.bundlefile.index import Release
@@ -22,12 +22,13 @@ from trainstack.kube.violations import SchemaRule
 from trainstack.lint.engine import evaluate
 from trainstack.lint.inputs.charts import read_chart
 from trainstack.lint.inputs.files import items_in
-from trainstack.lint.model import Finding, Installation, Report, Target, Unchecked, ValuesLayer
+from trainstack.lint.model import Finding, Installation, Report, Target, ValuesLayer
 from trainstack.lint.reading import Batch, Item, Reading
 from trainstack.lint.rules.values import first_leaf
 from trainstack.lint.settings import Settings
 from trainstack.recipe.model import Component, Recipe
 from trainstack.recipe.values import Source
+from trainstack.trainer.constants import RUNTIME_KINDS
 
 # The fields that lint has asked for the place of, each with its number: the object's position, and the path.
 _Fields = dict[tuple[int, FieldPath], int]
@@ -48,32 +49,29 @@ def check_objects(bundle: Bundle, recipe: Recipe) -> list[Finding]:
             continue
         at, path = fields[finding.column - 1]
         subject = bundle.objects[finding.file][at]
-        where = subject.locate(path)
-        origin = _origin(finding, subject.traced(), path, recipe, is_ours=is_built_in(where.file))
+        origin = _origin(finding, subject, path, recipe)
         if origin and (given := origin.in_users_input(recipe)):
             message = f"{finding.message} It comes from {origin}."
             moved = replace(_moved(finding, given), message=message)
             traced.setdefault((finding.rule, finding.severity, origin), moved)
         else:
-            others.append(_moved(finding, where))
+            others.append(_moved(finding, subject.locate(path)))
     # What is left of a rule in our own templates follows from the same value, as an example's fault does.
     explained = {(rule, severity) for rule, severity, _ in traced}
-    others = [
-        each for each in others if (each.rule, each.severity) not in explained or not is_built_in(each.file)
-    ]
+    others = [x for x in others if (x.rule, x.severity) not in explained or not is_built_in(x.file)]
     return list(dict.fromkeys([*traced.values(), *others]))
 
 
-def _origin(
-    finding: Finding, fields: Any, path: FieldPath, recipe: Recipe, *, is_ours: bool
-) -> Origin | None:
+def _origin(finding: Finding, subject: OwnObject, path: FieldPath, recipe: Recipe) -> Origin | None:
     """Our templates pass with our values, so a fault in one is the user's even if the field is ours."""
+    fields = subject.traced()
     exact = origin_at(fields, path, of_key=finding.rule == SchemaRule.UNKNOWN_FIELD)
     if exact and exact.in_users_input(recipe):
         return exact
     runtimes = recipe.component_for(Role.RUNTIMES)
-    is_runtime = runtimes is not None and "TrainingRuntime/" in finding.object
-    near = users_origin_near(fields, path, finding.message, recipe) if is_ours or is_runtime else None
+    # A team's runtime is mostly ours too, as our macros build its pods.
+    is_ours = subject.data.get("kind") in RUNTIME_KINDS or is_built_in(subject.locate(path).file)
+    near = users_origin_near(fields, path, finding.message, recipe) if is_ours else None
     if near or not runtimes or finding.rule != _EXCEEDS_MACHINE:
         return near
     return Origin(runtimes.name, ("machine", _MACHINE_KEYS.get(str(path[-1]), "gpus")))
@@ -105,10 +103,8 @@ def _lint_once(bundle: Bundle) -> tuple[tuple[Finding, ...], list[tuple[int, Fie
             file = f"{EXAMPLES}/{name}"
             whole = Installation(file, Location(file), by_helm=False)
             parts.append(Reading.of(whole, list(_items(file, held, fields))))
-        reading = Reading.join(parts)
-        # What could not be checked is not reported here.
-        reading = replace(reading, results=tuple(x for x in reading.results if not isinstance(x, Unchecked)))
-        report = evaluate([Batch(reading, Target.of_bundle(bundle.index), bundle=True)], Settings())[0]
+        batch = Batch(Reading.join(parts), Target.of_bundle(bundle.index), bundle=True, lists_gaps=False)
+        report = evaluate([batch], Settings())[0]
         known.update(findings=report.findings, fields=list(fields))
     return known["findings"], known["fields"]
 
@@ -118,9 +114,8 @@ def _release(bundle: Bundle, release: Release, fields: _Fields) -> Reading:
     whole = Installation(release.name, Location(release.path or release.name), needs=release.needs)
     if not release.path:
         return Reading((replace(whole, absent_chart=release.chart_name),))
-    reading = read_chart(
-        replace(whole, chart=bundle.chart(release)), Request(release.name, release.namespace), None
-    )
+    whole = replace(whole, chart=bundle.chart(release))
+    reading = read_chart(whole, Request(release.name, release.namespace), None)
     if not (objects := bundle.below(release.path, bundle.objects)):
         return reading
     items: list[Item] = [*reading.manifests, *reading.results]
@@ -128,10 +123,8 @@ def _release(bundle: Bundle, release: Release, fields: _Fields) -> Reading:
         items += _items(f"{release.path}/{name}", held, fields, default_namespace=release.namespace)
     items.sort(key=lambda each: getattr(each, "file", ""))  # As Helm reads them.
     chart = bundle.chart(release, with_objects=True)
-    size = stored_bytes(
-        chart, {}, map(chart.text, chart.object_templates()), least=NEARLY_FULL * SECRET_BYTES
-    )
-    whole = replace(reading.installations[0], stored_bytes=size)
+    outputs = map(chart.text, chart.object_templates())
+    whole = replace(whole, stored_bytes=stored_bytes(chart, {}, outputs, least=NEARLY_FULL * SECRET_BYTES))
     return Reading.of(whole, items, texts=reading.texts, secrets=reading.secrets)
 
 
@@ -174,6 +167,5 @@ def _not_the_users(recipe: Recipe, component: Component, finding: Finding) -> bo
     if is_aicrs and Path(finding.file).is_relative_to(recipe.catalog.folders[0].root):
         return True
     placed = [each.entry.at() for each in component.settings if each.source is Source.PLACED]
-    return is_built_in(finding.file) or (finding.file, finding.line) in {
-        (x.file, x.line or 1) for x in placed
-    }
+    is_placed = any((each.file, each.line or 1) == (finding.file, finding.line) for each in placed)
+    return is_placed or is_built_in(finding.file)

@@ -7,11 +7,25 @@ import os
 import pickle
 import resource
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NoReturn, TypeVar, cast
 
-from trainstack.documents import Location, TrainstackError, limits
+from trainstack.documents import Location, TrainstackError, is_built_in, limits
+from trainstack.recipe.catalog import Catalog
+from trainstack.recipe.folders import File
 
 T = TypeVar("T")
+
+
+def is_trusted(catalog: Catalog, file: File) -> bool:
+    """Whether a template is built in, and so is all that it may import."""
+    return is_built_in(file.path) and not _replaces_ours(catalog)
+
+
+@lru_cache(maxsize=8)
+def _replaces_ours(catalog: Catalog) -> bool:
+    ours, *laid_over = catalog.folders
+    return any(folder.find(name) for folder in laid_over for name in ours.names("manifests"))
 
 
 def run_confined(work: Callable[[], T], where: Location) -> T:

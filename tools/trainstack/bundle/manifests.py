@@ -2,17 +2,19 @@
 
 import pickle
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any
 
+from trainstack.bundle.confined import is_trusted
 from trainstack.bundle.model import OwnObject, memo
 from trainstack.bundle.origins import Origin, SettingError, traced
 from trainstack.bundle.runtimes.check import check_mounts, check_settings
 from trainstack.bundle.teams import ForTeams, placed_example, toolkit_is_default
 from trainstack.bundlefile.deployers import deployer_named
+from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
 from trainstack.bundlefile.teams import teams_of
 from trainstack.documents import Location, TrainstackError, dig, spelling
@@ -47,49 +49,39 @@ class Rendered:
 
 @dataclass(frozen=True, eq=False)
 class Manifests:
-    """Renders the manifests of one recipe. `runtimes` are those that an earlier round gave."""
+    """Renders the manifests of one recipe."""
 
     recipe: Recipe
-    runtimes: Sequence[OwnObject] = ()
 
-    def of_release(self, component: Component, files: Sequence[File], name: str, namespace: str) -> Rendered:
+    def of_release(
+        self, release: Release, component: Component, files: Sequence[File], for_teams: ForTeams
+    ) -> Rendered:
         """A file for each object that Jinja renders. Other manifests go to Helm as they are."""
-        key = repr((name, namespace, component.name))
-        if key not in self._done:
-            try:
-                self._done[key] = self._of_release(component, files, {"name": name, "namespace": namespace})
-            except SettingError as error:
-                raise error.placed(component, self.recipe) from None
-        rendered: Rendered = self._done[key]
-        return rendered
+        context = {"release": {"name": release.name, "namespace": release.namespace}, "forTeams": for_teams}
+        return self._once(release.name, component, lambda: self._of_release(component, files, context))
 
     def examples(self, component: Component) -> Rendered:
         """The example objects, except for jobs whose runtime was dropped."""
-        if component.name not in self._done:
+        return self._once(f"examples of {component.name}", component, lambda: self._examples(component))
+
+    def _once(self, name: str, component: Component, work: Callable[[], Rendered]) -> Rendered:
+        if name not in self._done:
             try:
-                self._done[component.name] = self._examples(component)
+                self._done[name] = work()
             except SettingError as error:
                 raise error.placed(component, self.recipe) from None
-        rendered: Rendered = self._done[component.name]
-        return rendered
+        return self._done[name]
 
-    @cached_property
-    def for_teams(self) -> ForTeams:
-        teams = self.recipe.component_for(Role.TEAMS)
-        return ForTeams(self.recipe, teams_of(self._traced[teams.name]) if teams else (), self.runtimes)
-
-    def _of_release(self, component: Component, files: Sequence[File], release: Object) -> Rendered:
-        done = Rendered()
-        takes_settings = component.role is Role.RUNTIMES and self.recipe.catalog.settings_schema(
-            component.name
-        )
+    def _of_release(self, component: Component, files: Sequence[File], context: Object) -> Rendered:
+        done, catalog = Rendered(), self.recipe.catalog
+        takes_settings = component.role is Role.RUNTIMES and catalog.settings_schema(component.name)
         if takes_settings:
             check_settings(component.values)
         for file in files:
             if not is_jinja(file):
                 self._add_whole(done, file, files)
                 continue
-            for each in self._objects(done, component, file, release):
+            for each in self._objects(done, component, file, context):
                 if self._keeps(done, each):
                     if takes_settings and each.data["kind"] in RUNTIME_KINDS:
                         check_mounts(component.values, each.data)
@@ -98,9 +90,9 @@ class Manifests:
         return done
 
     def _examples(self, component: Component) -> Rendered:
-        done, release = Rendered(), {"name": component.name, "namespace": component.namespace}
+        done, place = Rendered(), {"name": component.name, "namespace": component.namespace}
         for example in component.examples:
-            for each in self._objects(done, component, example.file, release):
+            for each in self._objects(done, component, example.file, {"release": place}):
                 data = each.data
                 runtime = dig(data, "spec", "runtimeRef", "name")
                 if runtime not in self.recipe.options.drop_runtimes:
@@ -131,24 +123,23 @@ class Manifests:
             return
         if file.dialect.renders_manifests:
             text = _AICR_DEFAULT.sub(r'(ternary \2 \1 (has (toString \1) (list "" "<nil>")))', text)
-            text, dropped = drop_lasting_hooks(
-                text, path, [each.text for each in siblings if each is not file]
-            )
+            beside = [each.text for each in siblings if each is not file]
+            text, dropped = drop_lasting_hooks(text, path, beside)
             done.notices.extend(
                 f"Dropped the Helm hook annotations of {each} in {file.label}: it is a plain object here."
                 for each in dropped
             )
         done.for_helm[free_name(file.path.name, done.objects, done.for_helm)] = (text, file)
 
-    def _objects(self, done: Rendered, component: Component, file: File, release: Object) -> list[OwnObject]:
-        from trainstack.bundle.templates import read_objects, render
+    def _objects(self, done: Rendered, component: Component, file: File, own: Object) -> list[OwnObject]:
+        from trainstack.bundle import templates  # AICR's catalog has no Jinja, which is slow to load.
 
         if is_jinja(file):
-            own = {"values": self._traced[component.name], "release": release, "forTeams": self.for_teams}
-            objects, notices = render(self.recipe.catalog, file, self._context | own)
+            context = {**self._context, **own, "values": self._traced[component.name]}
+            objects, notices = templates.render(self.recipe.catalog, file, context)
             done.notices.extend(notices)
         else:
-            objects = read_objects(file)
+            objects = templates.read_objects(file)
         if not all(isinstance(dig(each.data, "kind"), str) for each in objects):
             cause = "its output has a document without a kind"
             raise TrainstackError(cause, Location(str(file.path)), "Each must be a Kubernetes object.")
@@ -158,16 +149,11 @@ class Manifests:
     def _readable(self) -> dict[str, Mapping[str, Any]]:
         """The values that templates get. Ours read no other chart's, in which a fleet's bundles differ."""
         components = self.recipe.components
-        templates = {each.name: list(filter(is_jinja, _files(each))) for each in components}
-        all_are_ours = all(self._is_trusted(file) for files in templates.values() for file in files)
+        jinja = {each.name: list(filter(is_jinja, _files(each))) for each in components}
+        all_are_ours = all(is_trusted(self.recipe.catalog, x) for files in jinja.values() for x in files)
         charts = [each for each in components if each.source and each.role in (None, *_UPSTREAM_ROLES)]
-        hidden = {each.name for each in charts if all_are_ours and not templates[each.name]}
+        hidden = {each.name for each in charts if all_are_ours and not jinja[each.name]}
         return {each.name: {} if each.name in hidden else each.values for each in components}
-
-    def _is_trusted(self, file: File) -> bool:
-        from trainstack.bundle.templates import is_trusted
-
-        return is_trusted(self.recipe.catalog, file)
 
     @cached_property
     def _traced(self) -> dict[str, Any]:
@@ -175,18 +161,15 @@ class Manifests:
 
     @cached_property
     def _context(self) -> dict[str, Any]:
-        return {
-            **_context(self.recipe, self._traced),
-            "teams": {each.name: each for each in self.for_teams.teams},
-        }
+        return _context(self.recipe, self._traced)
 
     @cached_property
-    def _done(self) -> dict[str, Any]:
+    def _done(self) -> dict[str, Rendered]:
         """What was rendered from the same inputs, for this recipe or an earlier one."""
         recipe = self.recipe
         layout = [(each.name, each.role, each.source, len(each.pre_manifests)) for each in recipe.installed]
         layout += [(each.name, each.role, each.source, len(each.examples)) for each in recipe.components]
-        facts = (_context(recipe, self._readable), layout, toolkit_is_default(recipe), len(self.runtimes))
+        facts = (_context(recipe, self._readable), layout, toolkit_is_default(recipe))
         files = tuple(
             (each.name, file.path, file.label, file.text)
             for each in recipe.components
@@ -209,6 +192,7 @@ def _files(component: Component) -> list[File]:
 
 def _context(recipe: Recipe, values: Mapping[str, Any]) -> dict[str, Any]:
     """What every template of a recipe can read."""
+    teams = recipe.component_for(Role.TEAMS)
     return {
         "criteria": dict(recipe.criteria),
         "components": {
@@ -218,6 +202,7 @@ def _context(recipe: Recipe, values: Mapping[str, Any]) -> dict[str, Any]:
         "gpuResource": recipe.machine.gpu_resource,
         "gpusPerNode": recipe.machine.gpus,
         "workloadNamespaces": list(recipe.job_namespaces),
+        "teams": {each.name: each for each in (teams_of(values[teams.name]) if teams else ())},
         "trainerMergesResources": closest(recipe.trainer_version).has(Behaviour.MERGES_RESOURCES),
         "installsTrainer": recipe.component_for(Role.TRAINER) in recipe.installed,
         "runsHelm": deployer_named(recipe.options.deployer).runs_helm,

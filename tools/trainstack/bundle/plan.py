@@ -8,7 +8,7 @@ from typing import Any
 
 from trainstack.bundle.manifests import Manifests, Rendered, free_name, name_of
 from trainstack.bundle.model import EXAMPLES, Bundle, Objects
-from trainstack.bundle.origins import plain
+from trainstack.bundle.teams import ForTeams
 from trainstack.bundlefile.index import ORIGINS_FILE, BundleIndex, Release
 from trainstack.bundlefile.roles import TEAM_ROLES, Role
 from trainstack.documents import TrainstackError, data_root, did_you_mean, dig, format_path, leaves, read_file
@@ -29,8 +29,8 @@ class _Slot:
     component: Component
     files: Sequence[File] = ()
 
-    def render(self, manifests: Manifests) -> Rendered:
-        return manifests.of_release(self.component, self.files, self.release.name, self.release.namespace)
+    def render(self, manifests: Manifests, for_teams: ForTeams) -> Rendered:
+        return manifests.of_release(self.release, self.component, self.files, for_teams)
 
 
 def plan(recipe: Recipe) -> Bundle:
@@ -38,24 +38,23 @@ def plan(recipe: Recipe) -> Bundle:
 
     They are rendered in two rounds, as some depend on which runtimes the others give.
     """
-    slots, first = _lay_out(recipe), Manifests(recipe)
-    own = [each for each in slots if each.files]
-    charts = {each: each.render(first) for each in own if not _reads_runtimes(recipe, each)}
-    examples = [first.examples(each) for each in recipe.installed if each.examples]
+    slots, manifests = _lay_out(recipe), Manifests(recipe)
+    later = [each for each in slots if each.files and _reads_runtimes(recipe, each)]
+    first = [each for each in slots if each.files and not _reads_runtimes(recipe, each)]
+    charts = {each: each.render(manifests, ForTeams(recipe, ())) for each in first}
+    examples = [manifests.examples(each) for each in recipe.installed if each.examples]
     parts = [*charts.values(), *examples]
-    unused = {each.release.name for each in own if _is_unused(recipe, each, parts)}
-    second = Manifests(recipe, [runtime for part in parts for runtime in part.cluster_runtimes])
-    later = {
-        each: each.render(second) for each in own if each not in charts and each.release.name not in unused
-    }
-    parts += later.values()
+    unused = {each.release.name for each in later if _is_unused(recipe, each, parts)}
+    for_teams = ForTeams(recipe, [runtime for part in parts for runtime in part.cluster_runtimes])
+    rest = {each: each.render(manifests, for_teams) for each in later if each.release.name not in unused}
+    parts += rest.values()
     _check_drops(recipe, parts)
     releases = [
         replace(each.release, needs=tuple(name for name in each.release.needs if name not in unused))
         for each in slots
         if each.release.name not in unused
     ]
-    return _filled(_index(recipe, releases, parts), second, charts | later, examples)
+    return _filled(_index(recipe, releases, parts), for_teams, charts | rest, examples)
 
 
 def _lay_out(recipe: Recipe) -> list[_Slot]:
@@ -215,10 +214,10 @@ def _external(component: Component) -> Release:
 
 
 def _filled(
-    index: BundleIndex, manifests: Manifests, charts: Mapping[_Slot, Rendered], examples: Sequence[Rendered]
+    index: BundleIndex, for_teams: ForTeams, charts: Mapping[_Slot, Rendered], examples: Sequence[Rendered]
 ) -> Bundle:
     """A release stays if its manifests render nothing, so that an upgrade removes what they made."""
-    recipe = manifests.recipe
+    recipe = for_teams.recipe
     upstream = {each.name: each for each in recipe.installed if each.source}
     data: dict[str, Any] = {each.values: upstream[each.name].values for each in index.releases if each.values}
     if upstream:
@@ -229,7 +228,7 @@ def _filled(
         folder = slot.release.path
         read_by_helm = any("{{" in text for text, _ in rendered.for_helm.values())
         data[f"{folder}/{CHART_FILE}"] = _chart_metadata(slot)
-        data[f"{folder}/values.yaml"] = _helm_values(slot.component, manifests) if read_by_helm else {}
+        data[f"{folder}/values.yaml"] = _helm_values(slot.component, for_teams) if read_by_helm else {}
         objects |= {f"{folder}/templates/{name}": (each,) for name, each in rendered.objects.items()}
         for name, (text, source) in rendered.for_helm.items():
             files[f"{folder}/templates/{name}"] = text.encode()
@@ -247,11 +246,11 @@ def _value_files(component: Component) -> dict[str, str]:
     return {format_path(path): setting.entry.label for path, setting in settings.items() if setting}
 
 
-def _helm_values(component: Component, manifests: Manifests) -> Object:
+def _helm_values(component: Component, for_teams: ForTeams) -> Object:
     """What the manifests that Helm renders can read."""
     values = dict(component.values)
     if component.role is Role.TEAM_NAMESPACES:
-        values["podSecurity"] = plain(manifests.for_teams.chosen_pod_security)
+        values["podSecurity"] = for_teams.chosen_pod_security
     return {component.name: values}
 
 

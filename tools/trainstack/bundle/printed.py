@@ -70,7 +70,7 @@ class Generator(CodeGenerator):
 
     def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
         for output in list(node.find_all(nodes.Output)):
-            output.nodes = [self._filtered(each) for each in output.nodes]
+            output.nodes = [each if _is_blank(each) else self._filtered(each) for each in output.nodes]
         super().visit_Template(node, frame)
 
     def _filtered(self, node: nodes.Expr) -> nodes.Filter:
@@ -78,6 +78,10 @@ class Generator(CodeGenerator):
         arguments = [nodes.Const(each) for each in facts]
         place = {"lineno": node.lineno, "environment": self.environment}
         return nodes.Filter(node, PRINT_FILTER, arguments, [], None, None, **place)
+
+
+def _is_blank(node: nodes.Expr) -> bool:
+    return isinstance(node, nodes.TemplateData) and node.data.isspace()
 
 
 @dataclass(frozen=True, eq=False)

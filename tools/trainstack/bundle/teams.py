@@ -25,11 +25,10 @@ _TRAINERS_VOLUMES = ("mpi-ssh-auth", "mpi-hostfile", "flux-install", "spack-inst
 
 
 class ForTeams:
-    """`teams` are the recipe's, with their origins. `runtimes` are the bundle's ClusterTrainingRuntimes."""
+    """`runtimes` are the bundle's ClusterTrainingRuntimes."""
 
-    def __init__(self, recipe: Recipe, teams: Sequence[Team], runtimes: Sequence[OwnObject]) -> None:
-        self.teams = teams
-        self._recipe = recipe
+    def __init__(self, recipe: Recipe, runtimes: Sequence[OwnObject]) -> None:
+        self.recipe = recipe
         self._originals = runtimes
         self._runtimes = [each.data for each in runtimes]
 
@@ -52,13 +51,13 @@ class ForTeams:
     @property
     def chosen_pod_security(self) -> dict[str, dict[str, str]]:
         """Those labels, for each team that has left the level to us."""
-        teams = self._recipe.teams
+        teams = self.recipe.teams
         return {each.name: self.pod_security_labels(each) for each in teams if not each.pod_security}
 
     @cached_property
     def guests(self) -> list[Team]:
         """Each workload namespace that has no other queue, as a team with no GPUs of its own."""
-        recipe = self._recipe
+        recipe = self.recipe
         if not recipe.teams or recipe.component_for(Role.SHARED_QUEUE):
             return []
         return [Team(name, {"gpus": 0}) for name in recipe.job_namespaces[len(recipe.teams) :]]
@@ -66,7 +65,7 @@ class ForTeams:
     @property
     def other_quotas(self) -> dict[str, list[str]]:
         """The resources besides GPUs that have a quota, for each team that has any."""
-        return {each.name: sorted(each.quota) for each in self._recipe.teams if each.quota}
+        return {each.name: sorted(each.quota) for each in self.recipe.teams if each.quota}
 
     @property
     def runtime_names(self) -> list[str]:
@@ -74,7 +73,7 @@ class ForTeams:
 
     @property
     def runtimes_without_gpus(self) -> list[str]:
-        resource = self._recipe.machine.gpu_resource
+        resource = self.recipe.machine.gpu_resource
         return sorted(
             runtime["metadata"]["name"]
             for runtime in self._runtimes
@@ -90,7 +89,7 @@ class ForTeams:
     @property
     def has_toolkit_as_default(self) -> bool:
         """Whether NVIDIA's container toolkit may see pods that no policy can tell from harmless ones."""
-        return toolkit_is_default(self._recipe) or any(x.startswith("nvidia") for x in self.runtime_classes)
+        return toolkit_is_default(self.recipe) or any(x.startswith("nvidia") for x in self.runtime_classes)
 
     @property
     def capabilities(self) -> list[str]:
@@ -101,7 +100,7 @@ class ForTeams:
         """Fails if the policy on that variable would refuse the pods of one of our own runtimes."""
         containers = (each for runtime in self._runtimes for each in _containers(runtime))
         variables = (variable for each in containers for variable in maps_in(each.get("env")))
-        component = self._recipe.component_for(Role.RUNTIMES)
+        component = self.recipe.component_for(Role.RUNTIMES)
         if component and any(map(shows_gpus, variables)):
             paths = (path for path, value in leaves(component.values) if VISIBLE_DEVICES in f"{path}{value}")
             cause = f"{VISIBLE_DEVICES} would get around the quotas, so the runtime's pods would be refused"
@@ -124,7 +123,7 @@ class ForTeams:
     @cached_property
     def flavor(self) -> Object:
         """The one ResourceFlavor of all teams: Kueue lends only within a flavor."""
-        cohort = self._recipe.component_for(Role.COHORT)
+        cohort = self.recipe.component_for(Role.COHORT)
         assert cohort
         topology = cohort.values["topology"]
         levels = [*dict.fromkeys(each for each in topology["levels"] if each != _HOSTNAME), _HOSTNAME]
@@ -145,7 +144,7 @@ class ForTeams:
         is_guest: bool,
     ) -> Object:
         """A ClusterQueue in the teams' cohort. A guest gets only what no team asks for."""
-        gpu = self._recipe.machine.gpu_resource
+        gpu = self.recipe.machine.gpu_resource
         # With a topology, Kueue admits only pods that get the flavor. One without GPUs does, by `pods`.
         quota = {gpu: str(gpus), **others, **({"pods": "1M"} if self.flavor["has_topology"] else {})}
         resources = []
@@ -173,9 +172,8 @@ class ForTeams:
             spec = {"limits": [{"type": "Container", "defaultRequest": {"ephemeral-storage": "0"}}]}
             yield {"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": spec}
 
-    def own_runtimes(self, name: str, pod_labels: Mapping[str, str]) -> Iterator[Object]:
+    def own_runtimes(self, team: Team, pod_labels: Mapping[str, str]) -> Iterator[Object]:
         """Each runtime, as a TrainingRuntime whose pods have the team's service account and volumes."""
-        team = next(each for each in self.teams if each.name == name)
         for runtime in self._traced_runtimes:
             self._refuse_clashes(team, runtime)
             jobs = [_for_team(job, team, pod_labels) for job in maps_in(dig(runtime, *JOBS_PATH))]
@@ -215,7 +213,7 @@ class ForTeams:
                 )
             else:
                 continue
-            component, path = self._recipe.component_for(Role.TEAMS), (team.name, "volumes", volume.name)
+            component, path = self.recipe.component_for(Role.TEAMS), (team.name, "volumes", volume.name)
             assert component
             cause = f"{format_path(('teams', *path))}: the pods of {runtime['metadata']['name']} have {taken}"
             raise component.error(cause, path, remedy)

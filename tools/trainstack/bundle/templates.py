@@ -14,7 +14,7 @@ from jinja2.bccache import Bucket
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from trainstack.bundle import printed
-from trainstack.bundle.confined import run_confined
+from trainstack.bundle.confined import is_trusted, run_confined
 from trainstack.bundle.model import OwnObject, in_file
 from trainstack.bundle.origins import SettingError, plain
 from trainstack.bundle.policies import Admission
@@ -60,11 +60,6 @@ def render(catalog: Catalog, file: File, context: Mapping[str, Any]) -> tuple[li
                 folder.find(reference)
     added = [OwnObject(data, in_file(file), partial(dict, traced)) for data, traced in text.objects]
     return [*added, *_objects_in(text, file)], notices
-
-
-def is_trusted(catalog: Catalog, file: File) -> bool:
-    """Whether a template is built in, and so is all that it may import."""
-    return is_built_in(file.path) and not _renderer(catalog).overrides_ours
 
 
 def read_objects(file: File) -> list[OwnObject]:
@@ -143,8 +138,6 @@ class _Renderer:
         self._catalog = catalog
         self._compiled: dict[tuple[Path, str], jinja2.Template] = {}
         self._paths: set[str] = set()
-        ours, *laid_over = catalog.folders
-        self.overrides_ours = any(each.find(name) for each in laid_over for name in ours.names("manifests"))
         self._environment = environment = _Environment(
             loader=jinja2.FunctionLoader(lambda name: self._source(self._file(name))),
             bytecode_cache=_bytecode_cache(),

@@ -80,6 +80,7 @@ class Judge:
         self._files: dict[str, None] = {}
         self._notes: dict[str, None] = {}
         self._lines: dict[str, list[str]] = {}
+        self._lists_gaps = True
         self._checked = 0
         self._suppressed: set[Violation] = set()
 
@@ -94,6 +95,7 @@ class Judge:
         reading, manifests = batch.reading, batch.reading.manifests
         self._texts, self._incomplete = reading.texts, set(reading.incomplete)
         self._hider, self._upstream = Hider(batch), _upstream_objects(batch)
+        self._lists_gaps = batch.lists_gaps
         self._checked += len(manifests) + len(reading.recipes)
         self._files.update(dict.fromkeys((*(manifest.file for manifest in manifests), *reading.recipes)))
         self._notes.update(dict.fromkeys((*batch.target.notes, *reading.notes)))
@@ -138,8 +140,9 @@ class Judge:
 
     def _add_result(self, result: Result, bundle: str, variant: str) -> None:
         if isinstance(result, Unchecked):
-            gap = self._gap(result)
-            self._gaps.add(gap, replace(gap, object=""), bundle, "")
+            if self._lists_gaps:
+                gap = self._gap(result)
+                self._gaps.add(gap, replace(gap, object=""), bundle, "")
         elif not self._settings.is_on(result.rule) or self._is_uncertain(result):
             return
         elif self._is_suppressed(result):

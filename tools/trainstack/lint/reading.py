@@ -67,3 +67,5 @@ class Batch:
     """Whether the installations are the releases of one bundle."""
     targets_of: Callable[[str], Sequence[Target]] = lambda file: ()
     """The bundles that a file is checked against. If there is none, `target` stands."""
+    lists_gaps: bool = True
+    """Whether the report says what could not be checked."""

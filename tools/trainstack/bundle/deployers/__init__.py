@@ -4,8 +4,8 @@ A deployer is a row in `bundlefile.deployers.DEPLOYERS`, and a module of its nam
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib import import_module
-from typing import NamedTuple
 
 from trainstack.bundle.lock import Lock, stay_vendored
 from trainstack.bundle.model import Bundle
@@ -13,7 +13,8 @@ from trainstack.bundlefile.deployers import Deployer
 from trainstack.recipe.model import Options
 
 
-class Steps(NamedTuple):
+@dataclass(frozen=True)
+class Steps:
     """What a deployer does to a planned bundle."""
 
     deploy: Callable[[Bundle], Bundle]

@@ -9,7 +9,7 @@ from trainstack.bundle.images.references import Mirror, parse_reference
 from trainstack.bundle.images.sites import image_sites
 from trainstack.bundle.manifests import is_jinja
 from trainstack.bundle.model import Bundle, Objects
-from trainstack.documents import FieldPath, Location, dig, format_path, leaves
+from trainstack.documents import FieldPath, Location, dig, format_path, leaves, scalars_in
 from trainstack.documents.assignments import assign, parse_path
 from trainstack.helm.templates.mask import is_masked, masked_objects
 from trainstack.recipe.entry import Entry
@@ -108,12 +108,8 @@ def _path(text: str, component: Component) -> FieldPath:
     return parse_path(text, Location(f"the registry entry of {component.name}"))
 
 
-def _texts(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, str]]:
-    if isinstance(value, str):
-        yield path, value
-    elif isinstance(value, dict | list):
-        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(child, (*path, step))
+def _texts(value: Any) -> Iterator[tuple[FieldPath, str]]:
+    return ((path, text) for path, text in scalars_in(value) if isinstance(text, str))
 
 
 def mirror_manifests(bundle: Bundle, mirror: Mirror) -> Bundle:

@@ -1,7 +1,7 @@
 """The syntax of image references, and where each lies in a mirror."""
 
 import re
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from trainstack.documents import Location, TrainstackError
 
@@ -17,7 +17,8 @@ _REGISTRY = re.compile(rf"{_HOST}((?:/{_PART})*)")
 _LONGEST = 500
 
 
-class Reference(NamedTuple):
+@dataclass(frozen=True)
+class ImageReference:
     """The parts as written. Those that are left out are empty."""
 
     host: str
@@ -36,12 +37,13 @@ class Reference(NamedTuple):
         return (f":{self.tag}" if self.tag else "") + (f"@{self.digest}" if self.digest else "")
 
 
-def parse_reference(text: object) -> Reference | None:
+def parse_reference(text: object) -> ImageReference | None:
     match = _REFERENCE.fullmatch(text) if isinstance(text, str) and len(text) < _LONGEST else None
-    return Reference(*match.groups("")) if match else None
+    return ImageReference(*match.groups("")) if match else None
 
 
-class Mirror(NamedTuple):
+@dataclass(frozen=True)
+class Mirror:
     """A registry, perhaps with a path, that takes the place of each image's host."""
 
     address: str

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from trainstack.bundle.images.references import parse_reference
 from trainstack.documents import Document, FieldPath, dig, scan, spelling
@@ -17,7 +18,8 @@ _TRAINERS_VIEW = "ghcr.io/converged-computing/flux-view-ubuntu:tag-jammy"
 _SETTINGS = ("env", "args", "command", "data")
 
 
-class Site(NamedTuple):
+@dataclass(frozen=True)
+class Site:
     """An image, and the field that says which registry it comes from.
 
     That field ends with the whole reference, or holds its prefix. An indirect image has no such field.

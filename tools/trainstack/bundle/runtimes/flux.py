@@ -4,7 +4,7 @@ from typing import Any
 
 from trainstack.bundle.origins import as_text
 from trainstack.bundle.runtimes.jobs import fail_at_once, header, one_job
-from trainstack.bundle.runtimes.settings import Runtime
+from trainstack.bundle.runtimes.settings import RuntimeSetup
 from trainstack.bundle.runtimes.supervisors import ReadFile
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
@@ -24,7 +24,7 @@ _JOB = {
 }
 
 
-def distributed(read: ReadFile, this: Runtime) -> Object:
+def distributed(read: ReadFile, this: RuntimeSetup) -> Object:
     """Trainer's own Flux policy. Its controller adds the installer, the volumes and its entrypoint."""
     # Its /dev/shm serves Trainer 2.2 and `trainstack render`. Lint still warns in each job that needs one.
     top = header(this.name, "flux", annotations={"trainstack/ignore": "job/flux-shared-memory"})
@@ -32,7 +32,7 @@ def distributed(read: ReadFile, this: Runtime) -> Object:
     return one_job(read, this, top, {"flux": {}}, {"container": {"env": env}})
 
 
-def launch(read: ReadFile, this: Runtime, script_values: Object) -> Object:
+def launch(read: ReadFile, this: RuntimeSetup, script_values: Object) -> Object:
     """Flux under our own entrypoint. A TrainJob gives its command as `args`.
 
     The torch policy is here only for its PET_ variables, which tell each pod the job's size and its lead.
@@ -69,7 +69,7 @@ def launch(read: ReadFile, this: Runtime, script_values: Object) -> Object:
     return one_job(read, this, top, {"torch": {}}, layer, job=_JOB)
 
 
-def _view(this: Runtime) -> Any:
+def _view(this: RuntimeSetup) -> Any:
     """The image that a runtime copies Flux from."""
     tag = "arm-jammy" if this.values["machine"]["arch"] == "arm64" else "tag-jammy"
     return this.settings.get("viewImage") or f"ghcr.io/converged-computing/flux-view-ubuntu:{tag}"

@@ -1,9 +1,9 @@
-"""A whole runtime around its pods: its Jobs, and what restarts or fails them. Also a job to try it with."""
+"""A whole runtime around its pods: its Jobs, and what restarts or fails them."""
 
 from collections.abc import Sequence
 
-from trainstack.bundle.runtimes.pods import job_resources, training_pod
-from trainstack.bundle.runtimes.settings import Runtime
+from trainstack.bundle.runtimes.pods import training_pod
+from trainstack.bundle.runtimes.settings import RuntimeSetup
 from trainstack.bundle.runtimes.supervisors import ReadFile, hold
 from trainstack.documents import merge
 from trainstack.kube.manifest import Object
@@ -13,7 +13,6 @@ from trainstack.trainer.constants import (
     CLUSTER_RUNTIME,
     GROUP,
     NODE,
-    TRAIN_JOB,
     TRAINER,
     TRAINER_API,
 )
@@ -40,7 +39,7 @@ def fail_at_once(*rules: Object) -> Object:
     return {"backoffLimit": 0, "podFailurePolicy": {"rules": [disrupted, *rules]}}
 
 
-def failure_policy(this: Runtime, free: Sequence[str] = (DISRUPTED,)) -> Object:
+def failure_policy(this: RuntimeSetup, free: Sequence[str] = (DISRUPTED,)) -> Object:
     """A Job's failure by a rule restarts the whole job uncounted, if its message matches one of `free`."""
     rule = {
         "name": "pod_lost_to_the_cluster",
@@ -59,7 +58,7 @@ def job_template(fields: Object, pod: Object, ancestor: str | None = None) -> Ob
 
 def one_job(
     read: ReadFile,
-    this: Runtime,
+    this: RuntimeSetup,
     top: Object,
     policy: Object,
     layer: Object | None = None,
@@ -84,15 +83,3 @@ def one_job(
     }
     spec = {"failurePolicy": failure_policy(this), **(jobset or {}), "replicatedJobs": [*before, node]}
     return {**top, "spec": {"mlPolicy": merge({"numNodes": 1}, policy), "template": {"spec": spec}}}
-
-
-def example(this: Runtime, trainer: Object, namespace: str) -> Object:
-    """A TrainJob for the bundle's examples, named after its runtime."""
-    if "resourcesPerNode" in trainer and (own := this.settings["pod"].get("resources")):
-        trainer = {**trainer, "resourcesPerNode": job_resources(trainer["resourcesPerNode"], own)}
-    return {
-        "apiVersion": TRAINER_API,
-        "kind": TRAIN_JOB,
-        "metadata": {"name": this.name.replace(".", "-"), "namespace": namespace},
-        "spec": {"runtimeRef": {"name": this.name}, "trainer": trainer},
-    }

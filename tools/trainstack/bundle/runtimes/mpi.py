@@ -13,7 +13,7 @@ from trainstack.bundle.runtimes.jobs import (
     job_template,
 )
 from trainstack.bundle.runtimes.pods import training_pod
-from trainstack.bundle.runtimes.settings import Runtime
+from trainstack.bundle.runtimes.settings import RuntimeSetup
 from trainstack.bundle.runtimes.supervisors import LOST, MPI_WATCHER, ReadFile
 from trainstack.documents import without_nulls
 from trainstack.kube.manifest import Object
@@ -31,7 +31,7 @@ _OPEN_MPI_5 = [
 _FOR_KAI = {"metadata": {"annotations": {"kai.scheduler/batch-min-member": "1"}}}
 
 
-def runtime(read: ReadFile, this: Runtime, framework: str) -> Object:
+def runtime(read: ReadFile, this: RuntimeSetup, framework: str) -> Object:
     ssh = this.values["ssh"]
     sshd = {
         "args": ["/usr/sbin/sshd", "-De", "-f", ssh["config"]],
@@ -65,7 +65,7 @@ def runtime(read: ReadFile, this: Runtime, framework: str) -> Object:
     return {**header(this.name, framework, {LAUNCHER_LABEL: "mpi"}), "spec": spec}
 
 
-def _pod(this: Runtime, supervisor: Object, container: Object) -> Object:
+def _pod(this: RuntimeSetup, supervisor: Object, container: Object) -> Object:
     user = this.values["ssh"]["user"]
     as_user = {
         "spec": {**NEVER_RESTART, "securityContext": {"fsGroup": user}},
@@ -80,7 +80,7 @@ def _when_lost(container: str, action: str) -> Object:
     return fail_at_once({"action": action, "onExitCodes": codes})
 
 
-def _topology_group(this: Runtime) -> dict[str, str]:
+def _topology_group(this: RuntimeSetup) -> dict[str, str]:
     """The annotation by which Kueue keeps the launcher with its nodes, if the runtime asks for a level."""
     of_node = (this.values["fullnode"], fabric_pod(this.values)) if this.fullnode else ()
     annotations: Object = {}

@@ -8,7 +8,7 @@ from functools import reduce
 
 from trainstack.bundle.runtimes import fabric
 from trainstack.bundle.runtimes.fabric import Values
-from trainstack.bundle.runtimes.settings import Runtime, env_list
+from trainstack.bundle.runtimes.settings import RuntimeSetup, env_list
 from trainstack.bundlefile.machine import NVLINK_SWITCH, Machine
 from trainstack.documents import dig, without_nulls
 from trainstack.kube import quantity
@@ -18,7 +18,7 @@ from trainstack.recipe.variable_order import in_order_of_use
 from trainstack.trainer.constants import FABRIC_SCRIPT, NODE
 
 
-def training_pod(this: Runtime, layer: Object) -> Object:
+def training_pod(this: RuntimeSetup, layer: Object) -> Object:
     """A pod with the container `node`. The `layer` lies over ours, and the user's settings over that."""
     values = this.values
     basics = {"container": {"image": this.image, "env": env_list(_nvlink_env(this))}}
@@ -28,7 +28,7 @@ def training_pod(this: Runtime, layer: Object) -> Object:
     return pod_template([*ours, layer, this.layer])
 
 
-def side_pod(this: Runtime, layer: Object) -> Object:
+def side_pod(this: RuntimeSetup, layer: Object) -> Object:
     """A pod that doesn't train, such as an initializer. It takes no `resources` or `workingDir`."""
     return pod_template([_placement(this.values), layer, this.side_layer])
 
@@ -80,7 +80,7 @@ def _fabric_needs(values: Values) -> list[Object]:
     return [given, {"metadata": {"annotations": networks}, "container": {"env": script}}]
 
 
-def _nvlink_env(this: Runtime) -> dict[str, str]:
+def _nvlink_env(this: RuntimeSetup) -> dict[str, str]:
     """NCCL fails where NVLink joins nodes, unless the pod has an IMEX channel. A claim gives it one."""
     from_templates = this.fullnode and this.values["fullnode"]["claimTemplates"]
     has_claim = from_templates or dig(this.settings, "pod", "resources", "claims")

@@ -38,7 +38,7 @@ CONTAINER_SECURITY_KEYS = (
 
 
 @dataclass(frozen=True)
-class Runtime:
+class RuntimeSetup:
     """What a template knows of one runtime."""
 
     name: str
@@ -97,7 +97,7 @@ class Runtime:
         return {**_omit(context, ("privileged", "procMount")), "capabilities": {"drop": ["ALL"]}}
 
 
-def enabled_runtimes(values: Values, template: str | None = None) -> list[Runtime]:
+def enabled_runtimes(values: Values, template: str | None = None) -> list[RuntimeSetup]:
     """All, or those of one template. A -fullnode runtime needs GPUs, and so does one that is from it."""
     names = [name for name in values["runtimes"] if template in (None, _template_of(values, name))]
     runtimes = [runtime(values, name) for name in names if _is_enabled(values, name)]
@@ -109,7 +109,7 @@ def _is_enabled(values: Values, name: str) -> bool:
     return bool(entry.get("enabled", "from" in entry))
 
 
-def runtime(values: Values, name: str, takes_node: bool | None = None) -> Runtime:
+def runtime(values: Values, name: str, takes_node: bool | None = None) -> RuntimeSetup:
     """Its pods take a whole node if it is a -fullnode runtime, or if its template says so by `takes_node`."""
     names, template = lineage(values, name), _template_of(values, name)
     fullnode = names[0] != template
@@ -121,7 +121,7 @@ def runtime(values: Values, name: str, takes_node: bool | None = None) -> Runtim
     settings = {"restarts": 0, "holdFailureSeconds": 0, "env": {}, **settings}
     settings["pod"] = without_nulls(settings.get("pod") or {}, in_lists=False)
     settings = _keep_node(values, settings) if fullnode else settings
-    return Runtime(name, template, fullnode if takes_node is None else takes_node, settings, values)
+    return RuntimeSetup(name, template, fullnode if takes_node is None else takes_node, settings, values)
 
 
 def _template_of(values: Values, name: str) -> str:
@@ -197,16 +197,3 @@ def _variable(name: str, value: Any) -> Object:
 
 def _omit(fields: Values, names: tuple[str, ...]) -> Object:
     return {name: value for name, value in fields.items() if name not in names}
-
-
-def lacking_fabric(values: Values) -> list[str]:
-    """The runtimes that hold the fabric's devices, with a default image that may not use them."""
-    defaults = [each["default"] for each in values["fullnode"]["fabricImages"] or []]
-    holding = [each for each in enabled_runtimes(values) if each.fullnode and fabric_is_attached(values)]
-    return [each.name for each in holding if each.settings.get("image") in defaults]
-
-
-def on_images(values: Values, prefixes: list[str]) -> list[str]:
-    """The runtimes whose image starts with one of the prefixes."""
-    images = {each.name: each.settings.get("image") or "" for each in enabled_runtimes(values)}
-    return [name for name, image in images.items() if image.startswith(tuple(prefixes))]

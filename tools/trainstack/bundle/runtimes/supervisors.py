@@ -6,7 +6,7 @@ Their scripts are in manifests/runtimes/. mpi/common.sh says how those for MPI w
 from collections.abc import Callable
 
 from trainstack.bundle.origins import as_text
-from trainstack.bundle.runtimes.settings import Runtime, env_list
+from trainstack.bundle.runtimes.settings import RuntimeSetup, env_list
 from trainstack.documents import merge
 from trainstack.kube.manifest import Object
 from trainstack.kube.merge import combine
@@ -22,7 +22,7 @@ _STATE = {"name": "trainstack-state", "mountPath": "/run/trainstack"}
 _SCRIPTS = {"name": "trainstack-scripts", "mountPath": "/etc/trainstack", "readOnly": True}
 
 
-def hold(read: ReadFile, this: Runtime) -> Object:
+def hold(read: ReadFile, this: RuntimeSetup) -> Object:
     """With holdFailureSeconds, keeps a pod from ending until a peer's eviction has been reported."""
     if not (seconds := this.settings["holdFailureSeconds"]):
         return {}
@@ -47,7 +47,7 @@ def mpi_node(read: ReadFile) -> Object:
     return combine(scripts, {"container": {"command": ["/etc/trainstack/node.sh"]}})
 
 
-def mpi_launcher(read: ReadFile, this: Runtime) -> Object:
+def mpi_launcher(read: ReadFile, this: RuntimeSetup) -> Object:
     """Watches the nodes from beside mpirun."""
     ssh = this.values["ssh"]
     is_ready = ["sh", "-c", "until test -e /run/trainstack/ready; do sleep 0.5; done"]

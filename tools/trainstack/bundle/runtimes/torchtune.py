@@ -5,7 +5,7 @@ Two initializers download a dataset and a model to the job's own volume, and the
 
 from trainstack.bundle.runtimes.jobs import NEVER_RESTART, fail_at_once, header, job_template, one_job
 from trainstack.bundle.runtimes.pods import side_pod
-from trainstack.bundle.runtimes.settings import Runtime
+from trainstack.bundle.runtimes.settings import RuntimeSetup
 from trainstack.bundle.runtimes.supervisors import ReadFile
 from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import INITIALIZERS
@@ -22,7 +22,7 @@ _PATHS = (
 )
 
 
-def runtime(read: ReadFile, this: Runtime) -> Object:
+def runtime(read: ReadFile, this: RuntimeSetup) -> Object:
     # For a job whose command is [tune, run], Trainer chooses the recipe and config, and keeps our paths.
     command = ["tune", "run", "full_finetune_distributed", "--config", this.need("config"), *_PATHS]
     tokenizer = sorted(this.need("tokenizer").items(), key=lambda pair: pair[0].lower())
@@ -41,7 +41,7 @@ def runtime(read: ReadFile, this: Runtime) -> Object:
     )
 
 
-def _initializer(this: Runtime, part: str, name: str) -> Object:
+def _initializer(this: RuntimeSetup, part: str, name: str) -> Object:
     """The replicated job that downloads the "dataset" or the "model"."""
     env = [{"name": "STORAGE_URI", "value": this.need(part, "storageUri")}]
     container = {"name": name, "image": this.need(part, "image"), "env": env, "volumeMounts": [_MOUNT]}
@@ -49,7 +49,7 @@ def _initializer(this: Runtime, part: str, name: str) -> Object:
     return {"name": name, "template": job_template(fail_at_once(), pod, name)}
 
 
-def _claim_policy(this: Runtime) -> Object:
+def _claim_policy(this: RuntimeSetup) -> Object:
     spec: Object = {"accessModes": [this.need("workspace", "accessMode")]}
     if (storage_class := this.settings["workspace"].get("storageClassName")) is not None:
         spec["storageClassName"] = storage_class
