@@ -73,7 +73,8 @@ def test_equal_empty_and_unequal_sides(cli, fleets):
     assert cli("diff", "new-bundles", "new", cwd=fleets).ok().out == ""
     assert cli("diff", "empty", "old", cwd=fleets).out == "+ east: bundle\n+ gone: bundle\n+ same: bundle\n"
     result = cli("diff", "old/east.yaml", "new", cwd=fleets)
-    assert (result.code, "new: this is a fleet, and OLD is not" in result.err) == (2, True)
+    error = "new: this is a fleet, and OLD is not. Name two fleets, or one of its bundles or recipes."
+    assert (result.code, result.err) == (2, f"error: {error}\n")
 
 
 def test_an_error_names_its_recipe(cli, fleets, tmp_path):

@@ -49,8 +49,8 @@ def test_a_bad_recipe_is_reported_and_the_rest_are_written(cli, recipes, tmp_pat
 
 def test_two_recipes_for_one_folder_are_refused(cli, recipes, tmp_path):
     result = cli("bundle", write_files(recipes, {"east.yml": recipe("aks")}), "-o", tmp_path / "all")
-    assert result.code == 2
-    assert "would both be written" in result.err
+    cause = f"{recipes}/east.yaml and {recipes}/east.yml would both be written to {tmp_path}/all/east"
+    assert (result.code, result.out, result.err) == (2, "", f"error: {cause}. Rename one of them.\n")
 
 
 def test_check_writes_nothing(cli, recipes, tmp_path):
@@ -66,9 +66,9 @@ def test_check_writes_nothing(cli, recipes, tmp_path):
     check().ok()
     write_files(recipes, {"gpu.yaml": "a: 2"})
     stale = check()
-    assert stale.code == 1
-    assert "all/east is out of date:\n  changed: 030-gpu-operator/values.yaml\n" in stale.out
-    assert "all/west.v2 is up to date" in stale.out
+    changed = [f"  changed: {name}" for name in ("030-gpu-operator/values.yaml", "checksums.txt")]
+    lines = ["all/east is out of date:", *changed, "all/west.v2 is up to date."]
+    assert (stale.code, stale.out.splitlines()) == (1, lines)
 
 
 def test_a_progress_bar_shows_only_on_a_terminal(cli, recipes, tmp_path):
@@ -100,7 +100,7 @@ def test_check_names_a_bundle_whose_recipe_is_gone(cli, recipes, tmp_path):
     cli("bundle", "recipes", "-o", "all", cwd=tmp_path).ok()
     write_files(tmp_path, {"all/docs/notes": ""})
     some = cli("bundle", "recipes/east.yaml", "kind-training", "-o", "all", "--check", cwd=tmp_path)
-    assert "west" not in some.out
+    assert some.out == "all/east is up to date.\nall/kind-training is out of date:\n  it is missing\n"
     (recipes / "west.v2.yml").unlink()
     gone = "all/west.v2 has no recipe here. If its cluster is gone, remove the folder."
     checked = cli("bundle", "recipes", "-o", "all", "--check", cwd=tmp_path).ok()
@@ -108,7 +108,7 @@ def test_check_names_a_bundle_whose_recipe_is_gone(cli, recipes, tmp_path):
     assert f"note: {gone}" in cli("bundle", "recipes", "-o", "all", cwd=tmp_path).ok().err
     assert (tmp_path / "all/west.v2/bundle.yaml").exists()
     write_files(recipes, {"west.v2.yml": "values: now"})
-    assert gone in cli("bundle", "recipes", "-o", "all", "--check", cwd=tmp_path).ok().out
+    assert cli("bundle", "recipes", "-o", "all", "--check", cwd=tmp_path).ok().out == checked.out
 
 
 def test_bundles_that_share_a_path_in_git_are_named(cli, tmp_path):
