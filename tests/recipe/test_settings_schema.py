@@ -146,3 +146,10 @@ def test_a_ref_reaches_no_other_file_and_no_server(refusal, tmp_path):
             )
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+def test_a_cpu_count_whose_mask_would_fill_the_memory_is_refused(cli):
+    field = "fullnode.fabricPod.pci.cpusPerNumaNode"
+    result = cli("recipe", "h100-aks-training", "--set", f"runtimes:{field}=99999999999")
+    assert result.code == 2
+    assert result.err == f"error: --set: training-runtimes: '{field}' must be 4096 or less, not 99999999999\n"
