@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -55,12 +56,16 @@ class RenderedJobs(list[Object]):
         self.findings, self.unchecked, self.notes = report.findings, report.unchecked, report.notes
         self.warnings = _warnings(report)
         """Those three, as the lines that the command prints on stderr."""
-        summaries = (summarize(job, target.machine.gpu_resource) for job in made.jobs)
-        self.summaries = tuple(each if show_secrets else each.without_secrets() for each in summaries)
-        """Each job in figures."""
+        self._figures = [summarize(job, target.machine.gpu_resource) for job in made.jobs]
+        self._show_secrets = show_secrets
         self._bundle = Path(target.bundle) if target.bundle else None
         read = (*report.files, *(each.file for each in target.crds), "/dev/stdin")
         self._read = [each.absolute() for each in (*map(Path, read), config) if each]
+
+    @cached_property
+    def summaries(self) -> tuple[Summary, ...]:
+        """Each job in figures."""
+        return tuple(each if self._show_secrets else each.without_secrets() for each in self._figures)
 
     def __repr__(self) -> str:
         return f"RenderedJobs({super().__repr__()}, warnings={self.warnings!r})"
@@ -84,7 +89,7 @@ class RenderedJobs(list[Object]):
         inputs.refuse_file(path)
         path.mkdir(parents=True, exist_ok=True)
         written = []
-        for job, of_job in zip(self.summaries, self._by_job, strict=True):
+        for job, of_job in zip(self._figures, self._by_job, strict=True):
             parts: dict[str, list[Object]] = {}
             for item in of_job:
                 parts.setdefault("secret" if item["kind"] == "Secret" else "jobset", []).append(item)

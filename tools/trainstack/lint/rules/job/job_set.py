@@ -72,7 +72,8 @@ def _shape(job: TrainJob) -> str:
     """All of a job that can decide whether its pods are valid."""
     trainer = {key: value for key, value in job.trainer.items() if key not in _ANY_VALUE}
     variables = [each for each in job.env if "valueFrom" in each or env_name(each["name"])]
-    return repr((trainer, variables, {**job.spec, "trainer": "trainer" in job.spec}))
+    others = {key: value for key, value in job.spec.items() if key not in ("trainer", "runtimeRef")}
+    return repr((trainer, variables, others, "trainer" in job.spec))
 
 
 def _of_instance(job: TrainerJob) -> Iterator[Violation]:
