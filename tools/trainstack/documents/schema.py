@@ -8,8 +8,6 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
-import jsonschema_rs
-
 from trainstack.documents.credentials import HIDDEN
 from trainstack.documents.errors import Location, TrainstackError, did_you_mean, nearest
 from trainstack.documents.files import read_text
@@ -160,6 +158,8 @@ class Schema:
 
     def _validator(self, shape: str) -> Any:
         if shape not in self._validators:
+            import jsonschema_rs  # It takes 15 ms, and a run that reads no file of the user's needs none.
+
             schema = {key: value for key, value in self.root.items() if key in _SHARED or not shape}
             schema |= {"$ref": f"#/$defs/{shape}"} if shape else {}
             try:
