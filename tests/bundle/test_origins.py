@@ -51,12 +51,24 @@ def test_any_number_of_other_values_hides_nothing(findings):
         ("pod.volumes[0].name=shm,pod.volumes[0].emptyDir.sizeLimit=3", "job/tiny-memory", "pod.volumes"),
         ("pod.resources.claims[0].name=a", "job/invalid-jobset", "pod.resources.claims"),
         ("fullnode.claimTemplates[0]=a.b", "job/invalid-jobset", "fullnode.claimTemplates"),
+        ("env.FLUX_CPU_BINDING=0,env.A=0", "job/flux-launch-setting", None),
+        (
+            "pod.volumes[0].name=shm,pod.volumes[0].emptyDir.sizeLimit=1Gi",
+            "job/no-shared-memory",
+            "pod.volumes",
+        ),
+        (
+            "pod.initContainers[0].name=flux-installer,pod.initContainers[0].image=a",
+            "admission/reserved-container",
+            "pod.initContainers",
+        ),
+        ("fullnode.requestPercent.cpu=100", "job/exceeds-machine", None),
         ("machine.memory=1M", "job/exceeds-machine", None),
         ("machine.fabric.resource=requests.a/b", "job/invalid-jobset", None),
         (
             "env.FLUX_VIEW_IMAGE.valueFrom.fieldRef.fieldPath=metadata.name",
             "job/flux-value-from",
-            "env.FLUX_VIEW_IMAGE.valueFrom.fieldRef.fieldPath",
+            "env.FLUX_VIEW_IMAGE",
         ),
     ],
 )
@@ -73,18 +85,18 @@ RECIPE = {"apiVersion": "trainstack/v1alpha1", "kind": "Recipe", "spec": {"compo
 @pytest.mark.parametrize(
     ("file", "content", "flags"),
     [
-        ("v.yaml", OVERRIDES["overrides"], [H100, "-f", "training-runtimes:v.yaml"]),
-        ("r.yaml", RECIPE, ["r.yaml", "--service", "kind"]),
+        ("v.yaml", dump(OVERRIDES["overrides"]), [H100, "-f", "training-runtimes:v.yaml"]),
+        ("r.yaml", dump(RECIPE), ["r.yaml", "--service", "kind"]),
         (
             "d/overlays/a.yaml",
-            overlay("a", OVERRIDES, criteria={"machine": "p5.48xlarge"}),
+            overlay("a", OVERRIDES, criteria={}),
             [H100, "--data", "d"],
         ),
     ],
 )
 def test_a_file_is_named_with_its_line(findings, tmp_path, file, content, flags):
-    write_files(tmp_path, {file: dump(content)})
-    last_line = len(dump(content).splitlines())
+    write_files(tmp_path, {file: content})
+    last_line = len(content.splitlines())
     assert findings(*flags) == [(f"{file}:{last_line}", "job/tiny-memory", "shmSizeLimit")]
 
 

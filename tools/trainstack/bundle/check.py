@@ -12,12 +12,13 @@ from trainstack.bundle.origins import Origin, origin_at, users_origin_near
 from trainstack.bundlefile.deployers import deployer_named
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
-from trainstack.documents import FieldPath, Location, is_built_in
+from trainstack.documents import FieldPath, Location, dig, is_built_in
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
 from trainstack.helm.loading import find_chart, list_charts, load_chart
 from trainstack.helm.render import Request
 from trainstack.helm.size import stored_bytes
+from trainstack.kube.manifest import Object
 from trainstack.kube.violations import SchemaRule
 from trainstack.lint.engine import evaluate
 from trainstack.lint.inputs.charts import read_chart
@@ -28,7 +29,7 @@ from trainstack.lint.rules.values import first_leaf
 from trainstack.lint.settings import Settings
 from trainstack.recipe.model import Component, Recipe
 from trainstack.recipe.values import Source
-from trainstack.trainer.constants import RUNTIME_KINDS
+from trainstack.trainer.constants import REF_PATH, RUNTIME_KINDS
 
 # The fields that lint has asked for the place of, each with its number: the object's position, and the path.
 _Fields = dict[tuple[int, FieldPath], int]
@@ -49,7 +50,7 @@ def check_objects(bundle: Bundle, recipe: Recipe) -> list[Finding]:
             continue
         at, path = fields[finding.column - 1]
         subject = bundle.objects[finding.file][at]
-        origin = _origin(finding, subject, path, recipe)
+        origin = _origin(finding, subject, path, _runtime_of(subject, bundle), recipe)
         if origin and (given := origin.in_users_input(recipe)):
             message = f"{finding.message} It comes from {origin}."
             moved = replace(_moved(finding, given), message=message)
@@ -62,7 +63,9 @@ def check_objects(bundle: Bundle, recipe: Recipe) -> list[Finding]:
     return list(dict.fromkeys([*traced.values(), *others]))
 
 
-def _origin(finding: Finding, subject: OwnObject, path: FieldPath, recipe: Recipe) -> Origin | None:
+def _origin(
+    finding: Finding, subject: OwnObject, path: FieldPath, runtime: Object, recipe: Recipe
+) -> Origin | None:
     """Our templates pass with our values, so a fault in one is the user's even if the field is ours."""
     fields = subject.traced()
     exact = origin_at(fields, path, of_key=finding.rule == SchemaRule.UNKNOWN_FIELD)
@@ -71,10 +74,19 @@ def _origin(finding: Finding, subject: OwnObject, path: FieldPath, recipe: Recip
     runtimes = recipe.component_for(Role.RUNTIMES)
     # A team's runtime is mostly ours too, as our macros build its pods.
     is_ours = subject.data.get("kind") in RUNTIME_KINDS or is_built_in(subject.locate(path).file)
-    near = users_origin_near(fields, path, finding.message, recipe) if is_ours else None
+    near = users_origin_near(fields, path, runtime, finding.message, recipe) if is_ours else None
     if near or not runtimes or finding.rule != _EXCEEDS_MACHINE:
         return near
     return Origin(runtimes.name, ("machine", _MACHINE_KEYS.get(str(path[-1]), "gpus")))
+
+
+def _runtime_of(subject: OwnObject, bundle: Bundle) -> Object:
+    """The traced fields of the runtime that an object is, or that it names."""
+    if subject.data.get("kind") in RUNTIME_KINDS:
+        return subject.traced()
+    name = dig(subject.data, *REF_PATH, "name")
+    runtimes = (x for held in bundle.objects.values() for x in held if x.data.get("kind") in RUNTIME_KINDS)
+    return next((each.traced() for each in runtimes if dig(each.data, "metadata", "name") == name), {})
 
 
 def _moved(finding: Finding, where: Location) -> Finding:
@@ -92,10 +104,12 @@ def _in_manifest(bundle: Bundle, finding: Finding) -> Finding:
 
 
 def _lint_once(bundle: Bundle) -> tuple[tuple[Finding, ...], list[tuple[int, FieldPath]]]:
-    """A fleet's bundles mostly differ in upstream charts' values and in options, which lint doesn't read."""
-    own_values = [f"{each.path}/values.yaml" for each in bundle.index.releases if each.path]
-    texts = tuple((name, bundle.content(name)) for name in (*bundle.files, *bundle.objects, *own_values))
-    known = memo(repr(replace(bundle.index, options={})), texts)
+    """A fleet's bundles mostly differ in charts' values and in options, which lint doesn't read."""
+    texts = [(name, bundle.content(name)) for name in (*bundle.files, *bundle.objects)]
+    values = [bundle.content(f"{each.path}/values.yaml") for each in bundle.index.releases if each.path]
+    # Without helm, the values of our own charts count only towards the size of a release.
+    may_be_full = sum(map(len, values)) + sum(len(text) for _, text in texts) > SECRET_BYTES // 4
+    known = memo(repr(replace(bundle.index, options={})), *texts, *(values if may_be_full else ()))
     if not known:
         fields: _Fields = {}
         parts = [_release(bundle, each, fields) for each in bundle.index.releases]

@@ -26,6 +26,7 @@ from trainstack.documents import (
     spelling,
 )
 from trainstack.documents.scalars import SpeltFloat, SpeltInt
+from trainstack.kube.manifest import Object, as_map
 from trainstack.recipe.model import Component, Recipe
 
 
@@ -68,10 +69,12 @@ def traced(value: Any, origin: Origin | None) -> Any:
         return [traced(item, Origin(origin.component, (*origin.path, at))) for at, item in enumerate(value)]
     if isinstance(value, dict):
         fields = {}
+        is_set_whole = any(isinstance(step, int) or step == "env" for step in origin.path)
         for key, item in value.items():
             inner = Origin(origin.component, (*origin.path, key))
             # Several layers fill a map, so its own key is nobody's.
-            fields[key if item and isinstance(item, dict) else traced(key, inner)] = traced(item, inner)
+            is_shared = item and isinstance(item, dict) and not is_set_whole
+            fields[key if is_shared else traced(key, inner)] = traced(item, inner)
         return fields
     copy: _Text | _Integer | _Real
     if isinstance(value, str):
@@ -127,21 +130,26 @@ def origin_at(fields: Any, path: FieldPath, *, of_key: bool = False) -> Origin |
     return own or next((origin_of(key) for key in keys if key == path[-1]), None)
 
 
-def users_origin_near(fields: Any, path: FieldPath, message: str, recipe: Recipe) -> Origin | None:
-    """What the user put inside the field at `path`, or else beside it, if that is all one setting.
+def users_origin_near(
+    fields: Object, path: FieldPath, runtime: Object, message: str, recipe: Recipe
+) -> Origin | None:
+    """The user's setting behind a fault in a field that is not itself theirs, such as a whole volume.
 
-    A rule may fault a whole volume, or a field that is missing. Values that its `message` quotes come first.
+    It is the one that the `message` quotes: in that field, beside it, or in the `runtime` that the object is
+    or runs on. If none is quoted, it is the one that set all of the user's values in or beside the field.
     """
-    words = set(re.findall(r"[-\w./]*\w", message))
     while dig(fields, *path, default=ABSENT) is ABSENT:
         path = path[:-1]
     is_item = bool(path) and isinstance(path[-1], int)
-    for place in [path] if is_item else [path, path[:-1]]:
-        given = [pair for pair in origins_in(dig(fields, *place)) if pair[1].in_users_input(recipe)]
-        quoted = [origin for value, origin in given if spelling(value) in words]
-        if origins := quoted or [origin for _, origin in given]:
-            return _shared(origins)
-    return None
+    near = [dig(fields, *each) for each in ([path] if is_item else [path, path[:-1]])]
+    # A whole pod or container has too many settings for any to be named without a reason.
+    near = [each for each in near if as_map(each).keys().isdisjoint(("spec", "containers", "image"))]
+    given = [[x for x in origins_in(place) if x[1].in_users_input(recipe)] for place in (*near, runtime)]
+    words = set(re.findall(r"[-\w./]*\w", message))
+    for pairs in given:
+        if quoted := [(spelling(value), origin) for value, origin in pairs if spelling(value) in words]:
+            return max(quoted, key=lambda pair: len(pair[0]))[1]
+    return next((_shared([origin for _, origin in pairs]) for pairs in given[:-1] if pairs), None)
 
 
 def _shared(origins: Sequence[Origin]) -> Origin | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from trainstack.bundle.origins import plain
+from trainstack.bundle.origins import origin_of, plain, traced
 from trainstack.documents.writer import dump_flow
 from trainstack.kube import quantity
 from trainstack.kube.manifest import Object
@@ -45,7 +45,7 @@ def node_requests(values: Values) -> dict[str, str]:
     if machine["memory"] and percent["memory"]:
         mebibytes = quantity.parse(machine["memory"]).value * percent["memory"] // 100 // 2**20
         requests["memory"] = f"{mebibytes // 1024}Gi" if mebibytes >= 1024 else f"{mebibytes}Mi"
-    return requests
+    return {name: traced(amount, origin_of(percent[name])) for name, amount in requests.items()}
 
 
 def is_roce(values: Values) -> bool:
