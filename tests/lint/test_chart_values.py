@@ -5,7 +5,7 @@ import pytest
 from support.commands import run, write_files
 from support.linting import as_yaml, found, lint_json, manifest, widget_crd, write_chart
 from trainstack.helm import idle_values
-from trainstack.helm.capabilities import served
+from trainstack.helm.render import served
 
 
 @pytest.fixture(autouse=True)

@@ -34,8 +34,6 @@ EVENTS = tuple(EARLIER_EVENTS)
 REPEATED_EVENTS = frozenset(("pre-upgrade", "post-upgrade", "pre-rollback", "post-rollback"))
 DEPLOY_EVENTS = REPEATED_EVENTS | set(_INSTALL)
 
-_EVENT_ALIASES = {"test-success": "test"}
-
 
 @dataclass(frozen=True)
 class Hook:
@@ -58,7 +56,7 @@ def hook_of(manifest: Manifest) -> Hook | None:
     annotations = manifest.annotations
     if HOOK not in annotations or manifest.preinstalled:
         return None
-    events = [_EVENT_ALIASES.get(event, event) for event in entries(annotations[HOOK])]
+    events = ["test" if event == "test-success" else event for event in entries(annotations[HOOK])]
     policies = entries(annotations.get(DELETE_POLICY, BEFORE_CREATION))
     weight = annotations.get(WEIGHT, "0")
     return Hook(

@@ -8,7 +8,7 @@ A value is idle if the output stays the same both when it is changed and when it
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -29,7 +29,7 @@ _FIRST_MARKER = 61_001
 
 
 def find_idle(
-    chart: Chart, request: Request, rendering: Rendering, values: Mapping[str, Any], paths: list[FieldPath]
+    chart: Chart, request: Request, rendering: Rendering, values: dict[str, Any], paths: list[FieldPath]
 ) -> tuple[list[FieldPath], list[FieldPath]]:
     """Of the leaves of `values` at `paths`, the idle ones and those still in doubt after the last run.
 
@@ -47,15 +47,14 @@ def find_idle(
 class _Variations:
     """Renderings of one chart with variations of its values."""
 
-    def __init__(
-        self, chart: Chart, request: Request, rendering: Rendering, values: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, chart: Chart, request: Request, rendering: Rendering, values: dict[str, Any]) -> None:
         self.untried: list[FieldPath] = []
         self._chart = chart
         self._request = request
         self._first = _lines(rendering)
         self._values = values
-        self._markers = {path: _FIRST_MARKER + at for at, (path, _) in enumerate(leaves(dict(values)))}
+        self._scopes = enabled_scopes(chart, values)
+        self._markers = {path: _FIRST_MARKER + at for at, (path, _) in enumerate(leaves(values))}
         self._outputs: dict[str, list[str] | None] = {}
 
     def worth_trying(self, paths: Iterable[FieldPath]) -> Iterator[FieldPath]:
@@ -63,7 +62,7 @@ class _Variations:
         defaults = all_defaults(self._chart)
         unseen = [
             (scope.prefix, content.decode(errors="replace"))
-            for scope in enabled_scopes(self._chart, self._values)
+            for scope in self._scopes
             for name, content in scope.chart.files.items()
             if name.startswith("templates/")
             and (name.endswith("NOTES.txt") or _UNFORESEEABLE.search(content))
@@ -115,7 +114,7 @@ class _Variations:
 
     def removed(self, paths: Sequence[FieldPath]) -> Any:
         values: Any = {}
-        for path, value in leaves(dict(self._values)):
+        for path, value in leaves(self._values):
             values = values if path in paths else assign(values, path, value)
         return values
 
@@ -125,9 +124,10 @@ class _Variations:
         output = self._render(self._values)
         return output if output is not None and len(output) == len(self._first) else None
 
-    def _is_same(self, values: Mapping[str, Any]) -> bool:
+    def _is_same(self, values: dict[str, Any]) -> bool:
         """Lines that differ between two renderings of the same values, such as a new key, don't count."""
-        if self._subcharts(values) != self._subcharts(self._values):
+        # A subchart that has only CRDs prints nothing, so the output alone would not show that it is off.
+        if [x.prefix for x in enabled_scopes(self._chart, values)] != [x.prefix for x in self._scopes]:
             return False
         output, again = self._render(values), self._again
         if output is None or again is None or len(output) != len(again):
@@ -136,11 +136,7 @@ class _Variations:
             new == old or old != first for new, old, first in zip(output, again, self._first, strict=True)
         )
 
-    def _subcharts(self, values: Mapping[str, Any]) -> list[tuple[str, ...]]:
-        """One that has only CRDs prints nothing."""
-        return [scope.prefix for scope in enabled_scopes(self._chart, values)]
-
-    def _render(self, values: Mapping[str, Any]) -> list[str] | None:
+    def _render(self, values: dict[str, Any]) -> list[str] | None:
         text = dump(values)
         if text not in self._outputs:
             request = replace(self._request, values=(text,), flags=("--skip-schema-validation",))

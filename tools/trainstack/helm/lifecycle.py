@@ -8,13 +8,14 @@ each Job and Pod, and deletes the `hook-succeeded` hooks once all of the event's
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import product
 from typing import TypeVar
 
 from trainstack.helm.hooks import DEPLOY_EVENTS, EARLIER_EVENTS, SUCCEEDED, Hook, hook_of, is_kept
 from trainstack.helm.kinds import RUN_TO_COMPLETION, cluster_scoped, identity, install_rank
 from trainstack.helm.references import BINDINGS, ROLES, bound_accounts, mentioned_words, references, selects
 from trainstack.helm.templates.mask import is_masked
-from trainstack.kube.kinds import CRD, GroupKind, defined_kind, group_kind
+from trainstack.kube.kinds import CRD, defined_kind, group_kind
 from trainstack.kube.manifest import Manifest
 
 _Key = TypeVar("_Key")
@@ -38,7 +39,25 @@ class Lifecycle:
     def __init__(self, manifests: Sequence[Manifest], *, loose: bool = False) -> None:
         self.manifests = manifests
         self.hooks: dict[Manifest, Hook] = {each: hook for each in manifests if (hook := hook_of(each))}
+        dropped = {each for each, hook in self.hooks.items() if hook.unknown_events}
+        self.installed = [each for each in manifests if each not in dropped]
+        """The objects that Helm does not drop for an unknown event."""
+        self.plain = [each for each in manifests if each not in self.hooks and not each.preinstalled]
+        """The objects that the release owns: neither hooks nor from crds/."""
+        self.cluster_kinds = cluster_scoped(manifests)
         self._loose = loose
+        self._by_name = _grouped(((each.kind, each.name), each) for each in self.installed)
+        self._crds = _grouped((defined_kind(each), each) for each in self.installed if each.kind == CRD)
+        bindings = (each for each in self.installed if each.kind in BINDINGS)
+        self._bindings = _grouped(
+            (name, (each, ns)) for each in bindings for name, ns in bound_accounts(each)
+        )
+        self._selecting = [each for each in self.hooks if each.kind in _SELECTING_KINDS]
+        same = _grouped(
+            ((each.file if loose else "", identity(each, self.cluster_kinds)), each)
+            for each in filter(is_comparable, self.installed)
+        )
+        self._twins = {each: twins for twins in same.values() for each in twins}
 
     def is_task(self, manifest: Manifest) -> bool:
         """Whether this is a hook that Helm waits for."""
@@ -88,60 +107,20 @@ class Lifecycle:
             return needed.preinstalled or not (event == "pre-install" or gone)
         if not hook.certain or (event in hook.events and self.runs_before(needed, user)):
             return True
-        return self._survives(needed) and any(earlier in hook.events for earlier in EARLIER_EVENTS[event])
+        survives = needed.kind == CRD or SUCCEEDED not in hook.policies
+        return survives and any(earlier in hook.events for earlier in EARLIER_EVENTS[event])
 
     def runs_before(self, first: Manifest, second: Manifest) -> bool:
         """The order of two hooks of one event. True if that can't be known."""
         one, other = self.hooks[first].weight, self.hooks[second].weight
         if one is None or other is None:
             return True
-        if one != other:
-            return one < other
-        if is_masked(first.name + second.name):
+        if one == other and is_masked(first.name + second.name):
             return True
-        return (first.name, install_rank(first.kind)) < (second.name, install_rank(second.kind))
-
-    @cached_property
-    def cluster_kinds(self) -> frozenset[str]:
-        return cluster_scoped(self.manifests)
-
-    @cached_property
-    def installed(self) -> list[Manifest]:
-        """The objects that Helm does not drop for an unknown event."""
-        dropped = {each for each, hook in self.hooks.items() if hook.unknown_events}
-        return [each for each in self.manifests if each not in dropped]
-
-    @cached_property
-    def plain(self) -> list[Manifest]:
-        """The objects that the release owns: neither hooks nor from crds/."""
-        return [each for each in self.manifests if each not in self.hooks and not each.preinstalled]
-
-    def _survives(self, hook: Manifest) -> bool:
-        return hook.kind == CRD or SUCCEEDED not in self.hooks[hook].policies
+        return (one, first.name, install_rank(first.kind)) < (other, second.name, install_rank(second.kind))
 
     def _nearest(self, found: list[Manifest], near: Manifest) -> list[Manifest]:
         return (self._loose and [each for each in found if each.file == near.file]) or found
-
-    @cached_property
-    def _by_name(self) -> dict[tuple[str, str], list[Manifest]]:
-        return _grouped(((each.kind, each.name), each) for each in self.installed)
-
-    @cached_property
-    def _twins(self) -> dict[Manifest, list[Manifest]]:
-        groups = _grouped(
-            ((each.file if self._loose else "", identity(each, self.cluster_kinds)), each)
-            for each in filter(is_comparable, self.installed)
-        )
-        return {each: twins for twins in groups.values() for each in twins}
-
-    @cached_property
-    def _crds(self) -> dict[GroupKind, list[Manifest]]:
-        return _grouped((defined_kind(each), each) for each in self.installed if each.kind == CRD)
-
-    @cached_property
-    def _bindings(self) -> dict[str, list[tuple[Manifest, str]]]:
-        bindings = (each for each in self.installed if each.kind in BINDINGS)
-        return _grouped((name, (each, space)) for each in bindings for name, space in bound_accounts(each))
 
     @cached_property
     def _users(self) -> dict[Manifest, list[Manifest]]:
@@ -150,7 +129,11 @@ class Lifecycle:
 
     def _reach(self, root: Manifest) -> set[Manifest]:
         reached: set[Manifest] = set()
-        pending = [*self._uses(root), *(self._uses_unnamed(root) if self.is_task(root) else ())]
+        pending = list(self._uses(root))
+        if self.is_task(root):  # It also uses what its commands mention, and what selects its pods.
+            for word, kind in product(mentioned_words(root), _DATA_KINDS):
+                pending += self.find(kind, word, root, namespace="")
+            pending += (each for each in self._selecting if selects(each, root))
         while pending:
             if (used := pending.pop()) not in reached:
                 reached.add(used)
@@ -162,16 +145,6 @@ class Lifecycle:
             yield from self.find(reference.kind, reference.name, user)
             if reference.kind == "ServiceAccount":
                 yield from self.bindings(reference.name, user)
-
-    def _uses_unnamed(self, task: Manifest) -> Iterator[Manifest]:
-        for word in mentioned_words(task):
-            for kind in _DATA_KINDS:
-                yield from self.find(kind, word, task, namespace="")
-        yield from (each for each in self._selecting if selects(each, task))
-
-    @cached_property
-    def _selecting(self) -> list[Manifest]:
-        return [each for each in self.hooks if each.kind in _SELECTING_KINDS]
 
 
 def _grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:

@@ -29,9 +29,11 @@ def load_chart(path: Path) -> Chart:
         return Chart(unpack(read_bytes(path), where), str(path), packed=True)
     if not is_chart(path):
         raise TrainstackError(f"not a chart: it has no {CHART_FILE}", where)
+    lines = read_text(path / ".helmignore").splitlines() if (path / ".helmignore").is_file() else []
+    ignore = [line for line in map(str.strip, lines) if line and not line.startswith(("#", "!"))]
     files: dict[str, bytes] = {}
     size = 0
-    for name in _walk(path, "", _ignore_patterns(path), (path.resolve(),)):
+    for name in _walk(path, "", ["templates/.?*", *ignore], (path.resolve(),)):
         files[name] = read_bytes(path / name)
         size = within_limit(size + len(files[name]), where)
     return Chart(files, str(path))
@@ -42,8 +44,12 @@ def list_charts(folder: Path) -> list[ChartEntry]:
     if not folder.exists():
         raise TrainstackError("no such folder", Location(str(folder)), "Name a folder of pulled charts.")
     paths = [folder] if is_chart(folder) else sorted(filter(is_chart, folder.iterdir()))
-    charts = [(path, _metadata_only(path)) for path in paths]
-    return [ChartEntry(chart.name, chart.version, path) for path, chart in charts]
+    entries = []
+    for path in paths:  # Of a folder, only the metadata is read.
+        metadata = {CHART_FILE: read_bytes(path / CHART_FILE)} if path.is_dir() else None
+        chart = Chart(metadata, str(path)) if metadata else load_chart(path)
+        entries.append(ChartEntry(chart.name, chart.version, path))
+    return entries
 
 
 def find_chart(entries: Iterable[ChartEntry], name: str, version: str | None) -> Path | None:
@@ -52,18 +58,6 @@ def find_chart(entries: Iterable[ChartEntry], name: str, version: str | None) ->
         if entry.name == name and (not version or same_release(entry.version, version)):
             return entry.path
     return None
-
-
-def _metadata_only(path: Path) -> Chart:
-    if not path.is_dir():
-        return load_chart(path)
-    return Chart({CHART_FILE: read_bytes(path / CHART_FILE)}, str(path))
-
-
-def _ignore_patterns(folder: Path) -> list[str]:
-    file = folder / ".helmignore"
-    lines = map(str.strip, read_text(file).splitlines()) if file.is_file() else iter(())
-    return ["templates/.?*", *(line for line in lines if line and not line.startswith(("#", "!")))]
 
 
 def _walk(root: Path, prefix: str, ignore: list[str], ancestors: tuple[Path, ...]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """The other objects that an object names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from trainstack.documents import FieldPath, dig
@@ -48,7 +48,9 @@ def references(manifest: Manifest) -> Iterator[Reference]:
         role = as_map(manifest.data.get("roleRef"))
         yield Reference(str(role.get("kind")), str(role.get("name")), ("roleRef",))
     elif manifest.kind in ROLES:
-        yield from _granted(manifest)
+        for rule in maps_in(manifest.data.get("rules")):
+            for kind in filter(None, (_GRANTED.get(str(each)) for each in as_list(rule.get("resources")))):
+                yield from (Reference(kind, str(name)) for name in as_list(rule.get("resourceNames")))
     elif manifest.kind != CRD:
         yield from names_in(manifest.data, ())
     if group_kind(manifest) in WORKLOADS:
@@ -71,15 +73,10 @@ def pod_template(workload: Manifest) -> dict[str, Any]:
 def mentioned_words(workload: Manifest) -> set[str]:
     """The words of the commands and variables, which may name what a pod reads through the API."""
     spec = as_map(pod_template(workload).get("spec"))
-    texts = [
-        text
-        for container in maps_in(spec.get("containers")) + maps_in(spec.get("initContainers"))
-        for text in (
-            *as_list(container.get("command")),
-            *as_list(container.get("args")),
-            *(variable.get("value") for variable in maps_in(container.get("env"))),
-        )
-    ]
+    texts = []
+    for container in maps_in(spec.get("containers")) + maps_in(spec.get("initContainers")):
+        texts += as_list(container.get("command")) + as_list(container.get("args"))
+        texts += (variable.get("value") for variable in maps_in(container.get("env")))
     return set(re.findall(r"[a-z0-9][a-z0-9.-]*", " ".join(map(str, texts))))
 
 
@@ -92,22 +89,11 @@ def selects(manifest: Manifest, workload: Manifest) -> bool:
     return bool(wanted) and all(labels.get(key) == value for key, value in wanted.items())
 
 
-def _granted(role: Manifest) -> Iterator[Reference]:
-    for rule in maps_in(role.data.get("rules")):
-        for resource in as_list(rule.get("resources")):
-            if kind := _GRANTED.get(str(resource)):
-                yield from (Reference(kind, str(name)) for name in as_list(rule.get("resourceNames")))
-
-
 def names_in(value: Any, path: FieldPath) -> list[Reference]:
     """What a part of an object names. `path` leads to that part."""
     found: list[Reference] = []
-    if isinstance(value, list):
-        for index, item in enumerate(value):
-            if isinstance(item, _NESTED):
-                found += names_in(item, (*path, index))
-        return found
-    for key, child in value.items() if isinstance(value, dict) else ():
+    fields: Iterable[tuple[Any, Any]] = enumerate(value) if isinstance(value, list) else as_map(value).items()
+    for key, child in fields:
         if not isinstance(child, _NESTED):
             if key in _NAME_FIELDS and isinstance(child, str):
                 found.append(Reference(_NAME_FIELDS[key], child, (*path, key), _is_required(value)))

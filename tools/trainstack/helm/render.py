@@ -2,24 +2,26 @@
 
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from trainstack.documents import Location
 from trainstack.documents.programs import run_program
+from trainstack.helm.archives import unpack
 from trainstack.helm.binary import helm_error, require_helm
-from trainstack.helm.capabilities import served, without_previews
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import DEFAULT_KUBE_VERSION
+from trainstack.kube.builtin import kubernetes
 
 DEFAULT_RELEASE = "release-name"
 
-SOURCE_COMMENT = re.compile(r"^---\n# Source: (.+)\n", re.MULTILINE)
-
+_SOURCE_COMMENT = re.compile(r"^---\n# Source: (.+)\n", re.MULTILINE)
 # When one template's output does not parse, `--debug` prints every template's output as it is.
 _UNPARSABLE = "templates/trainstack-unparsable.yaml"
 _ERROR_PLACE = re.compile(r"(?<![^\s(\"])([^\s(:\"]++)(?::(\d{1,9}))?")
+_ASKS_FOR_PREVIEW = re.compile(rb'(APIVersions\.Has\s+["`])(([a-z0-9.]+)/v\d+(?:alpha|beta)\d+)(?=["`])')
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,9 @@ def render(chart: Chart, request: Request) -> Rendering:
         if "skipping unknown hook" in outcome.stderr or (error and "YAML parse error" in error):
             _write(Path(scratch, "chart"), {_UNPARSABLE: b"a: ["})
             outcome = run_program(helm, [*arguments, "--debug"], about=whole)
-    outputs = [each for each in split_sources(outcome.stdout) if not each[0].endswith(_UNPARSABLE)]
-    return Rendering(outputs, error)
-
-
-def split_sources(output: str) -> list[tuple[str, str]]:
-    """The parts of Helm's output, each with the template that it names as its source."""
-    parts = SOURCE_COMMENT.split(output.replace("\r\n", "\n"))
-    return list(zip(parts[1::2], parts[2::2], strict=True))
+    parts = _SOURCE_COMMENT.split(outcome.stdout.replace("\r\n", "\n"))
+    outputs = zip(parts[1::2], parts[2::2], strict=True)
+    return Rendering([(source, text) for source, text in outputs if not source.endswith(_UNPARSABLE)], error)
 
 
 def source_of(chart: Chart, source: str) -> tuple[Chart, str] | None:
@@ -87,7 +84,7 @@ def _prepare(scratch: Path, chart: Chart, request: Request) -> list[str]:
     values = {f"values-{number}.yaml": text.encode() for number, text in enumerate(request.values)}
     _write(scratch, values)
     files = {name: data for name, data in chart.files.items() if name != ".helmignore"}
-    _write(scratch / "chart", without_previews(files, request.api_versions))
+    _write(scratch / "chart", _without_previews(files, request.api_versions))
     return [
         "template",
         f"--name-template={request.release}",
@@ -104,3 +101,37 @@ def _write(folder: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
+
+
+@cache
+def served() -> tuple[str, ...]:
+    """What a server has by default: each stable version, alone and with each of its kinds.
+
+    Left alone, `.Capabilities.APIVersions` lacks `apiregistration.k8s.io/v1` and every `GROUP/VERSION/KIND`.
+    """
+    stable = {api: kinds for api, kinds in kubernetes.kinds().items() if re.search(r"\bv\d+$", api)}
+    return (*stable, *(f"{api}/{kind}" for api, kinds in stable.items() for kind in kinds))
+
+
+def _without_previews(files: Mapping[str, bytes], given: Collection[str]) -> dict[str, bytes]:
+    """A chart's files, changed so that asking for a built-in alpha or beta version by name gives false.
+
+    `helm template` knows versions that are long gone, such as `policy/v1beta1`, and no flag takes those away.
+    The `given` versions are left alone. Every line keeps its number.
+    """
+    groups = {"extensions", *(api.partition("/")[0] for api in kubernetes.kinds())}
+
+    def deny(match: re.Match[bytes]) -> bytes:
+        is_absent = match[3].decode() in groups and match[2].decode() not in given
+        return match[1] + b"absent." + match[2] if is_absent else match[0]
+
+    result: dict[str, bytes] = {}
+    for name, content in files.items():
+        folder, _, base = name.rpartition("/")
+        if folder.rpartition("/")[2] == "charts" and base.endswith(".tgz"):
+            inner = unpack(content, Location(name))
+            if (changed := _without_previews(inner, given)) != inner:
+                result.update((f"{name}.d/{path}", data) for path, data in changed.items())
+                continue
+        result[name] = _ASKS_FOR_PREVIEW.sub(deny, content) if "templates/" in name else content
+    return result

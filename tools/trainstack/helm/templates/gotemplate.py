@@ -1,8 +1,8 @@
-"""The structure of a Go template: text, actions, and the blocks that actions open."""
+"""The syntax of a Go template: text, actions, the blocks that actions open, and the pipelines in them."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from trainstack.documents import limits
@@ -15,6 +15,8 @@ _ACTION = re.compile(
 )
 _TRIM_MARKS = re.compile(r"^-\s|\s-$")
 _KEYWORD = re.compile(r"(if|with|range|define|block|else|end)\b\s*")
+_TOKEN = re.compile(rf"{STRING}|\".*|'(?:\\.|[^'\\]){{1,10}}'|\)(?:\.\w+)*|[(|]|[^\s()|\"`]+")
+_DECLARATION = re.compile(r"(\$\w*)(?:\s*,\s*(\$\w*))?\s*(:?=)")
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,18 @@ class Block:
 Node = Text | Action | Block
 
 
+@dataclass(frozen=True)
+class Pipeline:
+    """Commands, whose result goes to `variables` if there are any."""
+
+    commands: list[list["str | Pipeline"]]
+    """Each has words as they are written, such as `default`, `"a"` and `$x.b`, or pipelines in brackets."""
+    fields: str = ""
+    """What follows its closing bracket, such as `.a.b`."""
+    variables: tuple[str, ...] = ()
+    declares: bool = False
+
+
 @lru_cache(maxsize=64)
 def parse_template(source: str) -> list[Node]:
     """The template's tree. Faults are passed over: `syntax_fault` finds them."""
@@ -71,6 +85,26 @@ def parse_template(source: str) -> list[Node]:
             open_blocks.append(Block([Branch(keyword, rest, [])]))
             nodes.append(open_blocks[-1])
     return top
+
+
+def parse_pipeline(body: str) -> Pipeline:
+    """The inside of an action. Faults are passed over: reporting them is Helm's job."""
+    declaration = _DECLARATION.match(body)
+    stack = [Pipeline([[]])]
+    for token in _TOKEN.findall(body, declaration.end() if declaration else 0):
+        if token == "(" and len(stack) < limits.NESTING // 4:
+            stack.append(Pipeline([[]]))
+        elif token.startswith(")") and len(stack) > 1:
+            inner = stack.pop()
+            stack[-1].commands[-1].append(replace(inner, fields=token[1:]))
+        elif token == "|":
+            stack[-1].commands.append([])
+        else:
+            stack[-1].commands[-1].append(token)
+    if not declaration:
+        return stack[0]
+    variables = tuple(filter(None, declaration.group(1, 2)))
+    return replace(stack[0], variables=variables, declares=declaration[3] == ":=")
 
 
 def syntax_fault(source: str) -> tuple[int, str] | None:

@@ -22,21 +22,12 @@ _PRINTS_LINES = re.compile(
     rf"|(?={OPEN}[^{OPEN}{CLOSE}\n]*\bnindent ){PLACEHOLDER.pattern}",
     re.MULTILINE,
 )
-_HELM_ACTION = re.compile(
-    r"\{\{-?\s*(?:/\*|(?:include|template|define|if|range|with|end)\b"
-    r"|[^{}\n]{0,200}\.(?:Values|Release|Chart|Capabilities)\b)"
-)
 
 
 def static_text(source: str) -> str | None:
     """What a template renders to, if its only actions stand for a literal `{{`."""
     parts = source.split(_LITERAL_BRACES)
     return None if any("{{" in part for part in parts) else "{{".join(parts)
-
-
-def has_helm_actions(text: str) -> bool:
-    """Whether the text has actions of the sort that charts use, unlike `{{id}}` in an argument."""
-    return "{{" in text and _HELM_ACTION.search(text) is not None
 
 
 def is_masked(value: object) -> bool:

@@ -125,24 +125,21 @@ def _printer(parent: _Line) -> _Line | None:
 
 def _likeness(entry: _Line, value: Any, depth: int = 8) -> int:
     """Above 0 if the entry looks like the source of this value, below 0 if it can't be."""
-    if isinstance(value, dict | list):
-        return _likeness_of_children(entry, value, depth - 1) if depth else 0
+    if isinstance(value, dict | list) and not depth:
+        return 0
+    if isinstance(value, list):
+        items = [child for child in entry.children if child.key == _ITEM]
+        return sum(_likeness(item, each, depth - 1) for item, each in zip(items, value, strict=False))
+    if isinstance(value, dict):
+        best: dict[str | None, int] = {}
+        for child in (each for each in entry.children if each.key in value):
+            # An object of another kind is never a match, however much else it shares.
+            score = (1 + _likeness(child, value[child.key], depth - 1)) * (20 if child.key == "kind" else 1)
+            best[child.key] = max(score, best.get(child.key, score))
+        return sum(best.values())
     if value is ABSENT or not entry.value or entry.value[0] in "|>":
         return 0
     if not is_masked(entry.value):
         return 3 if entry.value == spelling(value) else -3
     literals = [part for part in PLACEHOLDER.split(entry.value) if part]
     return 1 + bool(literals) if all(part in spelling(value) for part in literals) else -3
-
-
-def _likeness_of_children(entry: _Line, value: dict[str, Any] | list[Any], depth: int) -> int:
-    if isinstance(value, list):
-        items = [child for child in entry.children if child.key == _ITEM]
-        return sum(_likeness(item, each, depth) for item, each in zip(items, value, strict=False))
-    best: dict[str, int] = {}
-    for child in entry.children:
-        if child.key is not None and child.key in value:
-            # An object of another kind is never a match, however much else it shares.
-            score = (1 + _likeness(child, value[child.key], depth)) * (20 if child.key == "kind" else 1)
-            best[child.key] = max(score, best.get(child.key, score))
-    return sum(best.values())

@@ -4,28 +4,18 @@ Every branch is taken, and variables, `with`, `range` and `include` are followed
 followed counts as read in full, so the result errs towards knowing too many keys.
 """
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cache, reduce
 from itertools import product
 
-from trainstack.helm.templates.gotemplate import Action, Block, Branch, Node, parse_template
-from trainstack.helm.templates.pipeline import Chain, Literal, Operand, Pipeline, parse_pipeline
-from trainstack.helm.templates.symbols import (
-    MAX_PATH,
-    OPAQUE,
-    Composite,
-    Context,
-    Path,
-    Reads,
-    Ref,
-    Subcharts,
-    Symbol,
-    Value,
-    union,
-)
+from trainstack.helm.templates import gotemplate
+from trainstack.helm.templates.gotemplate import Action, Block, Branch, Node, Pipeline
 
-Variables = ChainMap[str, Value]
+Path = tuple[str | None, ...]
+"""A place in a release's values. None stands for any key, or any item of a list."""
+
 
 # Functions whose result is one of their arguments, or has the same keys.
 _CHOOSING = {"and", "or", "default", "coalesce", "required"}
@@ -37,9 +27,78 @@ _PASSING = _CHOOSING | _COPYING | _REARRANGING | _MERGING | _DUMPING
 # Functions through which no key reaches the output.
 _PROBING = {"kindIs", "kindOf", "typeIs", "typeOf", "typeIsLike"}
 _TESTING = {"not", "eq", "ne", "lt", "le", "gt", "ge", "empty", "len", "sha256sum", "sha1sum", "adler32sum"}
+# How a string starts, and how the dot or a variable does. Any other word is a function or a constant.
+_QUOTES, _ROOTS = ('"', "`"), (".", "$")
+_MAX_PATH = 16
 _MAX_CALL_DEPTH = 12
 _MAX_STEPS = 1_000_000
 _MAX_SYMBOLS = 200
+
+
+@dataclass(frozen=True)
+class Context:
+    """The top-level object (`$`) of the chart whose values lie at `prefix`."""
+
+    prefix: Path
+
+
+@dataclass(frozen=True)
+class Subcharts:
+    """`.Subcharts` of the chart whose values lie at `prefix`."""
+
+    prefix: Path
+
+
+@dataclass(frozen=True)
+class Ref:
+    """Whatever the values hold at `path`."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Composite:
+    """The result of `dict` or `list`. A key that is computed is None."""
+
+    items: tuple[tuple[str | None, "Value"], ...]
+
+
+Symbol = Context | Subcharts | Ref | Composite | str | None
+"""A `str` is that very string, and None is anything that does not come from the values."""
+
+Value = frozenset[Symbol]
+"""Everything that an expression may be."""
+Variables = ChainMap[str, Value]
+
+OPAQUE: Value = frozenset((None,))
+
+
+def union(*values: Value) -> Value:
+    return frozenset().union(*values)
+
+
+@dataclass
+class Reads:
+    """How the templates use one place in the values, and the places below it."""
+
+    children: dict[str | None, "Reads"] = field(default_factory=dict)
+    whole: bool = False
+    """It is printed, or handed to something that we can't see into, so all its keys count."""
+    any_shape: bool = False
+    """It is dumped or asked for its type, so it may be a map where its default is not, or the reverse."""
+
+    def at(self, path: Path) -> "Reads":
+        node = self
+        for step in path:
+            node = node.children.get(step) or node.children.setdefault(step, Reads())
+        return node
+
+    def absorb(self, other: "Reads", depth: int) -> None:
+        """Add the uses of another place, down to `depth` levels."""
+        self.whole |= other.whole or (depth <= 0 and bool(other.children))
+        self.any_shape |= other.any_shape
+        for step, child in list(other.children.items()) if depth > 0 else ():
+            self.at((step,)).absorb(child, depth - 1)
 
 
 def find_reads(templates: Iterable[tuple[str, Path]], prefixes: Iterable[Path]) -> Reads:
@@ -48,15 +107,20 @@ def find_reads(templates: Iterable[tuple[str, Path]], prefixes: Iterable[Path]) 
     `prefixes` are those places for the chart and every subchart.
     """
     interpreter = _Interpreter(frozenset(prefixes))
-    trees = [(parse_template(source), prefix) for source, prefix in templates]
+    trees = [(gotemplate.parse_template(source), prefix) for source, prefix in templates]
     for nodes, prefix in trees:
-        interpreter.collect_definitions(nodes, prefix)
+        for block in (node.branches[0] for node in nodes if isinstance(node, Block)):
+            if block.keyword == "define":
+                interpreter.definitions[block.pipeline.strip('"`')].append((block.nodes, prefix))
     for nodes, prefix in trees:
         interpreter.run(nodes, frozenset((Context(prefix),)))
-    interpreter.run_uncalled()
+    # A template's name can be computed, so one that is never named may still run.
+    for name, bodies in interpreter.definitions.items():
+        for nodes, prefix in bodies if name not in interpreter.calls else ():
+            interpreter.run(nodes, frozenset((Context(prefix),)))
     # Whatever is read from a map is also read from those that were merged into it.
     for target, source in dict.fromkeys(interpreter.merges):
-        interpreter.reads.at(source).absorb(interpreter.reads.at(target), MAX_PATH - len(source))
+        interpreter.reads.at(source).absorb(interpreter.reads.at(target), _MAX_PATH - len(source))
     return interpreter.reads
 
 
@@ -64,26 +128,15 @@ class _Interpreter:
     def __init__(self, prefixes: frozenset[Path]) -> None:
         self.reads = Reads()
         self.merges: list[tuple[Path, Path]] = []
+        self.definitions: dict[str, list[tuple[list[Node], Path]]] = defaultdict(list)
+        self.calls: dict[str, set[Value]] = {}
         self._prefixes = prefixes
-        self._definitions: dict[str, list[tuple[list[Node], Path]]] = {}
-        self._calls: dict[str, set[Value]] = {}
-        self._parse = cache(parse_pipeline)
+        self._parse = cache(gotemplate.parse_pipeline)
         self._depth = 0
         self._steps = 0
 
-    def collect_definitions(self, nodes: list[Node], prefix: Path) -> None:
-        for block in (node.branches[0] for node in nodes if isinstance(node, Block)):
-            if block.keyword == "define":
-                self._definitions.setdefault(block.pipeline.strip('"`'), []).append((block.nodes, prefix))
-
     def run(self, nodes: list[Node], dot: Value) -> None:
         self._nodes(nodes, ChainMap({"$": dot, ".": dot}))
-
-    def run_uncalled(self) -> None:
-        """A template's name can be computed, so one that is never named may still run."""
-        for name, bodies in self._definitions.items():
-            for nodes, prefix in bodies if name not in self._calls else ():
-                self.run(nodes, frozenset((Context(prefix),)))
 
     def _nodes(self, nodes: list[Node], variables: Variables) -> None:
         self._steps += len(nodes)
@@ -127,7 +180,7 @@ class _Interpreter:
         piped: list[Value] = []
         for head, *rest in filter(None, pipeline.commands):
             arguments = [*(self._operand(operand, variables) for operand in rest), *piped]
-            if not isinstance(head, str):
+            if isinstance(head, Pipeline) or head.startswith((*_QUOTES, *_ROOTS)):
                 self._consume(*arguments)
                 piped = [self._operand(head, variables)]
                 continue
@@ -138,26 +191,26 @@ class _Interpreter:
             return self._consume(piped[0])
         return piped[0] if piped else OPAQUE
 
-    def _merge_into(self, target: Operand, arguments: list[Value], variables: Variables) -> None:
+    def _merge_into(self, target: str | Pipeline, arguments: list[Value], variables: Variables) -> None:
         """Merging changes its first argument in place, wherever else that is visible."""
-        if not isinstance(target, Chain) or not isinstance(target.start, str):
+        if isinstance(target, Pipeline) or not target.startswith(_ROOTS):
             return
         self.merges += product(_paths(arguments[0]), _paths(union(*arguments[1:])))
-        if not target.fields:
-            self._widen(target.start, union(*arguments), variables)
+        name, _, fields = target.partition(".")
+        if not fields:
+            self._widen(name or ".", union(*arguments), variables)
         elif not all(isinstance(symbol, Ref) for symbol in arguments[0]):
             self._consume(*arguments[1:])
 
-    def _operand(self, operand: Operand, variables: Variables) -> Value:
-        if isinstance(operand, Literal):
-            return frozenset((operand.text,))
-        if isinstance(operand, str):
-            return OPAQUE
-        start = operand.start
-        value = variables.get(start, OPAQUE) if isinstance(start, str) else self._pipeline(start, variables)
-        for name in operand.fields:
-            value = self._field(value, name)
-        return value
+    def _operand(self, operand: str | Pipeline, variables: Variables) -> Value:
+        if isinstance(operand, Pipeline):
+            value, fields = self._pipeline(operand, variables), operand.fields
+        elif operand.startswith(_ROOTS):
+            name, _, fields = operand.partition(".")
+            value = variables.get(name or ".", OPAQUE)
+        else:
+            return frozenset((gotemplate.unquote(operand),)) if operand.startswith(_QUOTES) else OPAQUE
+        return reduce(self._field, filter(None, fields.split(".")), value)
 
     def _call(self, function: str, arguments: list[Value]) -> Value:
         if function in _DUMPING or function in _PROBING:
@@ -194,18 +247,19 @@ class _Interpreter:
                 return first
             case "include" | "template":
                 return self._include(first, rest[0] if rest else OPAQUE)
-        self._allow_any_shape(*(arguments if function in ("keys", "values", "pluck") else ()))
+            case "keys" | "values" | "pluck":
+                self._allow_any_shape(*arguments)
         return self._consume(*arguments)
 
     def _include(self, names: Value, argument: Value) -> Value:
         for name in _keys(names):
             exhausted = self._depth >= _MAX_CALL_DEPTH or self._steps > _MAX_STEPS
-            if name is None or name not in self._definitions or exhausted:
+            if name is None or name not in self.definitions or exhausted:
                 self._consume(argument)
-            elif argument not in self._calls.setdefault(name, set()):
-                self._calls[name].add(argument)
+            elif argument not in self.calls.setdefault(name, set()):
+                self.calls[name].add(argument)
                 self._depth += 1
-                for nodes, _ in self._definitions[name]:
+                for nodes, _ in self.definitions[name]:
                     self.run(nodes, argument)
                 self._depth -= 1
         return OPAQUE
@@ -226,7 +280,7 @@ class _Interpreter:
                 return frozenset((Context((*prefix, key)),))
             case Composite(items):
                 return union(*(value for name, value in items if None in (name, key) or name == key))
-            case Ref(path) if len(path) >= MAX_PATH:
+            case Ref(path) if len(path) >= _MAX_PATH:
                 return self._consume(frozenset((symbol,)))
             case Ref(path) if key == "AsMap":
                 return frozenset((symbol,))

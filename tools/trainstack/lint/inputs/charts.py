@@ -17,8 +17,7 @@ from trainstack.helm.static import crd_files
 from trainstack.helm.templates.gotemplate import syntax_fault
 from trainstack.helm.templates.mask import static_text
 from trainstack.helm.templates.outline import Outline
-from trainstack.helm.values import enabled_scopes
-from trainstack.helm.values_schema import schema_violations
+from trainstack.helm.values import enabled_scopes, schema_violations
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
 from trainstack.lint.excerpts import excerpt

@@ -7,7 +7,7 @@ from typing import Any
 
 from trainstack.documents import Document, Location, TrainstackError, YamlError, did_you_mean, nearest, scan
 from trainstack.helm.hooks import HOOK_KEYS
-from trainstack.helm.templates.mask import has_helm_actions, masked_objects, masked_yaml
+from trainstack.helm.templates.mask import masked_objects, masked_yaml
 from trainstack.kube.manifest import Locator, Manifest, as_map, below, flatten
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.inputs.unfilled import is_syntax_fault, scan_unfilled
@@ -33,7 +33,11 @@ _TOOL_GROUPS = (
 )
 _SOURCE = re.compile(r"^# Source: ([^/\n]+)/(.+)$", re.MULTILINE)
 _NEXT_OBJECT = re.compile(r'(\}[ \t]*\n\s*)(?<=\n)\{(?=\s*")')
-_GO_ACTION = re.compile(r"\{\{-?\s*[.$]")
+# An action of the sort that charts use, unlike `{{id}}` in an argument.
+_GO_ACTION = re.compile(
+    r"\{\{-?\s*(?:[.$]|/\*|(?:include|template|define|if|range|with|end)\b"
+    r"|[^{}\n]{0,200}\.(?:Values|Release|Chart|Capabilities)\b)"
+)
 _TOP_KEY = re.compile(r"""^["']?(apiVersion|kind|metadata|spec)["']?[ \t]*:""", re.MULTILINE)
 _NUMBERED = re.compile(r"^apiVersion:[ \t]*\d+[ \t\r]*$", re.MULTILINE)
 """As in Grafana's files. No version of a Kubernetes API is a number."""
@@ -60,7 +64,7 @@ def read_plain(
     if not (has_objects or (broken and looks_like_manifest(text))):
         return Reading()
     whole = Installation(file, Location(file), by_helm=_is_helm_output(text))
-    if (has_helm_actions(text) or _GO_ACTION.search(text)) and _is_template(text, file, scanned):
+    if _GO_ACTION.search(text) and _is_template(text, file, scanned):
         return Reading.of(whole, masked_items(text, file, editable=editable), texts={file: text})
     if not has_objects:
         return Reading(results=tuple(map(fault, broken)), texts={file: text})

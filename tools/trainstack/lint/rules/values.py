@@ -4,14 +4,13 @@ Every `lint` and `bundle` loads these rules, and few have values to check. So wh
 and what runs helm, is imported when it is needed.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from typing import Any
 
 from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, format_path, leaves, scan
 from trainstack.helm.chart import Chart
-from trainstack.helm.values import ANCHOR_HOLDERS, UnknownKey, WrongType
-from trainstack.helm.values_schema import schema_violations, unusable_schemas
+from trainstack.helm.values import ANCHOR_HOLDERS, schema_violations, unusable_schemas
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.model import Installation, Unchecked, ValuesLayer
 from trainstack.lint.registry import Rule
@@ -22,9 +21,6 @@ UNKNOWN_KEY = Rule("values/unknown-key")
 WRONG_TYPE = Rule("values/wrong-type")
 SCHEMA = Rule("values/schema")
 NO_EFFECT = Rule("values/no-effect")
-
-_SHOWN_LEAVES = 8
-_SHOWN_SIBLINGS = 12
 
 
 @check(whole_run)
@@ -47,13 +43,13 @@ def first_leaf(values: Mapping[str, Any], path: FieldPath) -> FieldPath:
 
 
 def _check_given(release: Installation, chart: Chart) -> Iterator[Result]:
-    reported = set()
-    for layer, fault in _faulty_keys(chart, release.values, own_defaults=True):
-        reported.add(fault.path)
-        if isinstance(fault, UnknownKey):
-            yield _unknown(chart, layer, fault)
-        else:
-            yield _at(WRONG_TYPE, layer, fault.path, f"'{format_path(fault.path)}' {fault.problem}")
+    from trainstack.helm.known_values import KnownValues
+
+    known, reported = KnownValues(chart, [layer.values for layer in release.values]), set()
+    for layer in release.values:
+        for fault in known.check(layer.values):
+            reported.add(fault.path)
+            yield _at(UNKNOWN_KEY if fault.is_unknown else WRONG_TYPE, layer, fault.path, fault.message)
     for each in chart.dependencies:
         for layer in release.values if each.chart is None else ():
             if each.key in layer.values:
@@ -62,15 +58,6 @@ def _check_given(release: Installation, chart: Chart) -> Iterator[Result]:
     yield from refusals
     reported.update(each.path for each in refusals if isinstance(each, Violation))
     yield from _check_effect(release, chart, reported)
-
-
-def _faulty_keys(
-    chart: Chart, layers: Sequence[ValuesLayer], *, own_defaults: bool
-) -> Iterator[tuple[ValuesLayer, UnknownKey | WrongType]]:
-    from trainstack.helm.known_values import KnownValues
-
-    known = KnownValues(chart, [layer.values for layer in layers], own_defaults=own_defaults)
-    return ((layer, fault) for layer in layers for fault in known.check(layer.values))
 
 
 def _check_effect(release: Installation, chart: Chart, reported: set[FieldPath]) -> Iterator[Result]:
@@ -108,11 +95,13 @@ def _check_wrapper(chart: Chart, *, generated: bool) -> Iterator[Violation]:
     """
     given = {each.key: chart.defaults[each.key] for each in chart.dependencies if each.key in chart.defaults}
     if given:
+        from trainstack.helm.known_values import KnownValues
+
         scanned = scan(chart.text("values.yaml"), chart.file("values.yaml"))
         layer = next(ValuesLayer(given, each.locate) for each in scanned if isinstance(each, Document))
-        for _, fault in _faulty_keys(chart, [layer], own_defaults=False):
-            if isinstance(fault, UnknownKey) and (generated or fault.is_slip):
-                yield _unknown(chart, layer, fault, "error" if generated else "warning")
+        for fault in KnownValues(chart, [given], own_defaults=False).check(given):
+            if fault.is_unknown and (generated or fault.is_slip):
+                yield _at(UNKNOWN_KEY, layer, fault.path, fault.message, "error" if generated else "warning")
 
 
 def _check_schema(release: Installation, chart: Chart, reported: set[FieldPath]) -> Iterator[Result]:
@@ -125,26 +114,6 @@ def _check_schema(release: Installation, chart: Chart, reported: set[FieldPath])
             what = repr(format_path(path)) if path else "the values"
             message = f"Helm refuses {what} by the chart's schema: {complaint}."
             yield _at(SCHEMA, setters[-1] if setters else defaults, path, message)
-
-
-def _unknown(
-    chart: Chart, layer: ValuesLayer, key: UnknownKey, severity: Severity | None = None
-) -> Violation:
-    message = f"The chart {chart.name} {chart.version} has no value '{format_path(key.path)}'"
-    held = leaves(dig(layer.values, *key.path), key.path)
-    below = [format_path(path) for path, _ in held if path != key.path]
-    more = f" and {len(below) - _SHOWN_LEAVES} more" if len(below) > _SHOWN_LEAVES else ""
-    if not below:
-        message += ", so this does nothing."
-    else:
-        message += f", so it ignores {', '.join(below[:_SHOWN_LEAVES])}{more}."
-    if key.suggestion:
-        message += f" Did you mean '{format_path(key.suggestion)}'?"
-    elif 0 < len(key.siblings) <= _SHOWN_SIBLINGS:
-        message += f" Remove it, or choose from: {', '.join(key.siblings)}."
-    else:
-        message += " Remove it."
-    return _at(UNKNOWN_KEY, layer, key.path, message, severity)
 
 
 def _at(

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, scalars_in, scan, spelling
-from trainstack.helm.values_schema import pointer_steps
+from trainstack.helm.values import pointer_steps
 from trainstack.kube.manifest import Locator, Object, as_list, as_map, below, flatten
 from trainstack.lint.inputs.kustomize.tree import Kustomization, Patch
 
