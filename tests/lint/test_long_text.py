@@ -14,7 +14,7 @@ HEAD = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n"
 HIDING = """
 import sys
 from trainstack.documents.secrets import Scrubber, masked, masked_flag, without_quoted_secrets
-from trainstack.lint.excerpts import excerpt
+from trainstack.lint.hiding import excerpt
 
 for unit in sys.argv[1:]:
     text = unit * (60_000 // len(unit))

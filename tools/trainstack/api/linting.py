@@ -6,11 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainstack.api.arguments import PathLike, checked, path_of
-from trainstack.documents import Location, TrainstackError, did_you_mean
+from trainstack.documents import Location, TrainstackError, did_you_mean, replace_file
 from trainstack.documents.files import remove_drafts
 from trainstack.helm.constants import DEFAULT_KUBE_VERSION
-from trainstack.lint import runner
-from trainstack.lint.fix import PASSES, FilePlan, apply_fixes, with_fixable
+from trainstack.lint.fix import PASSES, FilePlan, with_fixable
 from trainstack.lint.formats import FORMATS as REPORT_FORMATS
 from trainstack.lint.formats import format_report, report_summary
 from trainstack.lint.inputs.discovery import STDIN, Permission
@@ -18,6 +17,7 @@ from trainstack.lint.inputs.plain import read_stdin
 from trainstack.lint.model import Finding, Gap, Report
 from trainstack.lint.reference import describe_rules
 from trainstack.lint.registry import all_rules as rule_ids
+from trainstack.lint.runner import Linter, LintOptions
 from trainstack.lint.settings import find_settings, settings_of
 
 __all__ = [
@@ -77,21 +77,16 @@ def lint(
         crds=(*settings.crds, *map(Path, crds)),
         show_secrets=show_secrets,
     )
-    assignments = {
-        "--set": set_values,
-        "--set-string": set_string,
-        "--set-json": set_json,
-        "--set-file": set_file,
-    }
+    sets = {"--set": set_values, "--set-string": set_string, "--set-json": set_json, "--set-file": set_file}
     bundles = [bundle] if isinstance(bundle, str | os.PathLike) else bundle or ()
     names, values_files = [os.fspath(each) for each in paths], [os.fspath(each) for each in values]
-    options = runner.LintOptions(
+    options = LintOptions(
         names,
         settings,
         bundles=[Path(each) for each in bundles],
         charts=path_of(charts),
         values=values_files,
-        set_flags=[(flag, text) for flag, texts in assignments.items() for text in texts],
+        set_flags=[(flag, text) for flag, texts in sets.items() for text in texts],
         release_name=release_name,
         namespace=namespace,
         kube_version=kube_version,
@@ -102,25 +97,27 @@ def lint(
     return _repair(options) if fix else with_fixable(*_check(options))
 
 
-def _check(options: runner.LintOptions) -> tuple[Report, list[FilePlan]]:
-    survey = runner.read(options)
-    if survey.reading.recipes:
+def _check(options: LintOptions) -> tuple[Report, list[FilePlan]]:
+    linter = Linter(options)
+    reading = linter.read()
+    if reading.recipes:
         from trainstack.api.recipe_checks import check_recipes  # It loads the command `bundle`.
 
-        reading = check_recipes(survey.reading, survey.found.files, options.settings.excludes)
-        survey = replace(survey, reading=reading)
-    return runner.check(survey)
+        reading = check_recipes(reading, linter.found.files, options.settings.excludes)
+    return linter.check(reading)
 
 
-def _repair(options: runner.LintOptions) -> Report:
-    """Repair what is safe to, and report what remains."""
+def _repair(options: LintOptions) -> Report:
+    """Repair what is safe to, with one atomic write for each file and pass, and report what remains."""
     report, plans = _check(options)
     remove_drafts(map(Path, {*report.files, *(each.file for each in report.findings)}))
     fixed: list[Finding] = []
     for _ in range(PASSES):
         if not plans:
             break
-        fixed += apply_fixes(plans)
+        for plan in plans:
+            replace_file(plan.path, plan.content, same_owner=True)
+            fixed += plan.repaired
         report, plans = _check(options)
     return replace(with_fixable(report, ()), fixed=tuple(fixed))
 

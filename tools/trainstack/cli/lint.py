@@ -1,5 +1,6 @@
 """`trainstack lint`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,10 @@ def _complete_rule(context: click.Context, parameter: click.Parameter, start: st
     return [id for id in api.rule_ids() if id.startswith(start)]
 
 
+def _repeatable(*names: str, help: str, **more: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(*names, multiple=True, help=f"{help} Repeatable.", **more)
+
+
 _RULE: dict[str, Any] = {"metavar": "RULE", "shell_complete": _complete_rule}
 _PRINTS: dict[str, Any] = {"callback": _explain, "is_eager": True, "expose_value": False}
 
@@ -30,30 +35,22 @@ _PRINTS: dict[str, Any] = {"callback": _explain, "is_eager": True, "expose_value
 @format_flag(*api.REPORT_FORMATS)
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option("--fix", is_flag=True, help="Make the safe repairs in place, and report what remains.")
-@click.option(
-    "--bundle",
-    type=_PATH,
-    metavar="DIR",
-    multiple=True,
-    help="Join jobs with this bundle's runtimes and machine. Repeatable.",
-)
+@_repeatable("--bundle", type=_PATH, metavar="DIR", help="Join jobs with this bundle's runtimes and machine.")
 @click.option(
     "--complete", is_flag=True, help="The inputs are everything: a missing runtime, or a ${VAR}, is an error."
 )
-@click.option("--crds", type=_PATH, multiple=True, help="A file or folder of CRDs to enforce. Repeatable.")
+@_repeatable("--crds", type=_PATH, help="A file or folder of CRDs to enforce.")
 @click.option(
     "--trainer-version", metavar="VERSION", help="Such as 2.2. [default: the bundle's, else the catalog's]"
 )
 @click.option(
     "--charts", type=_PATH, metavar="DIR", help="A bundle's upstream charts, as folders or archives."
 )
-@click.option(
-    "--values", "-f", metavar="FILE", multiple=True, help="A chart's values, as for helm. Repeatable."
-)
-@click.option("--set", "set_values", metavar="PATH=VALUE", multiple=True, help="As for helm. Repeatable.")
-@click.option("--set-string", metavar="PATH=TEXT", multiple=True, help="As for helm. Repeatable.")
-@click.option("--set-json", metavar="PATH=JSON", multiple=True, help="As for helm. Repeatable.")
-@click.option("--set-file", metavar="PATH=FILE", multiple=True, help="As for helm. Repeatable.")
+@_repeatable("--values", "-f", metavar="FILE", help="A chart's values, as for helm.")
+@_repeatable("--set", "set_values", metavar="PATH=VALUE", help="As for helm.")
+@_repeatable("--set-string", metavar="PATH=TEXT", help="As for helm.")
+@_repeatable("--set-json", metavar="PATH=JSON", help="As for helm.")
+@_repeatable("--set-file", metavar="PATH=FILE", help="As for helm.")
 @click.option("--release-name", metavar="NAME", help="The name that a chart is rendered with.")
 @click.option(
     "--namespace", "-n", metavar="NAME", help="The namespace that a chart is rendered in. [default: default]"
@@ -65,25 +62,17 @@ _PRINTS: dict[str, Any] = {"callback": _explain, "is_eager": True, "expose_value
     show_default=True,
     help="The cluster's version, as charts see it.",
 )
-@click.option(
-    "--api-versions",
-    metavar="GROUP/VERSION",
-    multiple=True,
-    help="More APIs that the cluster has. Repeatable.",
-)
-@click.option(
+@_repeatable("--api-versions", metavar="GROUP/VERSION", help="More APIs that the cluster has.")
+@_repeatable(
     "--kustomize-allow",
     type=click.Choice(api.KUSTOMIZE_PERMISSIONS),
-    multiple=True,
-    help="What building a kustomization may fetch, run or read. Repeatable.",
+    help="What building a kustomization may fetch, run or read.",
 )
 @click.option(
     "--config", type=_PATH, metavar="FILE", help="The settings. [default: the nearest .trainstack-lint.yaml]"
 )
-@click.option("--enable", multiple=True, help="Switch on a rule, such as an opt-in one. Repeatable.", **_RULE)
-@click.option(
-    "--disable", multiple=True, help="Switch off a rule, or a family as 'job/*'. Repeatable.", **_RULE
-)
+@_repeatable("--enable", help="Switch on a rule, such as an opt-in one.", **_RULE)
+@_repeatable("--disable", help="Switch off a rule, or a family as 'job/*'.", **_RULE)
 @show_secrets_flag
 @click.option("--explain", help="Print a rule's text and examples, and exit.", **_RULE, **_PRINTS)
 @click.option("--list-rules", is_flag=True, help="List the rules, and exit.", **_PRINTS)

@@ -3,22 +3,32 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
-from trainstack.documents import Location, YamlError, dump, read_text
+from trainstack.documents import (
+    Location,
+    YamlError,
+    dig,
+    dump,
+    merge,
+    read_text,
+)
+from trainstack.documents.assignments import Typing, assign, parse_assignments
+from trainstack.documents.files import read_bytes
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import LONGEST_RELEASE
 from trainstack.helm.kinds import api_versions
 from trainstack.helm.loading import load_chart
 from trainstack.helm.render import DEFAULT_RELEASE, Request, render
 from trainstack.kube.kinds import CRD
-from trainstack.kube.manifest import below
+from trainstack.kube.manifest import Locator, below
 from trainstack.kube.names import dns_label
 from trainstack.kube.violations import Violation
 from trainstack.lint.engine import evaluate
-from trainstack.lint.inputs.charts import RENDER_FAILED, read_chart
+from trainstack.lint.inputs.charts import RENDER_FAILED, read_chart, read_values
 from trainstack.lint.inputs.files import fault
-from trainstack.lint.inputs.values import read_values, with_flags
 from trainstack.lint.model import Installation, Target, Unchecked, ValuesLayer
 from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.settings import ChartUse, Settings
@@ -27,6 +37,13 @@ _CI_VALUES = re.compile(r"ci/[^/]*values[^/]*\.ya?ml")
 _OF_NAMES = re.compile(rf"invalid-name|invalid-label|too-long|characters|{DEFAULT_RELEASE}")
 _SHORTEST_NAME = "r"
 _NO_USE = ChartUse(Path())
+_SET_FLAGS: dict[str, Typing] = {
+    "--set-json": "json",
+    "--set": "auto",
+    "--set-string": "string",
+    "--set-file": "string",
+}
+"""In the order in which Helm applies them."""
 
 
 @dataclass(frozen=True)
@@ -63,24 +80,21 @@ def read_uses(path: Path, given: Given, uses: Sequence[ChartUse]) -> Iterator[Re
 
 def _alone_and_with_tests(chart: Chart, given: Given) -> Iterator[Reading]:
     plain = _with_fitting_name(chart, given)
-    tests = [] if given.files or given.flags else list(_ci_values(chart))
+    tests = [] if given.files or given.flags else _ci_values(chart)
     # A chart that has values for its tests need not render without them.
-    if not (tests and any(map(_is_failure, plain.results))):
+    if not (tests and _has_failed(plain)):
         yield plain
     for file, text in tests:
         test = replace(given, files=[(file, text)], variant=f"with {file}", try_values=False)
         yield _with_fitting_name(chart, test)
 
 
-def _ci_values(chart: Chart) -> Iterator[tuple[str, str]]:
+def _ci_values(chart: Chart) -> list[tuple[str, str]]:
     """They are read from the folder, as .helmignore often names ci/."""
     if chart.packed:
-        for name in filter(_CI_VALUES.fullmatch, chart.names("ci")):
-            yield chart.file(name), chart.text(name)
-        return
-    for file in sorted(Path(chart.label).glob("ci/*")):
-        if _CI_VALUES.fullmatch(name := f"ci/{file.name}") and file.is_file():
-            yield chart.file(name), read_text(file)
+        return [(chart.file(x), chart.text(x)) for x in filter(_CI_VALUES.fullmatch, chart.names("ci"))]
+    files = {f"ci/{file.name}": file for file in sorted(Path(chart.label).glob("ci/*")) if file.is_file()}
+    return [(chart.file(name), read_text(files[name])) for name in filter(_CI_VALUES.fullmatch, files)]
 
 
 def _with_fitting_name(chart: Chart, how: Given) -> Reading:
@@ -93,7 +107,7 @@ def _with_fitting_name(chart: Chart, how: Given) -> Reading:
         if not faults:
             break
         other = _rendered(chart, how, name)
-        if not any(map(_is_failure, other.results)) and (fewer := _name_faults(other, how.target)) < faults:
+        if not _has_failed(other) and (fewer := _name_faults(other, how.target)) < faults:
             note = (
                 f"{chart.label} was rendered as the release '{name}', as '{DEFAULT_RELEASE}' makes a name"
                 " too long. To check the name that you use, give --release-name."
@@ -118,7 +132,8 @@ def _rendered(chart: Chart, how: Given, release: str) -> Reading:
         overrides = ValuesLayer(use.overrides, below(use.locate, ("overrides",)))
         files.insert(len(texts), ([overrides], Reading()))
         texts.append(("", dump(use.overrides)))
-    flags = [*(("--set-file", f"{key}={_escaped(path)}") for key, path in use.set_files.items()), *how.flags]
+    escaped = {key: re.sub(r"[\\,{]", r"\\\g<0>", str(path)) for key, path in use.set_files.items()}
+    flags = [*(("--set-file", f"{key}={path}") for key, path in escaped.items()), *how.flags]
     request = Request(
         release,
         how.namespace or use.namespace or "default",
@@ -128,22 +143,35 @@ def _rendered(chart: Chart, how: Given, release: str) -> Reading:
         flags=tuple(f"{flag}={text}" for flag, text in flags),
     )
     where = Location(chart.file("Chart.yaml"))
-    values = with_flags([layer for layers, _ in files for layer in layers], flags)
+    values = _with_flags([layer for layers, _ in files for layer in layers], flags)
     installation = Installation(chart.name, where, chart=chart, values=values, variant=how.variant)
     reading = read_chart(installation, request, render, editable=True, try_values=how.try_values)
-    reading = replace(reading, results=tuple(_in_variant(each, how.variant) for each in reading.results))
     return Reading.join([*(file for _, file in files), reading])
 
 
-def _escaped(path: Path) -> str:
-    return re.sub(r"[\\,{]", r"\\\g<0>", str(path))
+def _has_failed(reading: Reading) -> bool:
+    return any(isinstance(each, Violation) and each.rule == RENDER_FAILED for each in reading.results)
 
 
-def _is_failure(result: Violation | Unchecked) -> bool:
-    return isinstance(result, Violation) and result.rule == RENDER_FAILED
+def _with_flags(layers: Sequence[ValuesLayer], flags: Sequence[tuple[str, str]]) -> tuple[ValuesLayer, ...]:
+    """The layers, then one for each assignment of the `--set` flags."""
+    result = list(layers)
+    for flag, text in sorted(flags, key=lambda pair: list(_SET_FLAGS).index(pair[0])):
+        for path, value in parse_assignments(text, _SET_FLAGS[flag], Location(flag)):
+            # An index changes one item of the list that is already there.
+            keys = tuple(takewhile(lambda step: isinstance(step, str), path))
+            before = dig(merge(*(layer.values for layer in result)), *keys) if keys != path else None
+            after = assign(before, path[len(keys) :], _content(value) if flag == "--set-file" else value)
+            result.append(ValuesLayer(assign({}, keys, after), _everything_at(flag)))
+    return tuple(result)
 
 
-def _in_variant(result: Violation | Unchecked, variant: str) -> Violation | Unchecked:
-    if variant and isinstance(result, Violation) and _is_failure(result):
-        return result._replace(message=f"{result.message} Found {variant}.")
-    return result
+def _everything_at(flag: str) -> Locator:
+    return lambda path: Location(flag)
+
+
+def _content(name: Any) -> Any:
+    """Reading it here also keeps Helm from being given an address to download."""
+    if isinstance(name, list):
+        return list(map(_content, name))
+    return read_bytes(Path(name)).decode(errors="replace")

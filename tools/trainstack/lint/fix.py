@@ -1,11 +1,11 @@
-"""`--fix`: applying the rules' repairs to source files, and proving that nothing else changed."""
+"""`--fix`: turning the rules' repairs into edits of source files, and proving that nothing else changed."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trainstack.documents import ABSENT, Document, Location, differences, dig, replace_file, scan, spelling
+from trainstack.documents import ABSENT, Document, Location, differences, dig, scan, spelling
 from trainstack.documents.editing import Edit, apply_edits, find_key, line_starts, set_item, set_value
 from trainstack.documents.files import can_replace, detect_encoding, read_bytes
 from trainstack.helm.hooks import WEIGHT, parse_weight
@@ -45,21 +45,20 @@ class FilePlan:
 
 def plan_fixes(fixable: Mapping[Finding, Violation]) -> Iterator[FilePlan]:
     """The repairs that can safely be made. Nothing is written."""
-    by_file: dict[str, dict[Finding, Violation]] = {}
+    by_file: dict[Path, dict[Finding, Violation]] = {}
     for finding, violation in fixable.items():
-        by_file.setdefault(finding.file, {})[finding] = violation
-    for file, violations in by_file.items():
-        if can_replace(Path(file)) and (plan := _plan(Path(file), violations)):
-            yield plan
-
-
-def apply_fixes(plans: Iterable[FilePlan]) -> list[Finding]:
-    """Repair each file in one atomic write, and return the findings that were repaired."""
-    repaired = []
-    for plan in plans:
-        replace_file(plan.path, plan.content, same_owner=True)
-        repaired += plan.repaired
-    return repaired
+        by_file.setdefault(Path(finding.file), {})[finding] = violation
+    for path in filter(can_replace, by_file):
+        raw = read_bytes(path)
+        mark, encoding = detect_encoding(raw)
+        text = raw[len(mark) :].decode(encoding)
+        repairs = _repairs(text, by_file[path])
+        if repairs and not _is_sound(text, repairs):
+            repairs = [repair for repair in repairs[:_MOST_TRIED_SINGLY] if _is_sound(text, [repair])]
+        if repairs:
+            content = mark + apply_edits(text, [repair.edit for repair in repairs]).encode(encoding)
+            repaired = [each for repair in repairs for each in repair.findings]
+            yield FilePlan(path, content, repaired, [each for repair in repairs for each in repair.waiting])
 
 
 def with_fixable(report: Report, plans: Iterable[FilePlan]) -> Report:
@@ -67,20 +66,6 @@ def with_fixable(report: Report, plans: Iterable[FilePlan]) -> Report:
     fixable = {each for plan in plans for each in (*plan.repaired, *plan.waiting)}
     findings = (replace(each, fixable=each in fixable) if each.fixable else each for each in report.findings)
     return replace(report, findings=tuple(findings))
-
-
-def _plan(path: Path, violations: Mapping[Finding, Violation]) -> FilePlan | None:
-    raw = read_bytes(path)
-    mark, encoding = detect_encoding(raw)
-    text = raw[len(mark) :].decode(encoding)
-    repairs = _repairs(text, violations)
-    if repairs and not _is_sound(text, repairs):
-        repairs = [repair for repair in repairs[:_MOST_TRIED_SINGLY] if _is_sound(text, [repair])]
-    if not repairs:
-        return None
-    content = mark + apply_edits(text, [repair.edit for repair in repairs]).encode(encoding)
-    repaired = [finding for repair in repairs for finding in repair.findings]
-    return FilePlan(path, content, repaired, [finding for repair in repairs for finding in repair.waiting])
 
 
 def _repairs(text: str, violations: Mapping[Finding, Violation]) -> list[_Repair]:

@@ -13,6 +13,7 @@ from trainstack.documents import Location, TrainstackError, did_you_mean, dump_j
 from trainstack.documents.tables import printable
 from trainstack.lint import registry
 from trainstack.lint.model import Finding, Gap, Report
+from trainstack.lint.rules.job import count_of
 
 _WIDTH = 160
 _JSON_KEYS = ("rule", "severity", "file", "line", "column", "path", "object", "message", "fixable")
@@ -54,24 +55,19 @@ def gaps(report: Report) -> Iterator[str]:
 
 def report_summary(report: Report) -> str:
     """The counts, on one line."""
-    fixable = sum(finding.fixable for finding in report.findings)
     extras = {
         "fixed": len(report.fixed),
-        "fixable with --fix": fixable,
+        "fixable with --fix": sum(finding.fixable for finding in report.findings),
         "suppressed": report.suppressed,
         "not checked": len(report.unchecked),
     }
     parts = [
-        f"{_count(report.checked, 'object')} checked: {_count(len(report.errors), 'error')}",
-        _count(len(report.warnings), "warning"),
+        f"{count_of(report.checked, 'object')} checked: {count_of(len(report.errors), 'error')}",
+        count_of(len(report.warnings), "warning"),
         *(f"{number} {label}" for label, number in extras.items() if number),
-        *([f"{_count(len(report.skipped), 'file')} skipped"] if report.skipped else []),
+        *([f"{count_of(len(report.skipped), 'file')} skipped"] if report.skipped else []),
     ]
     return ", ".join(parts) + "."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _as_text(report: Report) -> str:
@@ -88,17 +84,16 @@ def _as_text(report: Report) -> str:
 
 def _as_json(report: Report) -> str:
     """For programs."""
-    return dump_json(
-        {
-            "findings": list(map(_json_finding, report.findings)),
-            "checked": report.checked,
-            "unchecked": list(map(asdict, report.unchecked)),
-            "skipped": len(report.skipped),
-            "suppressed": report.suppressed,
-            "fixed": list(map(_json_finding, report.fixed)),
-            "notes": report.notes,
-        }
-    )
+    fields = {
+        "findings": list(map(_json_finding, report.findings)),
+        "checked": report.checked,
+        "unchecked": list(map(asdict, report.unchecked)),
+        "skipped": len(report.skipped),
+        "suppressed": report.suppressed,
+        "fixed": list(map(_json_finding, report.fixed)),
+        "notes": report.notes,
+    }
+    return dump_json(fields)
 
 
 def _json_finding(finding: Finding) -> dict[str, Any]:
@@ -135,7 +130,10 @@ def _sarif_rule(rule_id: str) -> dict[str, Any]:
 
 def _sarif_result(finding: Finding, rule_index: int) -> dict[str, Any]:
     region = {"startLine": finding.line, "startColumn": finding.column}
-    place = {"artifactLocation": _sarif_artifact(finding.file), "region": region}
+    path = Path(finding.file)
+    path = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    relative = {"uri": quote(path.as_posix(), errors="surrogateescape"), "uriBaseId": _SARIF_ROOT}
+    place = {"artifactLocation": {"uri": path.as_uri()} if path.is_absolute() else relative, "region": region}
     return {
         "ruleId": finding.rule,
         "ruleIndex": rule_index,
@@ -143,15 +141,6 @@ def _sarif_result(finding: Finding, rule_index: int) -> dict[str, Any]:
         "message": {"text": finding.message},
         "locations": [{"physicalLocation": place}],
     }
-
-
-def _sarif_artifact(file: str) -> dict[str, str]:
-    path = Path(file)
-    if path.is_relative_to(Path.cwd()):
-        path = path.relative_to(Path.cwd())
-    if path.is_absolute():
-        return {"uri": path.as_uri()}
-    return {"uri": quote(path.as_posix(), errors="surrogateescape"), "uriBaseId": _SARIF_ROOT}
 
 
 def _as_github(report: Report) -> str:

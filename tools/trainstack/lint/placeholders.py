@@ -14,9 +14,8 @@ from trainstack.lint.registry import Rule
 
 UNFILLED = Rule("yaml/placeholder")
 
-_BRACED = r"(?<!\$)\$\{[A-Za-z_]\w*(?:[-:=+?#%/^,][^{}\n]*)?\}"
-BRACED = re.compile(_BRACED)
-PLACEHOLDER = re.compile(rf"{_BRACED}|(?<!\$)\$[A-Z_][A-Z0-9_]*\b")
+BRACED = re.compile(r"(?<!\$)\$\{[A-Za-z_]\w*(?:[-:=+?#%/^,][^{}\n]*)?\}")
+PLACEHOLDER = re.compile(rf"{BRACED.pattern}|(?<!\$)\$[A-Z_][A-Z0-9_]*\b")
 
 _COMMANDS = ("command", "args")
 _FREE_TEXT = frozenset((*_COMMANDS, "data", "stringData", "annotations"))

@@ -33,6 +33,8 @@ class Reading:
     """Text that no message may show."""
     recipes: tuple[str, ...] = ()
     """The files that are recipes."""
+    patches: tuple[Path, ...] = ()
+    """The files that are a kustomization's patches, or the like."""
     skipped: tuple[Path, ...] = ()
     """The files that hold nothing to check."""
 

@@ -127,53 +127,38 @@ def settings_of(config: str | os.PathLike[str] | None, trainer_version: str | No
 
 def read_settings(file: Path) -> Settings:
     """The settings in a file. An unknown key or rule id is an error."""
-    documents = read_file(file)
+    documents, root = read_file(file), file.parent
     if len(documents) > 1:
         raise TrainstackError("a settings file holds one document", documents[1].locate())
     if not documents:
-        return Settings(root=file.parent)
+        return Settings(root=root)
     data, locate = without_nulls(documents[0].data, keep=("overrides",)), documents[0].locate
     SCHEMA.check(data, "settings", locate)
-    version = data.get("trainerVersion")
-    return Settings(
-        strict=data.get("strict", False),
-        complete=data.get("complete", False),
-        trainer_version=named(spelling(version), locate(("trainerVersion",))) if version else None,
-        crds=tuple(file.parent / path for path in _texts(data, "crds")),
-        levels=_levels(data.get("rules", {}), locate),
-        exclude=_texts(data, "exclude"),
-        ignore=tuple(
-            _ignore(entry, locate(("ignore", at, "rules")))
-            for at, entry in enumerate(documents[0].data.get("ignore") or ())
-        ),
-        bundles=_bundles(data.get("bundles", {}), file.parent, below(locate, ("bundles",))),
-        charts=tuple(
-            _chart_use(entry, file.parent, below(locate, ("charts", at)))
-            for at, entry in enumerate(data.get("charts", ()))
-        ),
-        root=file.parent,
-    )
-
-
-def _levels(rules: Mapping[str, Any], locate: Locator) -> dict[str, Level]:
-    levels: dict[str, Level] = {}
+    version, rules, bundles = data.get("trainerVersion"), data.get("rules", {}), data.get("bundles", {})
+    trainer = named(spelling(version), locate(("trainerVersion",))) if version else None
+    settings = Settings(data.get("strict", False), data.get("complete", False), trainer, root=root)
     # A family comes first, so that a rule's own entry wins.
     for pattern in sorted(rules, key=lambda pattern: not pattern.endswith("/*")):
         level = _SWITCHES.get(spelling(rules[pattern]), rules[pattern])
-        levels |= dict.fromkeys(_rule_ids(pattern, locate(("rules", pattern))), level)
-    return levels
+        settings = settings.with_level([pattern], level, locate(("rules", pattern)))
+    ignored, charts = enumerate(documents[0].data.get("ignore") or ()), enumerate(data.get("charts", ()))
+    ignore = tuple(_ignore(entry, locate(("ignore", at, "rules"))) for at, entry in ignored)
+    for pattern in bundles:
+        if "/" in pattern.rstrip("/") and not set(pattern) & set("*?["):
+            _existing(root, pattern.lstrip("/"), locate(("bundles", pattern)))
+    return replace(
+        settings,
+        crds=tuple(root / path for path in _texts(data, "crds")),
+        exclude=_texts(data, "exclude"),
+        ignore=ignore,
+        bundles={pattern: tuple(root / each for each in _texts(bundles, pattern)) for pattern in bundles},
+        charts=tuple(_chart_use(entry, root, below(locate, ("charts", at))) for at, entry in charts),
+    )
 
 
 def _ignore(entry: Mapping[str, Any], where: Location) -> Ignore:
     rules = frozenset(id for pattern in _texts(entry, "rules") for id in _rule_ids(pattern, where))
     return Ignore(rules, *(_texts(entry, key) if key in entry else None for key in ("files", "objects")))
-
-
-def _bundles(mapping: Mapping[str, Any], root: Path, locate: Locator) -> dict[str, tuple[Path, ...]]:
-    for pattern in mapping:
-        if "/" in pattern.rstrip("/") and not set(pattern) & set("*?["):
-            _existing(root, pattern.lstrip("/"), locate((pattern,)))
-    return {pattern: tuple(root / each for each in _texts(mapping, pattern)) for pattern in mapping}
 
 
 def _chart_use(entry: Mapping[str, Any], root: Path, locate: Locator) -> ChartUse:

@@ -46,19 +46,15 @@ def results_with_stand_ins(
     results = first.results(results_of, stands)
     again = set(second.results(results_of, stands) if first.has_numbers else results)
     yield from (each for each in results if each in again or isinstance(each, Unchecked))
-    for manifest in run.objects:
-        yield from _unfilled(manifest, fields.get(manifest, []), run)
-
-
-def _unfilled(manifest: Manifest, fields: list[OpenField], run: Run) -> Iterator[Result]:
-    if run.target.complete:
-        for field in fields:
+    for manifest in filter(fields.get, run.objects):
+        names = {field: names_of(field.text) for field in fields[manifest]}
+        if run.target.complete:
             remedy = "Lint what envsubst prints, or leave out --complete."
-            message = f"{names_of(field.text)} is not filled in. {remedy}"
-            yield UNFILLED.at(manifest, field.path, message)
-    elif fields:
-        listed = dict.fromkeys(f"{field_name(each.path)} ({names_of(each.text)})" for each in fields)
-        yield Unchecked(manifest, f"fields with placeholders: {', '.join(listed)}")
+            for field in names:
+                yield UNFILLED.at(manifest, field.path, f"{names[field]} is not filled in. {remedy}")
+        else:
+            listed = dict.fromkeys(f"{field_name(field.path)} ({names[field]})" for field in names)
+            yield Unchecked(manifest, f"fields with placeholders: {', '.join(listed)}")
 
 
 class _Words:
@@ -123,9 +119,7 @@ class _Attempt:
 
     def _filled(self, value: Any, path: FieldPath, values: Mapping[FieldPath, Any]) -> Any:
         if isinstance(value, dict):
-            return {
-                self._key(key, path): self._filled(each, (*path, key), values) for key, each in value.items()
-            }
+            return {self._key(key, path): self._filled(value[key], (*path, key), values) for key in value}
         if isinstance(value, list):
             return [self._filled(each, (*path, at), values) for at, each in enumerate(value)]
         return values.get(path, value)
@@ -215,6 +209,5 @@ def _may_cause(field: OpenField, violation: Violation) -> bool:
         return True
     if own[:-1] == path:  # As `runtimeRef: {name: ${RUNTIME}}` makes a runtime seem missing.
         return violation.rule in _BETWEEN_FIELDS or any(str(key).endswith("Ref") for key in path[-1:])
-    if own[-3:-2] == ("volumes",) and own[-1] == "name":
-        return "volumeMounts" in path and path[-1] == "name"
-    return False
+    names_volume = own[-3:-2] == ("volumes",) and own[-1] == "name"
+    return names_volume and "volumeMounts" in path and path[-1] == "name"

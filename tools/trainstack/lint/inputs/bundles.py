@@ -10,17 +10,15 @@ from trainstack.bundlefile.index import ORIGINS_FILE, Release, read_index
 from trainstack.bundlefile.marker import INDEX_FILE
 from trainstack.documents import FieldPath, format_path, read_file, read_text, spelling
 from trainstack.helm.binary import find_helm
-from trainstack.helm.chart import Chart
 from trainstack.helm.kinds import api_versions
 from trainstack.helm.loading import list_charts
 from trainstack.helm.render import Request, render
 from trainstack.helm.static import dynamic_templates
 from trainstack.helm.twins import Twins
 from trainstack.kube.manifest import as_map
-from trainstack.lint.inputs.charts import Renderer, read_chart
+from trainstack.lint.inputs.charts import Renderer, read_chart, read_values
 from trainstack.lint.inputs.discovery import discover
 from trainstack.lint.inputs.plain import read_files
-from trainstack.lint.inputs.values import read_values
 from trainstack.lint.model import Installation, Target, Unchecked, ValuesLayer
 from trainstack.lint.reading import Reading
 
@@ -39,7 +37,8 @@ class BundleReader:
         index = read_index(folder)
         document = read_file(folder / INDEX_FILE)[0]
         parts = [Reading(texts={document.file: document.source.text})]
-        origins, served = _read_origins(folder), target.api_versions
+        listed = read_file(folder / ORIGINS_FILE) if (folder / ORIGINS_FILE).is_file() else []
+        origins, served = as_map(listed[0].data if listed else None), target.api_versions
         for position, entry in enumerate(index.releases):
             where = document.locate(("releases", position))
             release = Installation(entry.name, where, needs=entry.needs, upstream=not entry.path)
@@ -61,15 +60,11 @@ class BundleReader:
         if not (chart := release_chart(folder, entry, self._pulled or ())):
             gap = Unchecked(release.location, self._why_absent(entry))
             return Reading((replace(release, absent_chart=entry.chart_name),), (gap,))
-        renderer = self._renderer(entry, chart)
+        renderer: Renderer | None = render
+        if entry.path:  # Our own chart can do without helm, with what is left open listed as unchecked.
+            uses_helm = chart.dependencies or (dynamic_templates(chart) and find_helm())
+            renderer = self._twins.render if uses_helm else None
         return read_chart(replace(release, chart=chart), request, renderer, try_values=self._try_values)
-
-    def _renderer(self, entry: Release, chart: Chart) -> Renderer | None:
-        """An upstream chart can't do without helm. Ours can, with what is left open listed as unchecked."""
-        if not entry.path:
-            return render
-        uses_helm = chart.dependencies or (dynamic_templates(chart) and find_helm())
-        return self._twins.render if uses_helm else None
 
     def _why_absent(self, entry: Release) -> str:
         wanted = f"release {entry.name}: the chart {entry.chart_name} {entry.version or ''}".rstrip()
@@ -77,11 +72,6 @@ class BundleReader:
             return f"{wanted} is not at hand. Pass --charts DIR, or vendor the bundle"
         others = ", ".join(each.version for each in self._pulled if each.name == entry.chart_name)
         return f"{wanted} is not in --charts" + (f", which has another version: {others}" if others else "")
-
-
-def _read_origins(folder: Path) -> dict[str, Any]:
-    documents = read_file(folder / ORIGINS_FILE) if (folder / ORIGINS_FILE).is_file() else []
-    return as_map(documents[0].data) if documents else {}
 
 
 def _with_origins(layer: ValuesLayer, origins: Mapping[str, Any]) -> ValuesLayer:

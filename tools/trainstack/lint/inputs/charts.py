@@ -1,11 +1,11 @@
-"""Reading a chart as a release: rendered by helm, or as far as that is possible without it."""
+"""Reading a chart and its values as a release: rendered by helm, or as far as that is possible without it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from trainstack.documents import Document, Location, YamlError, scan
+from trainstack.documents import Document, Location, TrainstackError, YamlError, scan
 from trainstack.documents.secrets import secrets_in
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
@@ -20,9 +20,9 @@ from trainstack.helm.templates.outline import Outline
 from trainstack.helm.values import enabled_scopes, schema_violations
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
-from trainstack.lint.excerpts import excerpt
-from trainstack.lint.inputs.files import fault, items_in, masked_items, sentence
-from trainstack.lint.model import Installation
+from trainstack.lint.hiding import excerpt
+from trainstack.lint.inputs.files import SYNTAX, fault, items_in, masked_items, sentence
+from trainstack.lint.model import Installation, ValuesLayer
 from trainstack.lint.reading import Item, Reading
 from trainstack.lint.registry import Rule
 
@@ -49,7 +49,11 @@ def read_chart(
     """
     chart, values = release.chart, release.merged_values
     assert chart
-    traits = partial(_traits, request.namespace, editable)
+
+    def traits(part: Chart, name: str) -> dict[str, Any]:
+        own = {"preinstalled": name.startswith("crds/"), "editable": editable and not part.packed}
+        return {"default_namespace": request.namespace, **own}
+
     charts = [scope.chart for scope in enabled_scopes(chart, values)]
     crds = [(part, name) for part in charts for name in crd_files(part)]
     items = [each for part, name in crds for each in _static(part, name, part.text(name), traits)]
@@ -60,7 +64,7 @@ def read_chart(
         rendering = _render(chart, values, request, renderer)
         items += _rendered(chart, rendering, traits)
         if rendering.error and not _is_explained(rendering.error, items):
-            items.append(_failure(chart, rendering.error, has_values=bool(release.values)))
+            items.append(_failure(release, chart, rendering.error))
         if try_values and release.values and not rendering.error:
             release = replace(release, rendered=(request, rendering))
         outputs = [text for _, text in rendering.outputs]
@@ -79,12 +83,19 @@ def read_chart(
     )
 
 
-def _traits(namespace: str, editable: bool, chart: Chart, name: str) -> dict[str, Any]:
-    return {
-        "default_namespace": namespace,
-        "preinstalled": name.startswith("crds/"),
-        "editable": editable and not chart.packed,
-    }
+def read_values(file: str, text: str) -> tuple[list[ValuesLayer], Reading]:
+    """A layer for each document of a values file, and its text with a warning for each duplicate key."""
+    layers, violations = [], []
+    for item in scan(text, file):
+        if isinstance(item, Document):
+            if not isinstance(item.data, dict):
+                raise TrainstackError("a values file must hold a map", item.locate())
+            layers.append(ValuesLayer(item.data, item.locate))
+        elif item.kind == "duplicate-key":
+            violations.append(fault(item, by_helm=True))
+        else:
+            raise item
+    return layers, Reading(results=tuple(violations), texts={file: text})
 
 
 def _static(chart: Chart, name: str, text: str, traits: _Traits) -> Iterator[Item]:
@@ -147,7 +158,7 @@ def _output_fault(error: YamlError, output: str, outline: Outline) -> Violation:
     number = (error.location or Location("")).line or 1
     lines = output.split("\n")
     violation = fault(error, outline.locate_text("".join(lines[number - 1 : number])))
-    shown = excerpt(lines, number, is_broken=True).strip()[:200]
+    shown = excerpt(lines, number, rule=SYNTAX).strip()[:200]
     return violation._replace(message=f"{violation.message} The template printed: {shown}")
 
 
@@ -160,8 +171,9 @@ def _is_explained(error: str, items: Sequence[Item]) -> bool:
     return has_errors and "error converting YAML to JSON" in error
 
 
-def _failure(chart: Chart, error: str, *, has_values: bool) -> Violation:
+def _failure(release: Installation, chart: Chart, error: str) -> Violation:
     message = sentence(f"Helm can't render the chart: {error}")
-    if ".Values." in error and not has_values:
+    if ".Values." in error and not release.values:
         message += " If it needs values, give them with --values, or under `charts` in the settings."
+    message += f" Found {release.variant}." if release.variant else ""
     return RENDER_FAILED.at(error_location(chart, error), (), message)

@@ -52,6 +52,7 @@ def discover(paths: Sequence[str | Path], excludes: Callable[[Path], bool] = lam
             return
         seen.add((status.st_dev, status.st_ino))
         is_folder = path.is_dir()
+        may_be_yaml = path.suffix.lower() in MANIFEST_SUFFIXES or path.name in KUSTOMIZATION_FILES
         if is_folder and is_bundle(path) and _has_releases(path):
             bundles.append(path)
         elif (is_folder or named) and is_chart(path):
@@ -59,7 +60,7 @@ def discover(paths: Sequence[str | Path], excludes: Callable[[Path], bool] = lam
         elif is_folder:
             for child in filterfalse(_is_foreign, sorted(path.iterdir())):
                 visit(child, named=False)
-        elif named or (_may_be_yaml(path) and path.is_file()):
+        elif named or (may_be_yaml and path.is_file()):
             files[path] = named
         else:
             skipped.append(path)
@@ -68,12 +69,6 @@ def discover(paths: Sequence[str | Path], excludes: Callable[[Path], bool] = lam
         if str(each) != STDIN:
             visit(_existing(Path(each)), named=True)
     return Found(files, tuple(charts), tuple(bundles), tuple(skipped), STDIN in map(str, paths))
-
-
-def owning_chart(file: Path) -> Path | None:
-    """The chart whose templates/ holds the file."""
-    folders = (each.parent for each in file.resolve().parents if each.name == "templates")
-    return next(filter(is_chart, folders), None)
 
 
 def kustomization_in(folder: Path) -> Path | None:
@@ -91,10 +86,6 @@ def kustomizations_above(files: Iterable[Path]) -> list[Path]:
             if os.path.exists(folder / ".git"):
                 break
     return [file for file in seen.values() if file]
-
-
-def _may_be_yaml(path: Path) -> bool:
-    return path.suffix.lower() in MANIFEST_SUFFIXES or path.name in KUSTOMIZATION_FILES
 
 
 def _existing(path: Path) -> Path:

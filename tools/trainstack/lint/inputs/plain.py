@@ -1,12 +1,13 @@
 """Reading plain files as releases: one for each folder, and one for each saved output of Helm."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from trainstack.documents import Location, TrainstackError, YamlError, decode, limits, read_text
 from trainstack.documents.files import detect_encoding
+from trainstack.helm.archives import is_chart
 from trainstack.helm.hooks import HOOK
 from trainstack.helm.loading import load_chart
 from trainstack.helm.static import crd_files
@@ -15,7 +16,7 @@ from trainstack.helm.values import enabled_scopes
 from trainstack.kube.kinds import CRD
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
-from trainstack.lint.inputs.discovery import discover, owning_chart
+from trainstack.lint.inputs.discovery import discover
 from trainstack.lint.inputs.files import fault, is_recipe, looks_like_manifest, read_plain
 from trainstack.lint.model import Installation
 from trainstack.lint.reading import Reading
@@ -38,9 +39,8 @@ def read_files(files: Mapping[Path, bool], *, editable: bool = False, placeholde
         elif each.manifests:
             folders.setdefault(str(Path(each.name).parent), []).extend(each.manifests)
     for folder, own in folders.items():
-        releases.append(
-            Installation(folder, Location(folder), tuple(own), by_helm=False, beside=_beside(own))
-        )
+        beside = _beside(own)
+        releases.append(Installation(folder, Location(folder), tuple(own), by_helm=False, beside=beside))
     return replace(whole, installations=tuple(releases))
 
 
@@ -57,7 +57,10 @@ def read_crds(paths: Iterable[Path]) -> tuple[Manifest, ...]:
     crds: list[Manifest] = []
     for path in paths:
         found = discover([path])
-        reading = Reading.join([read_files(dict.fromkeys(found.files, False)), *_crd_folders(found.charts)])
+        parts = [read_files(dict.fromkeys(found.files, False))]
+        for chart in (scope.chart for each in found.charts for scope in enabled_scopes(load_chart(each), {})):
+            parts += (read_plain(chart.text(x), chart.file(x), named=False) for x in crd_files(chart))
+        reading = Reading.join(parts)
         for violation in reading.results:
             if isinstance(violation, Violation) and isinstance(violation.subject, Location):
                 raise TrainstackError(violation.message, violation.subject)
@@ -92,16 +95,11 @@ def _read_file(path: Path, named: bool, editable: bool, placeholders: bool) -> R
     return reading if reading.manifests or reading.results or reading.left_out else skipped
 
 
-def _crd_folders(charts: Iterable[Path]) -> Iterator[Reading]:
-    for chart in (scope.chart for path in charts for scope in enabled_scopes(load_chart(path), {})):
-        for name in crd_files(chart):
-            yield read_plain(chart.text(name), chart.file(name), named=False)
-
-
 def _beside(manifests: list[Manifest]) -> tuple[Manifest, ...]:
     """If these are hooks from some of a chart's templates, the objects of the others, which may use them."""
     hooked = next((each for each in manifests if HOOK in each.annotations), None)
-    folder = hooked and owning_chart(Path(hooked.file))
+    above = Path(hooked.file).resolve().parents if hooked else ()
+    folder = next((each.parent for each in above if each.name == "templates" and is_chart(each.parent)), None)
     if not folder:
         return ()
     chart, own = load_chart(folder), {Path(each.file).resolve() for each in manifests}

@@ -2,8 +2,17 @@
 
 from types import ModuleType
 
-from trainstack.lint.rules import admission, devices, reading, schema, values, yaml
-from trainstack.lint.rules.hook import fate, order, spelling
+from trainstack.lint.rules import (
+    admission,
+    devices,
+    hook_life,
+    hook_spelling,
+    reading,
+    release,
+    schema,
+    values,
+    yaml,
+)
 from trainstack.lint.rules.job import (
     addresses,
     flux,
@@ -22,14 +31,13 @@ from trainstack.lint.rules.job import (
     waiting,
     world_size,
 )
-from trainstack.lint.rules.release import nulls, single, system
 
 FAMILIES: dict[str, tuple[ModuleType, ...]] = {
     "yaml": (yaml,),
     "schema": (schema,),
     "admission": (admission, devices, reading),
-    "hook": (spelling, fate, order),
-    "release": (single, system, nulls),
+    "hook": (hook_spelling, hook_life),
+    "release": (release,),
     "job": (
         *(settings, pods, machine, job_set, resources, runtimes),
         *(mpi, flux, flux_launch, world_size, addresses, waiting, initializers, placement),

@@ -1,5 +1,1 @@
-"""Kustomizations among the inputs.
-
-`tree` reads what one refers to, `build` runs kustomize, `trace` finds where each field of the output
-was written, and `reader` decides what to build.
-"""
+"""Kustomizations: `tree` reads what one refers to, `reader` builds it, and `trace` places its fields."""

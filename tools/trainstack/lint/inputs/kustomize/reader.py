@@ -1,24 +1,26 @@
-"""Which kustomizations to build for the inputs, and what to do with those that can't be built.
+"""Building the kustomizations that the inputs are a part of, and what to do with those that can't be built.
 
 A base is checked through the overlays that use it, since it may be incomplete by itself.
 """
 
 import os
 import re
+import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
-from trainstack.documents import Document, Location, YamlError, scan
-from trainstack.kube.manifest import Manifest
+from trainstack.documents import Document, Location, YamlError, dig, dump, scan
+from trainstack.documents.programs import find_program, run_program
+from trainstack.kube.manifest import Manifest, Object, as_map
 from trainstack.kube.violations import Violation
 from trainstack.lint.inputs.discovery import Permission
 from trainstack.lint.inputs.files import fault, items_in, sentence
-from trainstack.lint.inputs.kustomize.build import BuildError, build, find_kustomize
 from trainstack.lint.inputs.kustomize.trace import BuildTracer
-from trainstack.lint.inputs.kustomize.tree import Kustomization, Loader, text_of
+from trainstack.lint.inputs.kustomize.tree import Kustomization, documents_in, load, text_of
 from trainstack.lint.inputs.plain import read_files
 from trainstack.lint.model import Installation, Unchecked
 from trainstack.lint.reading import Item, Reading
@@ -26,9 +28,20 @@ from trainstack.lint.registry import Rule
 
 BUILD_FAILED = Rule("release/build-failed")
 
+_BUILDERS = {"kustomize": "build", "kubectl": "kustomize"}
 _LEFT = "Its patches are unchecked, and so is whatever they could add to its objects"
 _UNUSED_PATCH = "a patch that no kustomization applies"
 _COMMENTED_OUT = "its kustomization has it commented out, so what a build could add to it is unchecked"
+_ORIGIN = "config.kubernetes.io/origin"
+_FLAGS = {
+    Permission.HELM: ("--enable-helm",),
+    Permission.PLUGINS: ("--enable-alpha-plugins", "--enable-exec"),
+    Permission.OUTSIDE_FILES: ("--load-restrictor=LoadRestrictionsNone",),
+}
+
+
+class _BuildError(Exception):
+    """Why kustomize can't build a folder."""
 
 
 class BuildReader:
@@ -41,17 +54,15 @@ class BuildReader:
         """The inputs, by their real paths."""
         self._texts: dict[str, str] = {}
         """Those of the files that a finding may quote: kustomizations, patches and the objects' origins."""
-        self._parsed: dict[Path, list[Document]] = {}
+        self._documents = cache(self._parse)
         self._built: set[Path] = set()
         self._unbuilt: dict[Path, bool] = {}
         """The resources of what can't be built, and whether each may be incomplete."""
 
-    def read(self, kustomizations: list[Path]) -> tuple[Reading, bool]:
-        """Also whether each file was named, and is a patch or the like.
-
-        `kustomizations` are those in and above the files' folders.
-        """
-        given, nearby = self._given, list(map(Loader().load, kustomizations))
+    def read(self, kustomizations: list[Path]) -> Reading:
+        """`kustomizations` are those in and above the files' folders."""
+        loaded: dict[Path, Kustomization] = {}
+        given, nearby = self._given, [load(file, loaded) for file in kustomizations]
         parts = {part for node in nearby for each in node.tree() for part in each.parts}
         used = [each for each in nearby if self._is_wanted(each) or given.keys() & each.resources]
         readings = list(map(self._read_root, _roots([each for each in used if each.file not in parts])))
@@ -61,17 +72,20 @@ class BuildReader:
         for real, path in given.items():
             if real in taken:
                 continue
-            if _is_named_as_patch(real, nearby):
+            above = (each for each in nearby if each.file.parent in real.parents)
+            names = {each: real.relative_to(each.file.parent).as_posix() for each in above}
+            # Kubebuilder's projects, for one, keep patches that their kustomization does not list.
+            if re.search(r"(?<![a-z])patch", min(names.values(), key=len, default="").lower()):
                 patches.add(real)
                 gaps.append(Unchecked(Location(str(path)), _UNUSED_PATCH))
-            elif _is_mentioned(real, nearby):
+            elif any(re.search(rf"(?m)#.*[\s/]{re.escape(names[each])}\s*$", each.text) for each in names):
                 self._unbuilt[real] = True
                 gaps.append(Unchecked(Location(str(path)), _COMMENTED_OUT))
             else:
                 plain[path] = self._files[path]
         readings += (Reading(results=tuple(gaps), texts=self._texts), *self._read_unbuilt())
         readings.append(read_files(plain, editable=True, placeholders=True))
-        return Reading.join(readings), all(self._files.values()) and given.keys() <= patches
+        return replace(Reading.join(readings), patches=tuple(given[real] for real in given.keys() & patches))
 
     def _is_wanted(self, node: Kustomization) -> bool:
         """Whether an input has a say in all of its objects, as against being the source of a few."""
@@ -98,13 +112,14 @@ class BuildReader:
         """The build's objects, or the reason that there is no build."""
         if obstacle := self._obstacle(root):
             return Unchecked(where, f"{obstacle}. {_LEFT}")
-        if not (command := find_kustomize()):
+        commands = [(program, verb) for name, verb in _BUILDERS.items() if (program := find_program(name))]
+        if not commands:
             return Unchecked(where, f"not built, as neither kustomize nor kubectl is on PATH. {_LEFT}")
         try:
-            objects = build(command, root.file.parent, self._allowed, where)
+            objects = _run(commands[0], root.file.parent, self._allowed, where)
         except YamlError as limit:
             return fault(limit)
-        except BuildError as error:
+        except _BuildError as error:
             return Reading() if "kustomization.yaml is empty" in str(error) else _failure(where, str(error))
         tracer = BuildTracer(root, self._documents)
         checked: list[Item] = []
@@ -150,11 +165,8 @@ class BuildReader:
             self._texts[name] = text_of(file)
         return self._texts[name]
 
-    def _documents(self, file: Path) -> list[Document]:
-        if file not in self._parsed:
-            scanned = scan(self._text(file), self._name(file))
-            self._parsed[file] = [each for each in scanned if isinstance(each, Document)]
-        return self._parsed[file]
+    def _parse(self, file: Path) -> list[Document]:
+        return documents_in(self._text(file), self._name(file))
 
     def _name(self, file: Path) -> str:
         """What the report calls a file: the input's own spelling, else a path of the same sort."""
@@ -173,25 +185,55 @@ def _failure(where: Location, error: str) -> Violation:
 def _roots(nodes: list[Kustomization]) -> list[Kustomization]:
     """Those that no other takes in. Of a circle, which kustomize refuses, all are roots."""
     trees = {node: set(node.tree()) for node in nodes}
-    return [
-        node
-        for node in nodes
-        if not any(node in tree and other not in trees[node] for other, tree in trees.items())
-    ]
+    bases = {base for node, tree in trees.items() for base in tree & trees.keys() if node not in trees[base]}
+    return [node for node in nodes if node not in bases]
 
 
-def _is_named_as_patch(file: Path, nearby: list[Kustomization]) -> bool:
-    """Kubebuilder's projects, for one, keep patches that their kustomization does not list."""
-    names = [name for _, name in _names_from_above(file, nearby)]
-    return bool(names and re.search(r"(?<![a-z])patch", min(names, key=len).lower()))
+def _run(
+    command: tuple[str, str], folder: Path, allowed: Collection[Permission], about: Location
+) -> list[tuple[Object, Path | None]]:
+    """The objects that the folder builds, each with the local file that it came from, if any.
+
+    It is built as the base of a kustomization that asks for origins. Nothing is written to it.
+    """
+    program, subcommand = command
+    flags = [flag for each in sorted(allowed) for flag in _FLAGS.get(each, ())]
+    if subcommand == "kustomize" and "--enable-exec" in flags:
+        flags.remove("--enable-exec")  # kubectl lacks it.
+    # The caller has looked for addresses. This stops a clone that it did not foresee.
+    env = {} if Permission.REMOTE in allowed else {"GIT_ALLOW_PROTOCOL": "none"}
+    with tempfile.TemporaryDirectory(prefix="trainstack-") as name:
+        scratch = Path(name).resolve()
+        base = os.path.relpath(folder, scratch)
+        wrapper = {"resources": [base], "buildMetadata": ["originAnnotations"]}
+        (scratch / "kustomization.yaml").write_text(dump(wrapper), encoding="utf-8")
+        outcome = run_program(program, [subcommand, scratch, *flags], env=env, about=about)
+    if outcome.code:
+        raise _BuildError(_cause(outcome.stderr) or f"it exited with status {outcome.code}")
+    objects = []
+    for item in scan(outcome.stdout, about.file):
+        if not isinstance(item, Document):
+            raise _BuildError(f"its output can't be read: {item.cause}")
+        objects.append((item.data, _take_origin(item.data, scratch)))
+    return objects
 
 
-def _is_mentioned(file: Path, nearby: list[Kustomization]) -> bool:
-    names = _names_from_above(file, nearby)
-    return any(re.search(rf"(?m)#.*[\s/]{re.escape(name)}\s*$", node.text) for node, name in names)
+def _take_origin(data: Any, scratch: Path) -> Path | None:
+    annotations = as_map(dig(data, "metadata", "annotations"))
+    if _ORIGIN not in annotations:
+        return None
+    document = next(scan(str(annotations.pop(_ORIGIN)), ""), None)
+    if not annotations:
+        del data["metadata"]["annotations"]
+    origin = as_map(document.data) if isinstance(document, Document) else {}
+    name = origin.get("path") or origin.get("configuredIn")
+    path = Path(os.path.realpath(scratch / str(name)))
+    return path if name and "repo" not in origin and os.path.isfile(path) else None
 
 
-def _names_from_above(file: Path, nearby: list[Kustomization]) -> list[tuple[Kustomization, str]]:
-    """Each kustomization in or above the file's folder, with the path by which it would name the file."""
-    above = (each for each in nearby if each.file.parent in file.parents)
-    return [(each, file.relative_to(each.file.parent).as_posix()) for each in above]
+def _cause(stderr: str) -> str:
+    """The innermost error, without the chain of folders that led to it, or an object that it prints."""
+    text = " ".join(re.split(r"(?im)^error: ", stderr, maxsplit=1)[-1].split())
+    text = re.split(r"(?:recursed accumulation of path|couldn't make target for path) '[^']*': ", text)[-1]
+    text = re.sub(r"^accumulating resources: (?:accumulation err=')?", "", text)
+    return re.sub(r"""\{\\?".*|map\[.*|(?<=literal source).*""", " ...", text)[:600]

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, scalars_in, scan, spelling
+from trainstack.documents import ABSENT, Document, FieldPath, Location, dig, scalars_in, spelling
 from trainstack.helm.values import pointer_steps
 from trainstack.kube.manifest import Locator, Object, as_list, as_map, below, flatten
-from trainstack.lint.inputs.kustomize.tree import Kustomization, Patch
+from trainstack.lint.inputs.kustomize.tree import Kustomization, Patch, documents_in
 
 _MERGE_KEYS = ("mountPath", "containerPort", "port", "name")
+_GENERATORS = {"ConfigMap": "configMapGenerator", "Secret": "secretGenerator"}
 _SETTERS = ("namespace", "labels", "commonLabels", "commonAnnotations", "replicas")
 """The fields of a kustomization whose values appear in objects as they are written."""
 
@@ -56,27 +57,24 @@ class BuildTracer:
         return (None if match.is_exact else self._setter(dig(data, *path))) or best.locate(match.path)
 
     def _base(self, data: Object, origin: Path) -> _Fragment | None:
-        """The object in its file, under a name that lacks the prefixes and suffixes."""
+        """The object in its file, or its generator, under a name that lacks the prefixes and suffixes."""
+        documents, generator = self._documents(origin), _GENERATORS.get(str(data.get("kind")), "")
         fragments = [
             _Fragment(item, below(document.locate, prefix))
-            for document in self._documents(origin)
+            for document in documents
             for prefix, item in flatten(document.data)
             if dig(item, "kind") == data.get("kind")
         ]
-        fragments += self._generators(data, origin)
+        for document in documents:
+            for index, entry in enumerate(as_list(dig(document.data, generator))):
+                stub = {"metadata": {"name": dig(entry, "name")}}
+                fragments.append(_Fragment(stub, below(document.locate, (generator, index))))
 
         def likeness(fragment: _Fragment) -> tuple[int, bool]:
             same_namespace = dig(fragment.data, "metadata", "namespace") == dig(data, "metadata", "namespace")
             return len(_name(fragment.data)) if _name(fragment.data) in _name(data) else -1, same_namespace
 
         return max(fragments, key=likeness, default=None)
-
-    def _generators(self, data: Object, origin: Path) -> Iterator[_Fragment]:
-        key = {"ConfigMap": "configMapGenerator", "Secret": "secretGenerator"}.get(str(data.get("kind")), "")
-        for document in self._documents(origin):
-            for index, entry in enumerate(as_list(dig(document.data, key))):
-                stub = {"metadata": {"name": dig(entry, "name")}}
-                yield _Fragment(stub, below(document.locate, (key, index)))
 
     def _patches_of(self, data: Object) -> Iterator[_Fragment]:
         for patch, fragment in self._patches:
@@ -88,22 +86,16 @@ class BuildTracer:
     @cached_property
     def _patches(self) -> list[tuple[Patch, _Fragment]]:
         """Every patch of the build, in the order in which they are applied."""
-        return [
-            (patch, fragment)
-            for node in self._root.tree()
-            for patch in node.patches
-            for data, locate in self._patch_documents(patch)
-            for fragment in _fragments(data, locate)
-        ]
+        patches = (patch for node in self._root.tree() for patch in node.patches)
+        return [(patch, fragment) for patch in patches for fragment in self._read(patch)]
 
-    def _patch_documents(self, patch: Patch) -> Iterator[tuple[Any, Locator]]:
+    def _read(self, patch: Patch) -> Iterator[_Fragment]:
         for document in self._documents(patch.file):
             if patch.inline is None:
-                yield document.data, document.locate
+                yield from _fragments(document.data, document.locate)
             elif isinstance(text := dig(document.data, *patch.inline), str):
-                for inner in scan(text, document.file):
-                    if isinstance(inner, Document):
-                        yield inner.data, _inside(document, patch.inline, inner)
+                for inner in documents_in(text, document.file):
+                    yield from _fragments(inner.data, partial(_inside, document, patch.inline, inner))
 
     def _setter(self, value: Any) -> Location | None:
         """The last place at which a kustomization gives this very value, as its `namespace` does."""
@@ -125,31 +117,26 @@ def _fragments(data: Any, locate: Locator) -> Iterator[_Fragment]:
             yield _Fragment(operation["value"], below(locate, (index, "value")), prefix)
 
 
-def _inside(outer: Document, path: FieldPath, inner: Document) -> Locator:
-    """Locates the fields of a patch that is written as a block of text."""
-
-    def locate(field: FieldPath) -> Location:
-        start = outer.locate(path)
-        first = start.line or 1
-        if not re.search(r"\|[-+]?\s*$", outer.source.lines(first - 1, first)):
-            return start
-        place, text = inner.locate(field), outer.source.lines(first, first + 1)
-        indent = len(text) - len(text.lstrip(" "))
-        return Location(start.file, first + (place.line or 1), indent + (place.column or 1))
-
-    return locate
+def _inside(outer: Document, path: FieldPath, inner: Document, field: FieldPath) -> Location:
+    """A field of a patch that is written as a block of text, at `path` of its kustomization."""
+    start = outer.locate(path)
+    first = start.line or 1
+    if not re.search(r"\|[-+]?\s*$", outer.source.lines(first - 1, first)):
+        return start
+    place, text = inner.locate(field), outer.source.lines(first, first + 1)
+    indent = len(text) - len(text.lstrip(" "))
+    return Location(start.file, first + (place.line or 1), indent + (place.column or 1))
 
 
 def _match(fragment: _Fragment, built: Any, path: FieldPath) -> _Match:
     """How far the fragment has the path, which it may index otherwise."""
     depth = len(fragment.prefix)
     leads_there = all(own in ("-", str(step)) for own, step in zip(fragment.prefix, path, strict=False))
-    if not leads_there or depth > len(path):
-        return _Match(False, -1, ())
     value, built = fragment.data, dig(built, *path[:depth], default=ABSENT)
-    own: list[str | int] = []
-    if fragment.prefix[-1:] == ("-",) and _index([value], built, 0) is None:
+    appends_another = fragment.prefix[-1:] == ("-",) and _index([value], built, 0) is None
+    if not leads_there or depth > len(path) or appends_another:
         return _Match(False, -1, ())
+    own: list[str | int] = []
     for step in path[depth:]:
         built = dig(built, step, default=ABSENT)
         found = _index(as_list(value), built, step) if isinstance(step, int) else step

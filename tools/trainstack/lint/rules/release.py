@@ -1,19 +1,22 @@
-"""Faults within one release."""
+"""`release/`: releases that Helm refuses or mishandles, alone or as the parts of a bundle."""
 
 from collections.abc import Iterator
 from typing import Any
 
-from trainstack.documents import dig
+from trainstack.documents import FieldPath, did_you_mean, dig, scalars_in
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
 from trainstack.helm.hooks import DEPLOY_EVENTS, RESOURCE_POLICY, annotation, as_written
-from trainstack.helm.lifecycle import Lifecycle
+from trainstack.helm.kinds import cluster_scoped, identity
+from trainstack.helm.lifecycle import Lifecycle, is_comparable
 from trainstack.helm.templates.mask import is_masked
-from trainstack.kube.kinds import is_custom
+from trainstack.kube.kinds import CRD, GroupKind, defined_kind, group_kind, is_custom
 from trainstack.kube.manifest import Manifest, as_list, as_map, maps_in
-from trainstack.kube.violations import Fix, Violation
+from trainstack.kube.violations import Fix, Violation, field_name
 from trainstack.lint.model import Installation
 from trainstack.lint.registry import Rule
-from trainstack.lint.rules.checks import check, installations
+from trainstack.lint.rules.checks import check, installations, whole_run
+from trainstack.lint.run import Run
+from trainstack.lint.schemas import Schemas
 
 CRD_IN_RELEASE = Rule("release/crd-in-same-release")
 WEBHOOK_IN_RELEASE = Rule("release/webhook-in-same-release")
@@ -21,10 +24,16 @@ DUPLICATE = Rule("release/duplicate-object")
 ONLY_HOOKS = Rule("release/only-hooks")
 KEEP = Rule("release/resource-policy")
 TOO_LARGE = Rule("release/too-large")
+CRD_ORDER = Rule("release/crd-order")
+SHARED_OBJECT = Rule("release/shared-object")
+BAD_NEEDS = Rule("release/needs")
+NULL_FIELD = Rule("release/null-field")
 
 # The estimate of a size has been seen to run about 1% high.
 _SURELY_OVER = 1.02
 _WEBHOOK_KINDS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
+# For a chart that is not at hand, the API group that it is known to define.
+_KNOWN_GROUPS = {"kubeflow-trainer": "trainer.kubeflow.org"}
 
 
 @check(installations)
@@ -46,7 +55,9 @@ def _duplicate(release: Installation, lifecycle: Lifecycle, manifest: Manifest) 
     for twin in lifecycle.twins(manifest):
         if twin is manifest or (not release.by_helm and twin.data == manifest.data):
             return
-        if _applied_together(lifecycle, twin, manifest):
+        first, second = lifecycle.hooks.get(twin), lifecycle.hooks.get(manifest)
+        at_one_event = first and second and not set(first.events).isdisjoint(second.events)
+        if at_one_event or not (first or second):
             effect = "Helm 3 fails on the second, and Helm 4" if release.by_helm else "Applying the file"
             message = (
                 f"{manifest.title} is also defined at {twin.locate(())}. {effect} silently keeps one copy."
@@ -54,13 +65,6 @@ def _duplicate(release: Installation, lifecycle: Lifecycle, manifest: Manifest) 
             )
             yield DUPLICATE.at(manifest, ("metadata", "name"), message)
             return
-
-
-def _applied_together(lifecycle: Lifecycle, one: Manifest, other: Manifest) -> bool:
-    first, second = lifecycle.hooks.get(one), lifecycle.hooks.get(other)
-    if first and second:
-        return not set(first.events).isdisjoint(second.events)
-    return not first and not second
 
 
 def _resource_policy(manifest: Manifest) -> Iterator[Violation]:
@@ -74,10 +78,8 @@ def _resource_policy(manifest: Manifest) -> Iterator[Violation]:
             fix = Fix("keep") if policy.strip().lower() in ("keep", "retain") else None
             yield KEEP.at(manifest, annotation(RESOURCE_POLICY), message, fix=fix)
     elif RESOURCE_POLICY in as_map(manifest.metadata.get("labels")):
-        message = (
-            f"As a label this does nothing, so uninstall deletes {manifest.title}. Make it an annotation."
-        )
-        yield KEEP.at(manifest, ("metadata", "labels", RESOURCE_POLICY), message)
+        effect = f"As a label this does nothing, so uninstall deletes {manifest.title}."
+        yield KEEP.at(manifest, ("metadata", "labels", RESOURCE_POLICY), f"{effect} Make it an annotation.")
 
 
 def _own_crds(lifecycle: Lifecycle, custom: list[Manifest]) -> Iterator[Violation]:
@@ -85,9 +87,8 @@ def _own_crds(lifecycle: Lifecycle, custom: list[Manifest]) -> Iterator[Violatio
         crds = lifecycle.definitions(manifest)
         if crds and not any(crd.preinstalled for crd in crds):
             message = (
-                "The install fails with 'no matches for kind': Helm resolves"
-                f" {manifest.kind} before it creates"
-                f" anything, and its CRD is a template of this release ({crds[0].locate(())}). Put"
+                f"The install fails with 'no matches for kind': Helm resolves {manifest.kind} before it"
+                f" creates anything, and its CRD is a template of this release ({crds[0].locate(())}). Put"
                 f" {manifest.title} in a later release, or the CRD in crds/."
             )
             yield CRD_IN_RELEASE.at(manifest, ("kind",), message)
@@ -101,7 +102,7 @@ def _own_webhooks(lifecycle: Lifecycle, custom: list[Manifest]) -> Iterator[Viol
         for webhook in maps_in(each.data.get("webhooks"))
         if _is_served_here(lifecycle, each, webhook)
     ]
-    for manifest in custom if webhooks else ():
+    for manifest in custom:
         blocking = (webhook for webhook in webhooks if _intercepts(lifecycle, webhook, manifest))
         if first := next(blocking, None):
             message = (
@@ -163,3 +164,101 @@ def _size(release: Installation) -> Iterator[Violation]:
             " Move CRDs or large files to another release, or list unused files in .helmignore."
         )
         yield TOO_LARGE.at(release.location, (), message, severity="error" if over else "warning")
+
+
+@check(whole_run)
+def between_releases(run: Run) -> Iterator[Violation]:
+    releases = [each for each in run.installations if each.by_helm and run.bundle]
+    yield from _needs(releases)
+    yield from _crd_order(releases)
+    yield from _shared_objects(releases)
+
+
+def _needs(releases: list[Installation]) -> Iterator[Violation]:
+    names = [release.name for release in releases]
+    for position, release in enumerate(releases):
+        for name in release.needs:
+            what = f"{name}, which is not installed before it. Reorder them."
+            if name not in names:
+                advice = did_you_mean(name, names) or "Add that release, or remove it from `needs`."
+                what = f"'{name}', which is not in the bundle. {advice}"
+            if name not in names[:position]:
+                yield BAD_NEEDS.at(release.location, (), f"Release {release.name} needs {what}")
+
+
+def _crd_order(releases: list[Installation]) -> Iterator[Violation]:
+    providers: dict[GroupKind, list[Installation]] = {}
+    for release in releases:
+        for crd in (each for each in release.lifecycle.installed if each.kind == CRD):
+            providers.setdefault(defined_kind(crd), []).append(release)
+    for release in releases:
+        firsts = {group_kind(each): each for each in reversed(release.lifecycle.installed) if is_custom(each)}
+        for kind, manifest in firsts.items():
+            known = [each for each in releases if _KNOWN_GROUPS.get(each.absent_chart) == manifest.group]
+            sources = providers.get(kind, known)
+            if sources and release not in sources:
+                yield from _ordered(manifest, release, sources, releases)
+
+
+def _ordered(
+    manifest: Manifest, user: Installation, sources: list[Installation], order: list[Installation]
+) -> Iterator[Violation]:
+    start = f"The CRD of {manifest.kind} comes from release {sources[0].name}"
+    remedy = f"Make {user.name} depend on {sources[0].name}."
+    awaited = set(user.needs)
+    for earlier in reversed(order):
+        if earlier.name in awaited:
+            awaited.update(earlier.needs)
+    if order.index(sources[0]) > order.index(user):
+        message = f"{start}, which is installed after {user.name}, so the install fails. {remedy}"
+        yield CRD_ORDER.at(manifest, ("kind",), message)
+    elif awaited.isdisjoint(source.name for source in sources):
+        message = f"{start}, which {user.name} does not wait for, so a parallel install can fail. {remedy}"
+        yield CRD_ORDER.at(manifest, ("kind",), message, severity="warning")
+
+
+def _shared_objects(releases: list[Installation]) -> Iterator[Violation]:
+    cluster_kinds = cluster_scoped(each for release in releases for each in release.lifecycle.installed)
+    owners: dict[tuple[str, ...], tuple[Installation, Manifest]] = {}
+    for release in releases:
+        for manifest in filter(is_comparable, release.lifecycle.plain):
+            owner, first = owners.setdefault(identity(manifest, cluster_kinds), (release, manifest))
+            if owner is not release:
+                message = (
+                    f"{manifest.title} belongs to both release {owner.name} ({first.locate(())}) and release"
+                    f" {release.name}, whose install fails with 'invalid ownership metadata'."
+                    " Switch it off in one of them, or rename it."
+                )
+                yield SHARED_OBJECT.at(manifest, ("metadata", "name"), message)
+
+
+@check(whole_run)
+def applied_nulls(run: Run) -> Iterator[Violation]:
+    """Nulls in custom resources, which `kubectl create` and Helm 3 drop, and Helm 4 fails on."""
+    objects = set(run.objects)
+    for release in run.installations:
+        for manifest in release.manifests if release.by_helm else ():
+            if manifest in objects and is_custom(manifest):
+                for path in _refused(manifest, run):
+                    message = (
+                        f"{field_name(path)} is null. Helm 4 applies objects on the server, which refuses"
+                        " that, so the install fails. Give it a value, or leave the key out."
+                    )
+                    yield NULL_FIELD.at(manifest, path, message)
+
+
+def _refused(manifest: Manifest, run: Run) -> Iterator[FieldPath]:
+    nulls = (path for path, value in scalars_in(manifest.data) if value is None)
+    # A null item of a list is refused however it is sent.
+    paths = [path for path in nulls if path[0] != "metadata" and isinstance(path[-1], str)]
+    if not paths:
+        return
+    schemas = run.scope.shared(Schemas)
+    kind, root = schemas.custom_kind(manifest), schemas.root(manifest)
+    reported = {each.path for each in run.scope.verdict(manifest).violations}
+    for path in paths:
+        field = root.at(path) if root else None
+        if not kind or not field or path in reported or (kind.has_status and path[0] == "status"):
+            continue
+        if (field.type or field.int_or_string) and not field.nullable and "default" not in field.schema:
+            yield path

@@ -1,24 +1,11 @@
-"""Hook annotations that Helm does not read as their author meant."""
+"""`hook/`: annotations that Helm does not read as their author meant."""
 
 import re
 from collections.abc import Iterable, Iterator
 
 from trainstack.documents import FieldPath, did_you_mean, dig, format_path, nearest
-from trainstack.helm.hooks import (
-    BEFORE_CREATION,
-    DELETE_POLICY,
-    EVENTS,
-    HOOK,
-    HOOK_KEYS,
-    POLICIES,
-    RESOURCE_POLICY,
-    WEIGHT,
-    Hook,
-    annotation,
-    as_written,
-    entries,
-    parse_weight,
-)
+from trainstack.helm import hooks
+from trainstack.helm.hooks import BEFORE_CREATION, DELETE_POLICY, HOOK, RESOURCE_POLICY, WEIGHT, Hook
 from trainstack.helm.lifecycle import Lifecycle
 from trainstack.helm.templates.mask import is_masked
 from trainstack.kube.kinds import is_custom
@@ -39,7 +26,7 @@ REQUIRED = Rule("hook/required")
 
 SKIP_VALIDATION = "aicr/skip-hook-validation"
 
-_HELM_KEYS = (*HOOK_KEYS, RESOURCE_POLICY)
+_HELM_KEYS = (*hooks.HOOK_KEYS, RESOURCE_POLICY)
 _OTHER_HELM_KEYS = ("helm.sh/chart", "helm.sh/hook-delete-timeout")
 _WRONG_PLACES: tuple[FieldPath, ...] = (
     ("metadata", "labels"),
@@ -78,7 +65,7 @@ def _where_required(run: Run) -> Iterable[Lifecycle]:
 @check(_where_required)
 def required(lifecycle: Lifecycle) -> Iterator[Violation]:
     for manifest in lifecycle.manifests:
-        excused = entries(manifest.annotations.get(SKIP_VALIDATION)) == ["true"]
+        excused = hooks.entries(manifest.annotations.get(SKIP_VALIDATION)) == ["true"]
         if is_custom(manifest) and manifest not in lifecycle.hooks and not excused:
             message = (
                 f"{manifest.title} is a custom resource without a hook."
@@ -109,7 +96,7 @@ def _misspelt_keys(manifest: Manifest) -> Iterator[Violation]:
         meant = _meant_key(key)
         if meant and meant not in annotations and (meant in (HOOK, RESOURCE_POLICY) or HOOK in annotations):
             message = f"Helm does not know '{key}', so {_without(manifest, meant)}. Did you mean '{meant}'?"
-            yield MISSPELT_KEY.at(manifest, annotation(key), message)
+            yield MISSPELT_KEY.at(manifest, hooks.annotation(key), message)
 
 
 def _meant_key(key: str) -> str | None:
@@ -139,17 +126,17 @@ def _without(manifest: Manifest, key: str) -> str:
 
 
 def _types(manifest: Manifest) -> Iterator[Violation]:
-    for key in HOOK_KEYS:
+    for key in hooks.HOOK_KEYS:
         value = manifest.annotations.get(key)
         if value is not None and not isinstance(value, str):
-            text = as_written(value)
+            text = hooks.as_written(value)
             advice = "Write it as one string." if isinstance(value, dict) else f'Write "{text}".'
             found = {list: "a list", dict: "a map", bool: "a boolean"}.get(type(value), "a number")
             message = f"The install fails: '{key}' must be a string, and this is {found}. {advice}"
-            fix = None if parse_weight(text) is None else Fix()
+            fix = None if hooks.parse_weight(text) is None else Fix()
             if isinstance(value, list):
                 fix = Fix(text)
-            yield NOT_A_STRING.at(manifest, annotation(key), message, fix=fix)
+            yield NOT_A_STRING.at(manifest, hooks.annotation(key), message, fix=fix)
 
 
 def _events(manifest: Manifest, hook: Hook) -> Iterator[Violation]:
@@ -157,37 +144,38 @@ def _events(manifest: Manifest, hook: Hook) -> Iterator[Violation]:
     for event in dict.fromkeys(hook.unknown_events):
         fix = None
         if event:
-            advice = _CRD_INSTALL if event == "crd-install" else did_you_mean(event, EVENTS, listing="Events")
+            advice = did_you_mean(event, hooks.EVENTS, listing="Events")
+            if event == "crd-install":
+                advice = _CRD_INSTALL
             message = f"'{event}' is not a hook event, {dropped}. {advice}"
-        elif kept := [entry for entry in entries(manifest.annotations[HOOK]) if entry]:
+        elif kept := [entry for entry in hooks.entries(manifest.annotations[HOOK]) if entry]:
             message = f"The list of events has an empty entry, {dropped}. Remove the stray comma."
             fix = Fix(",".join(kept))
         else:
             message = f"The list of events is empty, {dropped}. Name an event, or remove the annotation."
-        yield UNKNOWN_EVENT.at(manifest, annotation(HOOK), message, fix=fix)
+        yield UNKNOWN_EVENT.at(manifest, hooks.annotation(HOOK), message, fix=fix)
 
 
 def _policies(manifest: Manifest, hook: Hook) -> Iterator[Violation]:
-    lost = (
-        "" if BEFORE_CREATION in hook.policies else f", and the default, {BEFORE_CREATION}, no longer applies"
-    )
+    has_default = BEFORE_CREATION in hook.policies
+    lost = "" if has_default else f", and the default, {BEFORE_CREATION}, no longer applies"
     for policy in dict.fromkeys(hook.unknown_policies):
         # A stray comma beside real policies changes nothing.
         if policy or (hook.certain and not hook.policies and not any(hook.unknown_policies)):
-            advice = did_you_mean(policy, POLICIES, listing="Policies")
+            advice = did_you_mean(policy, hooks.POLICIES, listing="Policies")
             message = f"'{policy}' is not a delete policy. Helm ignores it{lost}. {advice}"
-            yield UNKNOWN_POLICY.at(manifest, annotation(DELETE_POLICY), message)
+            yield UNKNOWN_POLICY.at(manifest, hooks.annotation(DELETE_POLICY), message)
 
 
 def _weight(manifest: Manifest) -> Iterator[Violation]:
     weight = manifest.annotations.get(WEIGHT)
-    if isinstance(weight, str) and weight and not is_masked(weight) and parse_weight(weight) is None:
+    if isinstance(weight, str) and weight and not is_masked(weight) and hooks.parse_weight(weight) is None:
         message = (
             f"The weight '{weight}' is not an integer, so Helm silently runs {manifest.title} with weight 0."
             ' Write a whole number in quotes, such as "-5".'
         )
-        fix = None if parse_weight(weight.strip()) is None else Fix(weight.strip())
-        yield BAD_WEIGHT.at(manifest, annotation(WEIGHT), message, fix=fix)
+        fix = None if hooks.parse_weight(weight.strip()) is None else Fix(weight.strip())
+        yield BAD_WEIGHT.at(manifest, hooks.annotation(WEIGHT), message, fix=fix)
 
 
 def _case(manifest: Manifest) -> Iterator[Violation]:
@@ -195,6 +183,6 @@ def _case(manifest: Manifest) -> Iterator[Violation]:
     for key in (HOOK, DELETE_POLICY):
         value = annotations.get(key)
         if isinstance(value, str) and value != value.lower() and not is_masked(value):
-            lower = ",".join(entries(value))
+            lower = ",".join(hooks.entries(value))
             message = f"Helm ignores case in '{key}', but Argo CD does not. Write '{lower}'."
-            yield UPPER_CASE.at(manifest, annotation(key), message, fix=Fix(lower))
+            yield UPPER_CASE.at(manifest, hooks.annotation(key), message, fix=Fix(lower))

@@ -1,1 +1,0 @@
-"""`hook/`: Helm hooks that are lost, orphaned, reordered or refused."""

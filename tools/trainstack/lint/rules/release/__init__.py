@@ -1,1 +1,0 @@
-"""`release/`: releases that Helm refuses or mishandles, alone or as the parts of a bundle."""
