@@ -53,13 +53,13 @@ def test_type_checkers_see_the_names_that_programs_do():
 
 
 def test_the_command_line_uses_only_public_names():
-    """The import linter keeps it from the API's modules. `api.NAME` could still reach one that is loaded."""
     files = (ROOT / "tools/trainstack/cli").glob("*.py")
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text()))]
     used = {
         each.attr for each in nodes if isinstance(each, ast.Attribute) and ast.unparse(each.value) == "api"
     }
-    assert used - set(api.__all__) == set()
+    imported = [ast.unparse(each) for each in nodes if isinstance(each, ast.Import | ast.ImportFrom)]
+    assert (used - set(api.__all__), [each for each in imported if "trainstack.api" in each]) == (set(), [])
 
 
 def test_one_bundle_loads_nothing_that_only_other_commands_need(tmp_path):
