@@ -6,10 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainstack.api.arguments import PathLike, checked, path_of
-from trainstack.documents import Location, TrainstackError, did_you_mean, replace_file
-from trainstack.documents.files import remove_drafts
+from trainstack.documents import Location, TrainstackError, did_you_mean
 from trainstack.helm.constants import DEFAULT_KUBE_VERSION
-from trainstack.lint.fix import PASSES, FilePlan, with_fixable
+from trainstack.kube.violations import Violation
 from trainstack.lint.formats import FORMATS as REPORT_FORMATS
 from trainstack.lint.formats import format_report, report_summary
 from trainstack.lint.inputs.discovery import STDIN, Permission
@@ -94,10 +93,15 @@ def lint(
         kustomize_allow=frozenset(map(_permission, kustomize_allow)),
         stdin=_stdin(names, values_files, fix=fix),
     )
-    return _repair(options) if fix else with_fixable(*_check(options))
+    report, fixable = _check(options)
+    if not (fix or fixable):
+        return report
+    from trainstack.lint.fix import apply_fixes, with_fixable  # A clean run needn't load it.
+
+    return apply_fixes(report, fixable, lambda: _check(options)) if fix else with_fixable(report, fixable)
 
 
-def _check(options: LintOptions) -> tuple[Report, list[FilePlan]]:
+def _check(options: LintOptions) -> tuple[Report, dict[Finding, Violation]]:
     linter = Linter(options)
     reading = linter.read()
     if reading.recipes:
@@ -105,21 +109,6 @@ def _check(options: LintOptions) -> tuple[Report, list[FilePlan]]:
 
         reading = check_recipes(reading, linter.found.files, options.settings.excludes)
     return linter.check(reading)
-
-
-def _repair(options: LintOptions) -> Report:
-    """Repair what is safe to, with one atomic write for each file and pass, and report what remains."""
-    report, plans = _check(options)
-    remove_drafts(map(Path, {*report.files, *(each.file for each in report.findings)}))
-    fixed: list[Finding] = []
-    for _ in range(PASSES):
-        if not plans:
-            break
-        for plan in plans:
-            replace_file(plan.path, plan.content, same_owner=True)
-            fixed += plan.repaired
-        report, plans = _check(options)
-    return replace(with_fixable(report, ()), fixed=tuple(fixed))
 
 
 def _permission(name: str) -> Permission:

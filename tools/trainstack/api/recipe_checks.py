@@ -12,13 +12,10 @@ from trainstack.kube.violations import Violation
 from trainstack.lint.inputs.files import fault, sentence
 from trainstack.lint.model import Unchecked
 from trainstack.lint.reading import Reading
-from trainstack.lint.registry import Rule
 from trainstack.recipe.criteria import NoCriteriaError
 from trainstack.recipe.fleet_files import entries, looks_like_recipe, why_unread
 from trainstack.recipe.recipe_files import extended_by
 from trainstack.recipe.resolver import Resolver
-
-BAD_RECIPE = Rule("release/recipe")
 
 
 def check_recipes(reading: Reading, files: Mapping[Path, bool], excludes: Callable[[Path], bool]) -> Reading:
@@ -53,7 +50,7 @@ def _results(file: str, resolve: Resolver, extended: Collection[str]) -> Iterato
     try:
         for each in findings_on(resolve(file)):
             where, message = _placed(file, Location(each.file, each.line), each.message)
-            yield Rule(each.rule).at(where, (), message, severity=each.severity)
+            yield Violation(each.rule, (), message, severity=each.severity, subject=where)
     except YamlError as error:
         yield fault(error)
     except TrainstackError as error:
@@ -64,7 +61,7 @@ def _results(file: str, resolve: Resolver, extended: Collection[str]) -> Iterato
             yield Unchecked(Location(file), reason)
         else:
             where, message = _placed(file, error.location, sentence(" ".join(error.message.split())))
-            yield BAD_RECIPE.at(where, (), message)
+            yield Violation("release/recipe", (), message, subject=where)
 
 
 def _placed(recipe: str, where: Location | None, message: str) -> tuple[Location, str]:

@@ -1,8 +1,6 @@
 """Telling a chart on disk, and reading its archive in memory and within Helm's limit."""
 
-import gzip
 import io
-import tarfile
 import zlib
 from pathlib import Path
 
@@ -21,6 +19,9 @@ def is_chart(path: Path) -> bool:
 
 def unpack(archive: bytes, where: Location) -> dict[str, bytes]:
     """The files of a chart's archive, without its top folder. Nothing is written to disk."""
+    import gzip  # These two are slow to load, and most runs open no archive.
+    import tarfile
+
     files: dict[str, bytes] = {}
     size = 0
     try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trainstack.documents import FieldPath, spelling
-from trainstack.helm.templates.mask import is_masked
+from trainstack.helm.templates import is_masked
 from trainstack.kube.manifest import Manifest
 
 HOOK = "helm.sh/hook"

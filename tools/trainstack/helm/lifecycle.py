@@ -14,7 +14,7 @@ from typing import TypeVar
 from trainstack.helm.hooks import DEPLOY_EVENTS, EARLIER_EVENTS, SUCCEEDED, Hook, hook_of, is_kept
 from trainstack.helm.kinds import RUN_TO_COMPLETION, cluster_scoped, identity, install_rank
 from trainstack.helm.references import BINDINGS, ROLES, bound_accounts, mentioned_words, references, selects
-from trainstack.helm.templates.mask import is_masked
+from trainstack.helm.templates import is_masked
 from trainstack.kube.kinds import CRD, defined_kind, group_kind
 from trainstack.kube.manifest import Manifest
 

@@ -7,14 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from trainstack.documents import (
-    Location,
-    YamlError,
-    dig,
-    dump,
-    merge,
-    read_text,
-)
+from trainstack.documents import Location, YamlError, dig, dump, merge, read_text
 from trainstack.documents.assignments import Typing, assign, parse_assignments
 from trainstack.documents.files import read_bytes
 from trainstack.helm.chart import Chart
@@ -27,7 +20,7 @@ from trainstack.kube.manifest import Locator, below
 from trainstack.kube.names import dns_label
 from trainstack.kube.violations import Violation
 from trainstack.lint.engine import evaluate
-from trainstack.lint.inputs.charts import RENDER_FAILED, read_chart, read_values
+from trainstack.lint.inputs.charts import read_chart, read_values
 from trainstack.lint.inputs.files import fault
 from trainstack.lint.model import Installation, Target, Unchecked, ValuesLayer
 from trainstack.lint.reading import Batch, Reading
@@ -150,7 +143,7 @@ def _rendered(chart: Chart, how: Given, release: str) -> Reading:
 
 
 def _has_failed(reading: Reading) -> bool:
-    return any(isinstance(each, Violation) and each.rule == RENDER_FAILED for each in reading.results)
+    return "release/render-failed" in (each.rule for each in reading.results if isinstance(each, Violation))
 
 
 def _with_flags(layers: Sequence[ValuesLayer], flags: Sequence[tuple[str, str]]) -> tuple[ValuesLayer, ...]:

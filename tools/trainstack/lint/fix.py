@@ -1,13 +1,13 @@
-"""`--fix`: turning the rules' repairs into edits of source files, and proving that nothing else changed."""
+"""`--fix`: applying the rules' repairs to source files, and proving that nothing else changed."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trainstack.documents import ABSENT, Document, Location, differences, dig, scan, spelling
+from trainstack.documents import ABSENT, Document, Location, differences, dig, replace_file, scan, spelling
 from trainstack.documents.editing import Edit, apply_edits, find_key, line_starts, set_item, set_value
-from trainstack.documents.files import can_replace, detect_encoding, read_bytes
+from trainstack.documents.files import can_replace, detect_encoding, read_bytes, remove_drafts
 from trainstack.helm.hooks import WEIGHT, parse_weight
 from trainstack.helm.templates.mask import masked_yaml
 from trainstack.kube import quantity
@@ -15,9 +15,10 @@ from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import SchemaRule, Violation
 from trainstack.lint.model import Finding, Report
 
-PASSES = 4
-"""One repair can uncover another on the same line."""
+_Fixable = Mapping[Finding, Violation]
 
+_PASSES = 4
+"""One repair can uncover another on the same line."""
 _MOST_TRIED_SINGLY = 50
 
 
@@ -34,7 +35,7 @@ class _Repair:
 
 
 @dataclass(frozen=True)
-class FilePlan:
+class _FilePlan:
     """The new content of one file, and the findings that it repairs."""
 
     path: Path
@@ -43,7 +44,28 @@ class FilePlan:
     waiting: list[Finding]
 
 
-def plan_fixes(fixable: Mapping[Finding, Violation]) -> Iterator[FilePlan]:
+def apply_fixes(report: Report, fixable: _Fixable, recheck: Callable[[], tuple[Report, _Fixable]]) -> Report:
+    """Repair what is safe to, with one atomic write for each file and pass, and report what remains."""
+    remove_drafts(map(Path, {*report.files, *(each.file for each in report.findings)}))
+    fixed: list[Finding] = []
+    for _ in range(_PASSES):
+        if not (plans := list(_plans(fixable))):
+            break
+        for plan in plans:
+            replace_file(plan.path, plan.content, same_owner=True)
+            fixed += plan.repaired
+        report, fixable = recheck()
+    return replace(with_fixable(report, {}), fixed=tuple(fixed))
+
+
+def with_fixable(report: Report, fixable: _Fixable) -> Report:
+    """The report in which only what can safely be repaired counts as fixable."""
+    safe = {each for plan in _plans(fixable) for each in (*plan.repaired, *plan.waiting)}
+    findings = (replace(each, fixable=each in safe) if each.fixable else each for each in report.findings)
+    return replace(report, findings=tuple(findings))
+
+
+def _plans(fixable: _Fixable) -> Iterator[_FilePlan]:
     """The repairs that can safely be made. Nothing is written."""
     by_file: dict[Path, dict[Finding, Violation]] = {}
     for finding, violation in fixable.items():
@@ -58,17 +80,10 @@ def plan_fixes(fixable: Mapping[Finding, Violation]) -> Iterator[FilePlan]:
         if repairs:
             content = mark + apply_edits(text, [repair.edit for repair in repairs]).encode(encoding)
             repaired = [each for repair in repairs for each in repair.findings]
-            yield FilePlan(path, content, repaired, [each for repair in repairs for each in repair.waiting])
+            yield _FilePlan(path, content, repaired, [each for repair in repairs for each in repair.waiting])
 
 
-def with_fixable(report: Report, plans: Iterable[FilePlan]) -> Report:
-    """The report in which only what these plans repair counts as fixable."""
-    fixable = {each for plan in plans for each in (*plan.repaired, *plan.waiting)}
-    findings = (replace(each, fixable=each in fixable) if each.fixable else each for each in report.findings)
-    return replace(report, findings=tuple(findings))
-
-
-def _repairs(text: str, violations: Mapping[Finding, Violation]) -> list[_Repair]:
+def _repairs(text: str, violations: _Fixable) -> list[_Repair]:
     """One repair for each value."""
     starts = line_starts(text)
     repairs: dict[int, _Repair] = {}

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from trainstack import __version__
 from trainstack.documents import Location, TrainstackError, did_you_mean, dump_json
@@ -155,6 +154,8 @@ def _as_github(report: Report) -> str:
 
 def _as_junit(report: Report) -> str:
     """A test case for each finding, each clean file and each thing not checked."""
+    from xml.etree.ElementTree import Element, SubElement, indent, tostring  # It is slow to load.
+
     suite = Element("testsuite", name="trainstack lint")
 
     def add_case(file: str, name: str, **attributes: str) -> Element:

@@ -7,16 +7,8 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
-from trainstack.documents import FieldPath, Location, YamlError, format_path, parse
-from trainstack.documents.secrets import (
-    HIDDEN,
-    Scrubber,
-    holds_command,
-    holds_variables,
-    is_closed_key,
-    masked,
-    secrets_in,
-)
+from trainstack.documents import FieldPath, Location, YamlError, format_path, parse, secrets
+from trainstack.documents.secrets import HIDDEN, Scrubber, holds_variables, masked, secrets_in
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import SchemaRule, Violation
 from trainstack.lint.model import Finding
@@ -90,7 +82,8 @@ def excerpt(lines: Sequence[str], number: int, path: FieldPath = (), rule: str =
     parents = list(_parents(lines, at))
     keys = [key for parent in reversed(parents) for key in _KEY.findall(parent)]
     # In a text, a command or a variable's value, even what looks like a key is part of the value.
-    is_text = "value" in keys or any(map(holds_command, keys)) or any(map(_OPENS_TEXT.search, parents))
+    is_value = "value" in keys or any(map(secrets.holds_command, keys))
+    is_text = is_value or any(map(_OPENS_TEXT.search, parents))
     is_unreadable = len(line) > _LONGEST_READ or "\0" in line
     is_unsure = is_unreadable or (rule == "yaml/syntax" and any(map(_has_closed_key, _document(lines, at))))
     is_hidden = rule.startswith("values/") or is_unsure or _is_of_a_secret(lines, at, parents)
@@ -144,7 +137,7 @@ def _name_before(lines: Sequence[str], at: int) -> dict[str, Any]:
 
 
 def _has_closed_key(line: str) -> bool:
-    return any(map(is_closed_key, _KEY.findall(line)))
+    return any(map(secrets.is_closed_key, _KEY.findall(line)))
 
 
 def _is_of_a_secret(lines: Sequence[str], at: int, parents: list[str]) -> bool:

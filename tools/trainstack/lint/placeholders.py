@@ -10,9 +10,6 @@ from typing import Any
 
 from trainstack.documents import FieldPath
 from trainstack.kube.manifest import as_list
-from trainstack.lint.registry import Rule
-
-UNFILLED = Rule("yaml/placeholder")
 
 BRACED = re.compile(r"(?<!\$)\$\{[A-Za-z_]\w*(?:[-:=+?#%/^,][^{}\n]*)?\}")
 PLACEHOLDER = re.compile(rf"{BRACED.pattern}|(?<!\$)\$[A-Z_][A-Z0-9_]*\b")

@@ -14,18 +14,15 @@ from trainstack.bundlefile.marker import bundles_in, is_bundle
 from trainstack.documents import Location, TrainstackError, decode, read_text
 from trainstack.kube.violations import Violation
 from trainstack.lint.engine import evaluate
-from trainstack.lint.fix import FilePlan, plan_fixes
 from trainstack.lint.inputs.discovery import STDIN, Permission, discover, kustomizations_above
 from trainstack.lint.inputs.plain import STDIN_NAME, read_crds, read_files, read_piped
 from trainstack.lint.inputs.targets import bundle_target
 from trainstack.lint.model import Finding, Report, Target, Unchecked
-from trainstack.lint.placeholders import UNFILLED
 from trainstack.lint.reading import Batch, Reading
-from trainstack.lint.rules.values import NO_EFFECT
 from trainstack.lint.settings import Settings
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LintOptions:
     """What to lint, and how. `-` among the paths or the values is `stdin`."""
 
@@ -83,8 +80,8 @@ class Linter:
         reading = Reading.join([Reading(skipped=found.skipped), files, piped, *charts])
         return replace(reading, results=(*reading.results, *map(self._left_out, reading.left_out)))
 
-    def check(self, reading: Reading) -> tuple[Report, list[FilePlan]]:
-        """The report, and the repairs that can be made. The inputs that are not bundles share one batch."""
+    def check(self, reading: Reading) -> tuple[Report, dict[Finding, Violation]]:
+        """The report, and the violations that have a fix. The inputs that are not bundles share a batch."""
         found = self.found
         bundles = self._read_bundles() if found.bundles else ()
         others = Batch(reading, self._bare, targets_of=self._targets_of)
@@ -95,12 +92,12 @@ class Linter:
         only_patches = patches and not (found.charts or found.bundles or found.stdin)
         if not (report.checked or report.errors or only_patches):
             report = _with_nothing_checked(report, self._options.paths)
-        return report, list(plan_fixes(fixable))
+        return report, fixable
 
     def _read_charts(self) -> Iterator[Reading]:
         from trainstack.lint.chart_uses import Given, read_uses
 
-        flags, try_values = self._options, self._settings.is_on(NO_EFFECT)
+        flags, try_values = self._options, self._settings.is_on("values/no-effect")
         files = [
             (STDIN_NAME, decode(flags.stdin, STDIN_NAME)) if path == STDIN else (path, read_text(Path(path)))
             for path in flags.values
@@ -113,10 +110,9 @@ class Linter:
         """Each is a batch of its own, on a cluster that lacks its objects."""
         from trainstack.lint.inputs.bundles import BundleReader
 
-        settings = self._settings
-        reader = BundleReader(self._options.charts, settings.excludes, try_values=settings.is_on(NO_EFFECT))
+        reader = BundleReader(self._options.charts, self._settings)
         for folder in self.found.bundles:
-            target = bundle_target(folder, settings.trainer_version, with_objects=False)
+            target = bundle_target(folder, self._settings.trainer_version, with_objects=False)
             target = target._replace(bundle="", **self._of_every_cluster)
             yield Batch(reader.read(folder, target), target, bundle=True)
 
@@ -138,7 +134,8 @@ class Linter:
 
     def _left_out(self, where: Location) -> Violation | Unchecked:
         if self._settings.complete:
-            return UNFILLED.at(where, (), "This placeholder is not filled in. Lint what envsubst prints.")
+            message = "This placeholder is not filled in. Lint what envsubst prints."
+            return Violation("yaml/placeholder", (), message, subject=where)
         return Unchecked(where, "a placeholder for whole lines, and the fields that they may hold")
 
 

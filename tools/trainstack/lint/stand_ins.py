@@ -16,7 +16,7 @@ from trainstack.kube.manifest import Manifest, as_map
 from trainstack.kube.openapi.node import Node
 from trainstack.kube.violations import SchemaRule, Violation, field_name
 from trainstack.lint.model import Unchecked, needs_whole_object
-from trainstack.lint.placeholders import PLACEHOLDER, UNFILLED, OpenField, names_of
+from trainstack.lint.placeholders import PLACEHOLDER, OpenField, names_of
 from trainstack.lint.rules.checks import Result
 from trainstack.lint.run import Run
 from trainstack.lint.schemas import Schemas
@@ -51,7 +51,8 @@ def results_with_stand_ins(
         if run.target.complete:
             remedy = "Lint what envsubst prints, or leave out --complete."
             for field in names:
-                yield UNFILLED.at(manifest, field.path, f"{names[field]} is not filled in. {remedy}")
+                message = f"{names[field]} is not filled in. {remedy}"
+                yield Violation("yaml/placeholder", field.path, message, subject=manifest)
         else:
             listed = dict.fromkeys(f"{field_name(field.path)} ({names[field]})" for field in names)
             yield Unchecked(manifest, f"fields with placeholders: {', '.join(listed)}")

@@ -7,12 +7,13 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from trainstack.documents import Document, YamlError, scan
+from trainstack.helm.templates import CLOSE, OPEN
+from trainstack.helm.templates import is_masked as is_masked
 from trainstack.helm.templates.gotemplate import STRING, Action, Node, Text, parse_template, unquote
 from trainstack.kube.manifest import Manifest, manifests_of
 
 Branches = Literal["first", "last", "all"]
 
-OPEN, CLOSE = "\u00ab", "\u00bb"
 PLACEHOLDER = re.compile(f"{OPEN}[^{OPEN}{CLOSE}\n]*+{CLOSE}")
 
 _LITERAL_BRACES = '{{ "{{" }}'
@@ -28,11 +29,6 @@ def static_text(source: str) -> str | None:
     """What a template renders to, if its only actions stand for a literal `{{`."""
     parts = source.split(_LITERAL_BRACES)
     return None if any("{{" in part for part in parts) else "{{".join(parts)
-
-
-def is_masked(value: object) -> bool:
-    """Whether a scalar of a masked template depends on an action."""
-    return isinstance(value, str) and OPEN in value
 
 
 def mask(source: str, branches: Branches) -> str:

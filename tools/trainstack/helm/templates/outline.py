@@ -11,7 +11,8 @@ from functools import cached_property
 from typing import Any
 
 from trainstack.documents import ABSENT, FieldPath, Location, dig, spelling
-from trainstack.helm.templates.mask import PLACEHOLDER, is_masked, mask
+from trainstack.helm.templates import is_masked
+from trainstack.helm.templates.mask import PLACEHOLDER, mask
 
 _ITEM = "-"
 _DASH = re.compile(r"-(?: +|$)")

@@ -1,6 +1,6 @@
 """Reading a bundle as the releases to check."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,15 +21,16 @@ from trainstack.lint.inputs.discovery import discover
 from trainstack.lint.inputs.plain import read_files
 from trainstack.lint.model import Installation, Target, Unchecked, ValuesLayer
 from trainstack.lint.reading import Reading
+from trainstack.lint.settings import Settings
 
 
 class BundleReader:
-    """`charts` is the folder of `--charts`. With `try_values`, a rule may run helm for each value."""
+    """`charts` is the folder of `--charts`."""
 
-    def __init__(self, charts: Path | None, excludes: Callable[[Path], bool], *, try_values: bool) -> None:
+    def __init__(self, charts: Path | None, settings: Settings) -> None:
         self._pulled = list_charts(charts) if charts else None
-        self._excludes = excludes
-        self._try_values = try_values
+        self._excludes = settings.excludes
+        self._try_values = settings.is_on("values/no-effect")
         self._twins = Twins()
 
     def read(self, folder: Path, target: Target) -> Reading:

@@ -21,12 +21,9 @@ from trainstack.helm.values import enabled_scopes, schema_violations
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
 from trainstack.lint.hiding import excerpt
-from trainstack.lint.inputs.files import SYNTAX, fault, items_in, masked_items, sentence
+from trainstack.lint.inputs.files import fault, items_in, masked_items, sentence
 from trainstack.lint.model import Installation, ValuesLayer
 from trainstack.lint.reading import Item, Reading
-from trainstack.lint.registry import Rule
-
-RENDER_FAILED = Rule("release/render-failed")
 
 Renderer = Callable[[Chart, Request], Rendering]
 _Traits = Callable[[Chart, str], dict[str, Any]]
@@ -113,7 +110,8 @@ def _unrendered(chart: Chart, traits: _Traits) -> Iterator[Item]:
             yield from _static(chart, name, text, traits)
         elif broken := syntax_fault(source):
             line, cause = broken
-            yield RENDER_FAILED.at(Location(file, line), (), f"Helm can't parse the template: {cause}.")
+            message = f"Helm can't parse the template: {cause}."
+            yield Violation("release/render-failed", (), message, subject=Location(file, line))
         else:
             yield from masked_items(source, file, **traits(chart, name))
 
@@ -158,7 +156,7 @@ def _output_fault(error: YamlError, output: str, outline: Outline) -> Violation:
     number = (error.location or Location("")).line or 1
     lines = output.split("\n")
     violation = fault(error, outline.locate_text("".join(lines[number - 1 : number])))
-    shown = excerpt(lines, number, rule=SYNTAX).strip()[:200]
+    shown = excerpt(lines, number, rule="yaml/syntax").strip()[:200]
     return violation._replace(message=f"{violation.message} The template printed: {shown}")
 
 
@@ -176,4 +174,4 @@ def _failure(release: Installation, chart: Chart, error: str) -> Violation:
     if ".Values." in error and not release.values:
         message += " If it needs values, give them with --values, or under `charts` in the settings."
     message += f" Found {release.variant}." if release.variant else ""
-    return RENDER_FAILED.at(error_location(chart, error), (), message)
+    return Violation("release/render-failed", (), message, subject=error_location(chart, error))

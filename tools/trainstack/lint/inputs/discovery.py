@@ -25,7 +25,7 @@ class Permission(StrEnum):
     OUTSIDE_FILES = "outside-files"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Found:
     """Each input once, in the order given."""
 

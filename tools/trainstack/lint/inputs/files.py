@@ -7,18 +7,11 @@ from typing import Any
 
 from trainstack.documents import Document, Location, TrainstackError, YamlError, did_you_mean, nearest, scan
 from trainstack.helm.hooks import HOOK_KEYS
-from trainstack.helm.templates.mask import masked_objects, masked_yaml
 from trainstack.kube.manifest import Locator, Manifest, as_map, below, flatten
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.inputs.unfilled import is_syntax_fault, scan_unfilled
 from trainstack.lint.model import Installation, Unchecked
 from trainstack.lint.reading import Item, Reading
-from trainstack.lint.registry import Rule
-
-SYNTAX = Rule("yaml/syntax")
-DUPLICATE_KEY = Rule("yaml/duplicate-key")
-UNREADABLE = Rule("yaml/unreadable")
-NOT_A_MANIFEST = Rule("yaml/not-a-manifest")
 
 # Files with an apiVersion that configure a tool and never go to a cluster.
 _TOOL_GROUPS = (
@@ -83,9 +76,10 @@ def read_plain(
 def fault(error: TrainstackError, where: Location | None = None, *, by_helm: bool = False) -> Violation:
     """The violation that a reading error is. Helm, unlike the API server, lets a duplicate key pass."""
     kind, path = (error.kind, error.path) if isinstance(error, YamlError) else ("", ())
-    rule = {"syntax": SYNTAX, "duplicate-key": DUPLICATE_KEY}.get(kind, UNREADABLE)
-    severity: Severity = "warning" if by_helm and rule is DUPLICATE_KEY else "error"
-    return rule.at(where or error.location or Location(""), path, sentence(error.message), severity=severity)
+    rule = {"syntax": "yaml/syntax", "duplicate-key": "yaml/duplicate-key"}.get(kind, "yaml/unreadable")
+    severity: Severity = "warning" if by_helm and kind == "duplicate-key" else "error"
+    where = where or error.location or Location("")
+    return Violation(rule, path, sentence(error.message), severity=severity, subject=where)
 
 
 def sentence(text: str) -> str:
@@ -113,6 +107,8 @@ def is_recipe(text: str) -> bool:
 
 def masked_items(source: str, file: str, **traits: Any) -> list[Item]:
     """What can be read of a Go template without rendering it."""
+    from trainstack.helm.templates.mask import masked_objects  # Plain manifests needn't load it.
+
     manifests, errors = masked_objects(source, file, **traits)
     reason = "part of a Go template that can't be read without rendering it"
     gaps = [Unchecked(error.location or Location(file), reason) for error in errors]
@@ -146,6 +142,8 @@ def _as_documents(text: str) -> str:
 
 def _is_template(text: str, file: str, items: list[Document | YamlError]) -> bool:
     """Actions inside the strings of a manifest are its data, unless they name it or make it a hook."""
+    from trainstack.helm.templates.mask import masked_yaml
+
     error = next((item for item in items if isinstance(item, YamlError) and item.kind == "syntax"), None)
     if error is None:
         return any(_has_templated_metadata(item.data) for item in items if isinstance(item, Document))
@@ -178,11 +176,12 @@ def _why_not_an_object(data: Any, locate: Locator) -> Violation | None:
             f"This document is {found}, not a Kubernetes object. Separate objects with '---', or use"
             " 'kind: List'."
         )
-        return NOT_A_MANIFEST.at(locate(()), (), message)
+        return Violation("yaml/not-a-manifest", (), message, severity="error", subject=locate(()))
     for key in ("apiVersion", "kind"):
         if not (isinstance(data.get(key), str) and data[key]):
             typo = next((each for each in data if each != key and did_you_mean(each, [key])), None)
             advice = f"Did you mean '{key}' for '{typo}'?" if typo else "Add it, or leave this file out."
             message = f"This is not a Kubernetes object: it has no '{key}' string. {advice}"
-            return NOT_A_MANIFEST.at(locate((typo or key,)), (key,), message)
+            where = locate((typo or key,))
+            return Violation("yaml/not-a-manifest", (key,), message, severity="error", subject=where)
     return None

@@ -1,4 +1,7 @@
-"""Reading plain files as releases: one for each folder, and one for each saved output of Helm."""
+"""Reading plain files as releases: one for each folder, and one for each saved output of Helm.
+
+What reads a chart is imported only if there is one, as it would slow every run on plain files.
+"""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -9,10 +12,6 @@ from trainstack.documents import Location, TrainstackError, YamlError, decode, l
 from trainstack.documents.files import detect_encoding
 from trainstack.helm.archives import is_chart
 from trainstack.helm.hooks import HOOK
-from trainstack.helm.loading import load_chart
-from trainstack.helm.static import crd_files
-from trainstack.helm.templates.mask import masked_objects
-from trainstack.helm.values import enabled_scopes
 from trainstack.kube.kinds import CRD
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
@@ -57,10 +56,7 @@ def read_crds(paths: Iterable[Path]) -> tuple[Manifest, ...]:
     crds: list[Manifest] = []
     for path in paths:
         found = discover([path])
-        parts = [read_files(dict.fromkeys(found.files, False))]
-        for chart in (scope.chart for each in found.charts for scope in enabled_scopes(load_chart(each), {})):
-            parts += (read_plain(chart.text(x), chart.file(x), named=False) for x in crd_files(chart))
-        reading = Reading.join(parts)
+        reading = Reading.join([read_files(dict.fromkeys(found.files, False)), *map(_crds_of, found.charts)])
         for violation in reading.results:
             if isinstance(violation, Violation) and isinstance(violation.subject, Location):
                 raise TrainstackError(violation.message, violation.subject)
@@ -95,6 +91,16 @@ def _read_file(path: Path, named: bool, editable: bool, placeholders: bool) -> R
     return reading if reading.manifests or reading.results or reading.left_out else skipped
 
 
+def _crds_of(path: Path) -> Reading:
+    from trainstack.helm.loading import load_chart
+    from trainstack.helm.static import crd_files
+    from trainstack.helm.values import enabled_scopes
+
+    charts = [scope.chart for scope in enabled_scopes(load_chart(path), {})]
+    crds = [(chart, name) for chart in charts for name in crd_files(chart)]
+    return Reading.join(read_plain(chart.text(name), chart.file(name), named=False) for chart, name in crds)
+
+
 def _beside(manifests: list[Manifest]) -> tuple[Manifest, ...]:
     """If these are hooks from some of a chart's templates, the objects of the others, which may use them."""
     hooked = next((each for each in manifests if HOOK in each.annotations), None)
@@ -102,6 +108,9 @@ def _beside(manifests: list[Manifest]) -> tuple[Manifest, ...]:
     folder = next((each.parent for each in above if each.name == "templates" and is_chart(each.parent)), None)
     if not folder:
         return ()
+    from trainstack.helm.loading import load_chart
+    from trainstack.helm.templates.mask import masked_objects
+
     chart, own = load_chart(folder), {Path(each.file).resolve() for each in manifests}
     others = [name for name in chart.object_templates() if (folder / name).resolve() not in own]
     return tuple(each for name in others for each in masked_objects(chart.text(name), chart.file(name))[0])

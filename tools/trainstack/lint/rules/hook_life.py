@@ -9,29 +9,16 @@ from trainstack.helm.hooks import BEFORE_CREATION, DELETE_POLICY, FAILED, HOOK, 
 from trainstack.helm.kinds import RUN_TO_COMPLETION, WORKLOADS
 from trainstack.helm.lifecycle import Lifecycle
 from trainstack.helm.references import references
-from trainstack.helm.templates.mask import is_masked
+from trainstack.helm.templates import is_masked
 from trainstack.kube.kinds import CRD, group_kind
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Fix, Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, lifecycles
-
-DELETED = Rule("hook/deleted-on-success")
-RECREATED = Rule("hook/recreated")
-NEVER_UPDATED = Rule("hook/never-updated")
-NEVER_REPLACED = Rule("hook/never-replaced")
-BLOCKS_RETRY = Rule("hook/blocks-retry")
-CRD_HOOK = Rule("hook/crd")
-NAMESPACE = Rule("hook/namespace")
-SHADOWS = Rule("hook/shadows-object")
-NEEDS_PLAIN = Rule("hook/needs-plain-object")
-NEEDS_LATER = Rule("hook/needs-later-hook")
-TOO_LATE = Rule("hook/too-late-for-workload")
 
 _AT_HOOK, _AT_POLICY = hooks.annotation(HOOK), hooks.annotation(DELETE_POLICY)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Prerequisite:
     """A field that is satisfied by any one of `candidates`, and what happens without them."""
 
@@ -58,7 +45,7 @@ def _fate(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Violation | N
             f" again, and uninstall leaves {manifest.name} behind."
             " Move it to crds/, or to a release of its own."
         )
-        return CRD_HOOK.at(manifest, _AT_HOOK, message)
+        return Violation("hook/crd", _AT_HOOK, message, subject=manifest)
     lasting = lifecycle.is_lasting(manifest)
     repeats = not hooks.REPEATED_EVENTS.isdisjoint(hook.events)
     if lasting and SUCCEEDED in hook.policies:
@@ -68,7 +55,7 @@ def _fate(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Violation | N
             f"Each time this hook runs again, Helm deletes {title} with everything in it, and exits 0."
             " Remove the hook annotations, or create the namespace with --create-namespace."
         )
-        return NAMESPACE.at(manifest, _AT_HOOK, message)
+        return Violation("hook/namespace", _AT_HOOK, message, subject=manifest)
     if not hook.certain or any(hook.unknown_policies) or not hook.policies:
         return None
     if set(hook.policies) == {FAILED}:
@@ -78,7 +65,7 @@ def _fate(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Violation | N
             f" Add '{BEFORE_CREATION}'."
         )
         fix = None if is_namespace else Fix(f"{BEFORE_CREATION},{FAILED}")
-        return NEVER_REPLACED.at(manifest, _AT_POLICY, message, fix=fix)
+        return Violation("hook/never-replaced", _AT_POLICY, message, fix=fix, subject=manifest)
     if lasting:
         return _left_behind(manifest, hook, repeats=repeats)
     if lifecycle.is_task(manifest) and set(hook.policies) == {SUCCEEDED} and manifest.name:
@@ -86,7 +73,8 @@ def _fate(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Violation | N
             f"With only '{SUCCEEDED}', {title} stays after a failure, and the next attempt fails on the"
             f" leftover. Add '{BEFORE_CREATION}'."
         )
-        return BLOCKS_RETRY.at(manifest, _AT_POLICY, message, fix=Fix(f"{BEFORE_CREATION},{SUCCEEDED}"))
+        fix = Fix(f"{BEFORE_CREATION},{SUCCEEDED}")
+        return Violation("hook/blocks-retry", _AT_POLICY, message, fix=fix, subject=manifest)
     return None
 
 
@@ -101,7 +89,8 @@ def _deleted(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Violation:
     kept = dict.fromkeys((BEFORE_CREATION, *(policy for policy in hook.policies if policy != SUCCEEDED)))
     # Recreating a namespace is no safer than deleting it.
     safe = hook.certain and not any(hook.unknown_policies) and manifest.kind != "Namespace"
-    return DELETED.at(manifest, _AT_POLICY, f"{message} {remedy}", fix=Fix(",".join(kept)) if safe else None)
+    fix = Fix(",".join(kept)) if safe else None
+    return Violation("hook/deleted-on-success", _AT_POLICY, f"{message} {remedy}", fix=fix, subject=manifest)
 
 
 def _left_behind(manifest: Manifest, hook: Hook, *, repeats: bool) -> Violation:
@@ -112,11 +101,11 @@ def _left_behind(manifest: Manifest, hook: Hook, *, repeats: bool) -> Violation:
     )
     if not repeats:
         message = f"{manifest.title} is only created at {' and '.join(hook.events)}: upgrades never update it"
-        return NEVER_UPDATED.at(manifest, _AT_HOOK, f"{message}, {rest}")
+        return Violation("hook/never-updated", _AT_HOOK, f"{message}, {rest}", subject=manifest)
     stated = DELETE_POLICY in manifest.annotations
     policy = f"'{BEFORE_CREATION}'" if stated else f"The default policy, {BEFORE_CREATION},"
     message = f"{policy} makes Helm delete and recreate {manifest.title} each time the hook runs, {rest}"
-    return RECREATED.at(manifest, _AT_POLICY if stated else _AT_HOOK, message)
+    return Violation("hook/recreated", _AT_POLICY if stated else _AT_HOOK, message, subject=manifest)
 
 
 def _shadows(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Iterator[Violation]:
@@ -131,7 +120,7 @@ def _shadows(lifecycle: Lifecycle, manifest: Manifest, hook: Hook) -> Iterator[V
                 f"This hook has the name of the plain {twin.title} at {twin.locate(())},"
                 f" so running it {effect} that object. Give the hook another name."
             )
-            yield SHADOWS.at(manifest, ("metadata", "name"), message)
+            yield Violation("hook/shadows-object", ("metadata", "name"), message, subject=manifest)
 
 
 @check(lifecycles)
@@ -190,13 +179,14 @@ def _unmet(lifecycle: Lifecycle, user: Manifest, event: str, need: _Prerequisite
     start = f"{user.title} needs {needed.title} at {event}"
     if needed in lifecycle.hooks:
         cause, remedy = _why_not_yet(lifecycle, needed, user, event)
-        return NEEDS_LATER.at(user, need.path, f"{start}, but {cause}, so {need.outcome}. {remedy}")
+        message = f"{start}, but {cause}, so {need.outcome}. {remedy}"
+        return Violation("hook/needs-later-hook", need.path, message, subject=user)
     state, other = ("are not created yet", "post-install")
     if event == "post-delete":
         state, other = "are already deleted", "pre-delete"
     remedy = f"Run it at {other}, or give it a copy that is a {event} hook with a lower weight."
     message = f"{start}, when plain objects {state}, so {need.outcome}. {remedy}"
-    return NEEDS_PLAIN.at(user, need.path, message)
+    return Violation("hook/needs-plain-object", need.path, message, subject=user)
 
 
 def _why_not_yet(lifecycle: Lifecycle, needed: Manifest, user: Manifest, event: str) -> tuple[str, str]:
@@ -220,4 +210,4 @@ def _check_workload(lifecycle: Lifecycle, workload: Manifest) -> Iterator[Violat
                 " With --wait, and under Argo CD, that hook in turn waits for these pods, so the install"
                 " never ends. Make it a plain object."
             )
-            yield TOO_LATE.at(workload, reference.path, message)
+            yield Violation("hook/too-late-for-workload", reference.path, message, subject=workload)

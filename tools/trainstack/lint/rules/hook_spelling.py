@@ -5,24 +5,14 @@ from collections.abc import Iterable, Iterator
 
 from trainstack.documents import FieldPath, did_you_mean, dig, format_path, nearest
 from trainstack.helm import hooks
-from trainstack.helm.hooks import BEFORE_CREATION, DELETE_POLICY, HOOK, RESOURCE_POLICY, WEIGHT, Hook
+from trainstack.helm.hooks import DELETE_POLICY, HOOK, RESOURCE_POLICY, WEIGHT, Hook, annotation
 from trainstack.helm.lifecycle import Lifecycle
-from trainstack.helm.templates.mask import is_masked
+from trainstack.helm.templates import is_masked
 from trainstack.kube.kinds import is_custom
 from trainstack.kube.manifest import Manifest, as_map
 from trainstack.kube.violations import Fix, Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, lifecycles
 from trainstack.lint.run import Run
-
-UNKNOWN_EVENT = Rule("hook/unknown-event")
-UNKNOWN_POLICY = Rule("hook/unknown-policy")
-NOT_A_STRING = Rule("hook/not-a-string")
-BAD_WEIGHT = Rule("hook/weight-not-integer")
-MISPLACED = Rule("hook/misplaced")
-MISSPELT_KEY = Rule("hook/misspelt-key")
-UPPER_CASE = Rule("hook/upper-case")
-REQUIRED = Rule("hook/required")
 
 SKIP_VALIDATION = "aicr/skip-hook-validation"
 
@@ -59,7 +49,7 @@ def spellings(lifecycle: Lifecycle) -> Iterator[Violation]:
 
 def _where_required(run: Run) -> Iterable[Lifecycle]:
     """This rule is opt-in, and would find fault with nearly every job."""
-    return lifecycles(run) if run.is_on(REQUIRED) else ()
+    return lifecycles(run) if run.is_on("hook/required") else ()
 
 
 @check(_where_required)
@@ -72,7 +62,7 @@ def required(lifecycle: Lifecycle) -> Iterator[Violation]:
                 f" Add '{HOOK}: post-install,post-upgrade',"
                 f" or '{SKIP_VALIDATION}: \"true\"' if its CRD comes from an earlier release."
             )
-            yield REQUIRED.at(manifest, ("metadata", "annotations"), message)
+            yield Violation("hook/required", ("metadata", "annotations"), message, subject=manifest)
 
 
 def _misplaced(manifest: Manifest) -> Iterator[Violation]:
@@ -87,7 +77,7 @@ def _misplaced(manifest: Manifest) -> Iterator[Violation]:
                     f"Helm does not read '{key}' under {format_path(place)}, so {_without(manifest, key)}."
                     " Move it to the object's own metadata.annotations."
                 )
-                yield MISPLACED.at(manifest, (*place, key), message)
+                yield Violation("hook/misplaced", (*place, key), message, subject=manifest)
 
 
 def _misspelt_keys(manifest: Manifest) -> Iterator[Violation]:
@@ -96,7 +86,7 @@ def _misspelt_keys(manifest: Manifest) -> Iterator[Violation]:
         meant = _meant_key(key)
         if meant and meant not in annotations and (meant in (HOOK, RESOURCE_POLICY) or HOOK in annotations):
             message = f"Helm does not know '{key}', so {_without(manifest, meant)}. Did you mean '{meant}'?"
-            yield MISSPELT_KEY.at(manifest, hooks.annotation(key), message)
+            yield Violation("hook/misspelt-key", annotation(key), message, subject=manifest)
 
 
 def _meant_key(key: str) -> str | None:
@@ -119,7 +109,7 @@ def _without(manifest: Manifest, key: str) -> str:
         return f"{manifest.title} is installed as an ordinary object{upgrade}"
     effects = {
         WEIGHT: "runs with weight 0",
-        DELETE_POLICY: f"gets the default policy, {BEFORE_CREATION}",
+        DELETE_POLICY: f"gets the default policy, {hooks.BEFORE_CREATION}",
         RESOURCE_POLICY: "is deleted on uninstall",
     }
     return f"{manifest.title} {effects.get(key, 'is not affected by it')}"
@@ -136,7 +126,7 @@ def _types(manifest: Manifest) -> Iterator[Violation]:
             fix = None if hooks.parse_weight(text) is None else Fix()
             if isinstance(value, list):
                 fix = Fix(text)
-            yield NOT_A_STRING.at(manifest, hooks.annotation(key), message, fix=fix)
+            yield Violation("hook/not-a-string", annotation(key), message, fix=fix, subject=manifest)
 
 
 def _events(manifest: Manifest, hook: Hook) -> Iterator[Violation]:
@@ -153,18 +143,18 @@ def _events(manifest: Manifest, hook: Hook) -> Iterator[Violation]:
             fix = Fix(",".join(kept))
         else:
             message = f"The list of events is empty, {dropped}. Name an event, or remove the annotation."
-        yield UNKNOWN_EVENT.at(manifest, hooks.annotation(HOOK), message, fix=fix)
+        yield Violation("hook/unknown-event", annotation(HOOK), message, fix=fix, subject=manifest)
 
 
 def _policies(manifest: Manifest, hook: Hook) -> Iterator[Violation]:
-    has_default = BEFORE_CREATION in hook.policies
-    lost = "" if has_default else f", and the default, {BEFORE_CREATION}, no longer applies"
+    has_default = hooks.BEFORE_CREATION in hook.policies
+    lost = "" if has_default else f", and the default, {hooks.BEFORE_CREATION}, no longer applies"
     for policy in dict.fromkeys(hook.unknown_policies):
         # A stray comma beside real policies changes nothing.
         if policy or (hook.certain and not hook.policies and not any(hook.unknown_policies)):
             advice = did_you_mean(policy, hooks.POLICIES, listing="Policies")
             message = f"'{policy}' is not a delete policy. Helm ignores it{lost}. {advice}"
-            yield UNKNOWN_POLICY.at(manifest, hooks.annotation(DELETE_POLICY), message)
+            yield Violation("hook/unknown-policy", annotation(DELETE_POLICY), message, subject=manifest)
 
 
 def _weight(manifest: Manifest) -> Iterator[Violation]:
@@ -175,7 +165,7 @@ def _weight(manifest: Manifest) -> Iterator[Violation]:
             ' Write a whole number in quotes, such as "-5".'
         )
         fix = None if hooks.parse_weight(weight.strip()) is None else Fix(weight.strip())
-        yield BAD_WEIGHT.at(manifest, hooks.annotation(WEIGHT), message, fix=fix)
+        yield Violation("hook/weight-not-integer", annotation(WEIGHT), message, fix=fix, subject=manifest)
 
 
 def _case(manifest: Manifest) -> Iterator[Violation]:
@@ -185,4 +175,4 @@ def _case(manifest: Manifest) -> Iterator[Violation]:
         if isinstance(value, str) and value != value.lower() and not is_masked(value):
             lower = ",".join(hooks.entries(value))
             message = f"Helm ignores case in '{key}', but Argo CD does not. Write '{lower}'."
-            yield UPPER_CASE.at(manifest, hooks.annotation(key), message, fix=Fix(lower))
+            yield Violation("hook/upper-case", annotation(key), message, fix=Fix(lower), subject=manifest)

@@ -8,26 +8,14 @@ from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
 from trainstack.helm.hooks import DEPLOY_EVENTS, RESOURCE_POLICY, annotation, as_written
 from trainstack.helm.kinds import cluster_scoped, identity
 from trainstack.helm.lifecycle import Lifecycle, is_comparable
-from trainstack.helm.templates.mask import is_masked
+from trainstack.helm.templates import is_masked
 from trainstack.kube.kinds import CRD, GroupKind, defined_kind, group_kind, is_custom
 from trainstack.kube.manifest import Manifest, as_list, as_map, maps_in
-from trainstack.kube.violations import Fix, Violation, field_name
+from trainstack.kube.violations import Fix, Severity, Violation, field_name
 from trainstack.lint.model import Installation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, installations, whole_run
 from trainstack.lint.run import Run
 from trainstack.lint.schemas import Schemas
-
-CRD_IN_RELEASE = Rule("release/crd-in-same-release")
-WEBHOOK_IN_RELEASE = Rule("release/webhook-in-same-release")
-DUPLICATE = Rule("release/duplicate-object")
-ONLY_HOOKS = Rule("release/only-hooks")
-KEEP = Rule("release/resource-policy")
-TOO_LARGE = Rule("release/too-large")
-CRD_ORDER = Rule("release/crd-order")
-SHARED_OBJECT = Rule("release/shared-object")
-BAD_NEEDS = Rule("release/needs")
-NULL_FIELD = Rule("release/null-field")
 
 # The estimate of a size has been seen to run about 1% high.
 _SURELY_OVER = 1.02
@@ -63,11 +51,12 @@ def _duplicate(release: Installation, lifecycle: Lifecycle, manifest: Manifest) 
                 f"{manifest.title} is also defined at {twin.locate(())}. {effect} silently keeps one copy."
                 " Rename or remove one."
             )
-            yield DUPLICATE.at(manifest, ("metadata", "name"), message)
+            yield Violation("release/duplicate-object", ("metadata", "name"), message, subject=manifest)
             return
 
 
 def _resource_policy(manifest: Manifest) -> Iterator[Violation]:
+    rule = "release/resource-policy"
     if RESOURCE_POLICY in manifest.annotations:
         policy = as_written(manifest.annotations[RESOURCE_POLICY])
         if policy != "keep" and policy.strip() and not is_masked(policy):
@@ -76,10 +65,11 @@ def _resource_policy(manifest: Manifest) -> Iterator[Violation]:
                 " deletes it: only exactly 'keep' prevents that. Write 'keep', or remove the annotation."
             )
             fix = Fix("keep") if policy.strip().lower() in ("keep", "retain") else None
-            yield KEEP.at(manifest, annotation(RESOURCE_POLICY), message, fix=fix)
+            yield Violation(rule, annotation(RESOURCE_POLICY), message, fix=fix, subject=manifest)
     elif RESOURCE_POLICY in as_map(manifest.metadata.get("labels")):
-        effect = f"As a label this does nothing, so uninstall deletes {manifest.title}."
-        yield KEEP.at(manifest, ("metadata", "labels", RESOURCE_POLICY), f"{effect} Make it an annotation.")
+        message = f"As a label this does nothing, so uninstall deletes {manifest.title}."
+        path = ("metadata", "labels", RESOURCE_POLICY)
+        yield Violation(rule, path, f"{message} Make it an annotation.", subject=manifest)
 
 
 def _own_crds(lifecycle: Lifecycle, custom: list[Manifest]) -> Iterator[Violation]:
@@ -91,7 +81,7 @@ def _own_crds(lifecycle: Lifecycle, custom: list[Manifest]) -> Iterator[Violatio
                 f" creates anything, and its CRD is a template of this release ({crds[0].locate(())}). Put"
                 f" {manifest.title} in a later release, or the CRD in crds/."
             )
-            yield CRD_IN_RELEASE.at(manifest, ("kind",), message)
+            yield Violation("release/crd-in-same-release", ("kind",), message, subject=manifest)
 
 
 def _own_webhooks(lifecycle: Lifecycle, custom: list[Manifest]) -> Iterator[Violation]:
@@ -110,7 +100,7 @@ def _own_webhooks(lifecycle: Lifecycle, custom: list[Manifest]) -> Iterator[Viol
                 " install fails because the webhook's pod is not serving yet."
                 " Put the object in a later release."
             )
-            yield WEBHOOK_IN_RELEASE.at(manifest, ("kind",), message)
+            yield Violation("release/webhook-in-same-release", ("kind",), message, subject=manifest)
 
 
 def _is_served_here(lifecycle: Lifecycle, configuration: Manifest, webhook: dict[str, Any]) -> bool:
@@ -151,7 +141,7 @@ def _only_hooks(lifecycle: Lifecycle) -> Iterator[Violation]:
                 "This release has only hooks, so Argo CD finds nothing to sync, reports it as Synced, and"
                 f" never applies {manifest.title}. Make it a plain object."
             )
-            yield ONLY_HOOKS.at(manifest, ("kind",), message)
+            yield Violation("release/only-hooks", ("kind",), message, subject=manifest)
             return
 
 
@@ -163,7 +153,8 @@ def _size(release: Installation) -> Iterator[Violation]:
             f" {'The install fails' if over else 'Past that, installs and upgrades fail'}."
             " Move CRDs or large files to another release, or list unused files in .helmignore."
         )
-        yield TOO_LARGE.at(release.location, (), message, severity="error" if over else "warning")
+        severity: Severity = "error" if over else "warning"
+        yield Violation("release/too-large", (), message, severity=severity, subject=release.location)
 
 
 @check(whole_run)
@@ -183,7 +174,8 @@ def _needs(releases: list[Installation]) -> Iterator[Violation]:
                 advice = did_you_mean(name, names) or "Add that release, or remove it from `needs`."
                 what = f"'{name}', which is not in the bundle. {advice}"
             if name not in names[:position]:
-                yield BAD_NEEDS.at(release.location, (), f"Release {release.name} needs {what}")
+                message = f"Release {release.name} needs {what}"
+                yield Violation("release/needs", (), message, subject=release.location)
 
 
 def _crd_order(releases: list[Installation]) -> Iterator[Violation]:
@@ -211,10 +203,10 @@ def _ordered(
             awaited.update(earlier.needs)
     if order.index(sources[0]) > order.index(user):
         message = f"{start}, which is installed after {user.name}, so the install fails. {remedy}"
-        yield CRD_ORDER.at(manifest, ("kind",), message)
+        yield Violation("release/crd-order", ("kind",), message, subject=manifest)
     elif awaited.isdisjoint(source.name for source in sources):
         message = f"{start}, which {user.name} does not wait for, so a parallel install can fail. {remedy}"
-        yield CRD_ORDER.at(manifest, ("kind",), message, severity="warning")
+        yield Violation("release/crd-order", ("kind",), message, severity="warning", subject=manifest)
 
 
 def _shared_objects(releases: list[Installation]) -> Iterator[Violation]:
@@ -229,7 +221,7 @@ def _shared_objects(releases: list[Installation]) -> Iterator[Violation]:
                     f" {release.name}, whose install fails with 'invalid ownership metadata'."
                     " Switch it off in one of them, or rename it."
                 )
-                yield SHARED_OBJECT.at(manifest, ("metadata", "name"), message)
+                yield Violation("release/shared-object", ("metadata", "name"), message, subject=manifest)
 
 
 @check(whole_run)
@@ -244,7 +236,7 @@ def applied_nulls(run: Run) -> Iterator[Violation]:
                         f"{field_name(path)} is null. Helm 4 applies objects on the server, which refuses"
                         " that, so the install fails. Give it a value, or leave the key out."
                     )
-                    yield NULL_FIELD.at(manifest, path, message)
+                    yield Violation("release/null-field", path, message, subject=manifest)
 
 
 def _refused(manifest: Manifest, run: Run) -> Iterator[FieldPath]:

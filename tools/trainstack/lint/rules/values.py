@@ -13,14 +13,8 @@ from trainstack.helm.chart import Chart
 from trainstack.helm.values import ANCHOR_HOLDERS, schema_violations, unusable_schemas
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.model import Installation, Unchecked, ValuesLayer
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import Result, check, whole_run
 from trainstack.lint.run import Run
-
-UNKNOWN_KEY = Rule("values/unknown-key")
-WRONG_TYPE = Rule("values/wrong-type")
-SCHEMA = Rule("values/schema")
-NO_EFFECT = Rule("values/no-effect")
 
 
 @check(whole_run)
@@ -49,7 +43,8 @@ def _check_given(release: Installation, chart: Chart) -> Iterator[Result]:
     for layer in release.values:
         for fault in known.check(layer.values):
             reported.add(fault.path)
-            yield _at(UNKNOWN_KEY if fault.is_unknown else WRONG_TYPE, layer, fault.path, fault.message)
+            rule = "values/unknown-key" if fault.is_unknown else "values/wrong-type"
+            yield _at(rule, layer, fault.path, fault.message)
     for each in chart.dependencies:
         for layer in release.values if each.chart is None else ():
             if each.key in layer.values:
@@ -82,7 +77,7 @@ def _check_effect(release: Installation, chart: Chart, reported: set[FieldPath])
             f"'{format_path(path)}' changes nothing in what the chart {chart.name} {chart.version} renders."
             " Switch on the part of the chart that reads it, or remove it."
         )
-        yield _at(NO_EFFECT, setters[path], path, message)
+        yield _at("values/no-effect", setters[path], path, message)
     for path in untried:
         reason = f"the effect of a value of {chart.name}, which {MOST_RUNS} runs of helm did not settle"
         yield Unchecked(setters[path].locate(path), reason)
@@ -101,7 +96,8 @@ def _check_wrapper(chart: Chart, *, generated: bool) -> Iterator[Violation]:
         layer = next(ValuesLayer(given, each.locate) for each in scanned if isinstance(each, Document))
         for fault in KnownValues(chart, [given], own_defaults=False).check(given):
             if fault.is_unknown and (generated or fault.is_slip):
-                yield _at(UNKNOWN_KEY, layer, fault.path, fault.message, "error" if generated else "warning")
+                severity: Severity = "error" if generated else "warning"
+                yield _at("values/unknown-key", layer, fault.path, fault.message, severity)
 
 
 def _check_schema(release: Installation, chart: Chart, reported: set[FieldPath]) -> Iterator[Result]:
@@ -113,12 +109,12 @@ def _check_schema(release: Installation, chart: Chart, reported: set[FieldPath])
             setters = [each for each in release.values if dig(each.values, *path, default=ABSENT) != ABSENT]
             what = repr(format_path(path)) if path else "the values"
             message = f"Helm refuses {what} by the chart's schema: {complaint}."
-            yield _at(SCHEMA, setters[-1] if setters else defaults, path, message)
+            yield _at("values/schema", setters[-1] if setters else defaults, path, message)
 
 
 def _at(
-    rule: Rule, layer: ValuesLayer, path: FieldPath, message: str, severity: Severity | None = None
+    rule: str, layer: ValuesLayer, path: FieldPath, message: str, severity: Severity | None = None
 ) -> Violation:
     origin = layer.origin(first_leaf(layer.values, path))
     message += f" Set at {origin}." if origin else ""
-    return rule.at(layer.locate(path), path, message, severity=severity)
+    return Violation(rule, path, message, severity=severity, subject=layer.locate(path))

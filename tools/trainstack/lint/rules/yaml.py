@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 
 from trainstack.helm.hooks import annotation, as_written
-from trainstack.helm.templates.mask import is_masked
+from trainstack.helm.templates import is_masked
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
 from trainstack.lint.model import Installation, Unchecked
-from trainstack.lint.registry import Rule, select, unknown_rule
+from trainstack.lint.registry import select, unknown_rule
 from trainstack.lint.rules.checks import check, installations
-
-UNKNOWN_SUPPRESSION = Rule("yaml/unknown-suppression")
 
 IGNORE_ANNOTATION = "trainstack/ignore"
 
@@ -28,7 +26,8 @@ def unknown_suppressions(installation: Installation) -> Iterator[Violation]:
             continue
         for pattern in suppressions(manifest):
             if not select(pattern):
-                yield UNKNOWN_SUPPRESSION.at(manifest, annotation(IGNORE_ANNOTATION), unknown_rule(pattern))
+                path = annotation(IGNORE_ANNOTATION)
+                yield Violation("yaml/unknown-suppression", path, unknown_rule(pattern), subject=manifest)
 
 
 @check(installations)

@@ -24,9 +24,6 @@ from trainstack.lint.inputs.kustomize.tree import Kustomization, documents_in, l
 from trainstack.lint.inputs.plain import read_files
 from trainstack.lint.model import Installation, Unchecked
 from trainstack.lint.reading import Item, Reading
-from trainstack.lint.registry import Rule
-
-BUILD_FAILED = Rule("release/build-failed")
 
 _BUILDERS = {"kustomize": "build", "kubectl": "kustomize"}
 _LEFT = "Its patches are unchecked, and so is whatever they could add to its objects"
@@ -72,6 +69,7 @@ class BuildReader:
         for real, path in given.items():
             if real in taken:
                 continue
+            # Each kustomization above the file, with the path by which it would name the file.
             above = (each for each in nearby if each.file.parent in real.parents)
             names = {each: real.relative_to(each.file.parent).as_posix() for each in above}
             # Kubebuilder's projects, for one, keep patches that their kustomization does not list.
@@ -134,9 +132,8 @@ class BuildReader:
                 items += items_in(data, locate, self._name(origin), editable=origin in self._given)
         folder = os.path.dirname(where.file) or "."
         beside = tuple(each for each in others if isinstance(each, Manifest))
-        release = Installation(
-            folder, where, by_helm=False, beside=beside, variant=f"in the build of {folder}"
-        )
+        variant = f"in the build of {folder}"
+        release = Installation(folder, where, by_helm=False, beside=beside, variant=variant)
         reading = Reading.of(release, checked)
         return replace(reading, templated=reading.manifests)
 
@@ -179,7 +176,7 @@ def _failure(where: Location, error: str) -> Violation:
     message = sentence(f"kustomize can't build it: {error.replace(f'{Path.cwd()}{os.sep}', '')}")
     if "is not in or below" in error:
         message += f" If your deployment allows that, add --kustomize-allow {Permission.OUTSIDE_FILES}."
-    return BUILD_FAILED.at(where, (), message)
+    return Violation("release/build-failed", (), message, subject=where)
 
 
 def _roots(nodes: list[Kustomization]) -> list[Kustomization]:
