@@ -12,8 +12,7 @@ from kubernetes import client, config
 
 from support.control_plane import wait_for
 from support.linting import found
-from trainer import controller, random_jobs
-from trainer.made import replicated, runtime, train_job
+from trainer import controller, made, random_jobs
 from trainer.recorded import comparable
 from trainstack.documents import dig, dump_all
 from trainstack.trainer.constants import POD_PATH
@@ -126,9 +125,9 @@ def test_a_variable_with_a_source_loses_its_value(version, request):
     kept = {"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
     given, name = [{**kept, "value": "b"}], "model-initializer"
     loader = {"containers": [{"name": name, "volumeMounts": [{"name": "initializer", "mountPath": "/in"}]}]}
-    both = runtime("torch", replicated(name, name, loader), replicated())
-    job = train_job(env=given, spec={"initializer": {"model": {"env": given}}})
-    assert [create(api, both), create(api, job)] == [None, None]
+    runtime = made.runtime("torch", made.replicated(name, name, loader), made.replicated())
+    job = made.train_job(env=given, spec={"initializer": {"model": {"env": given}}})
+    assert [create(api, runtime), create(api, job)] == [None, None]
     wait_for(lambda: listed(cluster, "jobsets"), "the JobSet")
     jobs = listed(cluster, "jobsets")[0]["spec"]["replicatedJobs"]
     assert [dig(each, *POD_PATH, "containers", 0, "env", 0) for each in jobs] == [kept, kept]

@@ -18,14 +18,11 @@ from trainstack.lint.inputs.plain import STDIN_NAME, read_stdin, starts_like_man
 from trainstack.lint.inputs.targets import bundle_target
 from trainstack.lint.inputs.unfilled import scan_unfilled
 from trainstack.lint.reading import Batch, Reading
+from trainstack.lint.run import Run
 from trainstack.lint.settings import Settings
-from trainstack.trainer.constants import CLUSTER_RUNTIME, NAMESPACED_RUNTIME
-from trainstack.trainer.model import Runtime
-from trainstack.trainer.schemas import schema_set
 from trainstack.workloads.convert import run
 from trainstack.workloads.convert.run import Conversion, LintError
-from trainstack.workloads.convert.source import FILL_IN, Difference
-from trainstack.workloads.convert.target import Destination
+from trainstack.workloads.convert.source import FILL_IN, Destination, Difference
 
 __all__ = ["Conversion", "Difference", "convert"]
 
@@ -44,7 +41,10 @@ def convert(*paths: PathLike, bundle: PathLike | None = None, own_runtime: bool 
             raise TrainstackError("this is a Helm chart", Location(str(chart)), _PIPE)
     manifests, unreadable = _read(found)
     queues = tuple(each for each in manifests if each.group == KUEUE_GROUP)
-    conversion = run.convert(manifests, _target(cluster, own_runtime), partial(_lint, cluster, queues))
+    # A CRD would refuse a job's placeholders, so the jobs are read without any.
+    scope = replace(Run(tuple(manifests), cluster).scope, crds=())
+    teams = read_index(Path(cluster.bundle)).teams if cluster.bundle else ()
+    conversion = run.convert(Destination(scope, teams, own_runtime), partial(_lint, cluster, queues))
     if not (conversion.objects or conversion.refusals or unreadable):
         remedy = f"Charts are not read. {_PIPE}" if found.charts else "Name a file that holds one."
         raise TrainstackError(f"no PyTorchJob or MPIJob in {', '.join(names)}", remedy=remedy)
@@ -53,24 +53,6 @@ def convert(*paths: PathLike, bundle: PathLike | None = None, own_runtime: bool 
     if conversion.left_out:
         notes += (f"Other objects are not printed: {', '.join(conversion.left_out)}.",)
     return replace(conversion, refusals=(*unreadable, *conversion.refusals), notes=notes)
-
-
-def _target(cluster: model.Target, own_runtimes: bool) -> Destination:
-    schemas = schema_set(cluster.trainer)
-
-    def runtimes(kind: str) -> tuple[Runtime, ...]:
-        verdicts = ((schemas.check(each.data), each) for each in cluster.context if each.kind == kind)
-        return tuple(Runtime(verdict.data, each.data) for verdict, each in verdicts if not verdict.violations)
-
-    return Destination(
-        cluster.trainer,
-        runtimes(CLUSTER_RUNTIME),
-        runtimes(NAMESPACED_RUNTIME),
-        teams=read_index(Path(cluster.bundle)).teams if cluster.bundle else (),
-        queued=frozenset(each.namespace for each in cluster.context if each.kind == "LocalQueue"),
-        kueue_version=cluster.kueue_version,
-        own_runtimes=own_runtimes,
-    )
 
 
 def _lint(cluster: model.Target, queues: Sequence[Manifest], objects: Sequence[Manifest]) -> list[LintError]:

@@ -13,7 +13,7 @@ from trainstack.trainer.constants import JOBSET_NAME_LABEL
 from trainstack.trainer.pods import command_line
 from trainstack.workloads import kubeflow
 from trainstack.workloads.convert.roles import ReplicaRole
-from trainstack.workloads.convert.source import OldJob, each_text
+from trainstack.workloads.convert.source import OldJob
 
 HostOf = Callable[[str, int], str | None]
 """The new address of a role's pod, by its index. None if there is no such pod."""
@@ -67,7 +67,7 @@ class Addresses:
             for field in [each for each in container if each not in _NAMES_OF_OTHER_THINGS]:
                 container[field] = self._renamed(container[field], (*path, field))
             self._doubt_own_name(container, path)
-            if any(map(self._pieced_together.search, texts_in(container))):
+            if any(map(self._pieced_together.search, _texts_in(container))):
                 message = "It puts together the old names of the job's pods. Change that by hand."
                 self._source.lose(role.path, message)
         template = (*role.path, "template")
@@ -81,19 +81,12 @@ class Addresses:
         source = self._source
         for other in source.neighbours("ConfigMap"):
             if any(self._mentions(other.data.get("data"))):
-                source.lose(
-                    ("spec",), f"{other.title} has the old name of one of its pods. Change that by hand."
-                )
+                message = f"{other.title} has the old name of one of its pods. Change that by hand."
+                source.lose(("spec",), message)
         for other in source.neighbours("Service"):
             if dig(other.data, "spec", "selector", f"{_OLD_LABELS}job-name") == source.manifest.name:
-                remedy = f"Select by {JOBSET_NAME_LABEL}."
-                source.lose(
-                    ("spec",), f"{other.title} selects its pods by labels that the new ones lack. {remedy}"
-                )
-
-    def of_host_field(self, text: str, path: FieldPath) -> str:
-        """The new value of a field that holds nothing but a host."""
-        return self._in_text(text, path, "")
+                cause = f"{other.title} selects its pods by labels that the new ones lack"
+                source.lose(("spec",), f"{cause}. Select by {JOBSET_NAME_LABEL}.")
 
     def in_full(self, address: str, path: FieldPath) -> str:
         """The spelling that a pod's /etc/hosts has.
@@ -108,7 +101,7 @@ class Addresses:
     def _renamed(self, value: Any, path: FieldPath, before: str = "") -> Any:
         """`before` is what a reader sees ahead of a text: the earlier words, or the variable's name."""
         if isinstance(value, str):
-            return self._in_text(value, path, before)
+            return self.in_text(value, path, before)
         if isinstance(value, list):
             words = [each if isinstance(each, str) else "" for each in value]
             return [
@@ -124,7 +117,8 @@ class Addresses:
             }
         return value
 
-    def _in_text(self, text: str, path: FieldPath, before: str) -> str:
+    def in_text(self, text: str, path: FieldPath, before: str = "") -> str:
+        """The text with the new addresses."""
         whole = before + text
 
         def new_name(match: re.Match[str]) -> str:
@@ -168,7 +162,7 @@ class Addresses:
         return bool(is_host_field or _PORT.match(after) or _BEFORE_AN_ADDRESS.search(before))
 
     def _mentions(self, value: Any) -> Iterator[str]:
-        for text in texts_in(value):
+        for text in _texts_in(value):
             yield from (each[0] for each in self._old_name.finditer(text))
 
     def _doubt_mentions(self, value: Any, path: FieldPath) -> None:
@@ -188,7 +182,7 @@ class Addresses:
             rf"\$\{{(?:{names})(?:[#%/]|:[ (0-9])|\bhostname(?: -\w)? *\|(?!\|)|{own} *\|(?!\|| *tee\b)"
             rf"|{own} +(?:[=!]=?|=~) | (?:[=!]=?|=~) +{own} *\]|\bcase {own}|<<< *{own}"
         )
-        if any(map(is_read.search, texts_in(container))):
+        if any(map(is_read.search, _texts_in(container))):
             message = "It compares or takes apart its pod's name, which has another form now."
             self._source.lose(path, f"{message} Use the rank that the launcher sets.")
         for at, mount in enumerate(container.get("volumeMounts", ())):
@@ -198,9 +192,9 @@ class Addresses:
 
     def _follow_labels(self, role: ReplicaRole) -> None:
         old, path = f"{_OLD_LABELS}job-name", (*role.path, "template")
-        if any(old in text for text in texts_in(role.pod)):
+        if any(old in text for text in _texts_in(role.pod)):
             self._source.note(path, f"{JOBSET_NAME_LABEL} takes the place of the label {old}.")
-            role.pod = each_text(role.pod, lambda text: text.replace(old, JOBSET_NAME_LABEL))
+            role.pod = _each_text(role.pod, lambda text: text.replace(old, JOBSET_NAME_LABEL))
         for label in sorted(set(re.findall(rf"{_OLD_LABELS}[a-z-]+", repr(role.pod)))):
             self._source.lose(path, f"It refers to the label {label}, which the new pods lack.")
 
@@ -214,14 +208,23 @@ def define_namespace(role: ReplicaRole) -> None:
     """Where `in_full` didn't know it. Kubernetes expands a variable only after it is set."""
     variable = {"name": NAMESPACE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}
     for _, container in role.containers():
-        if any(f"$({NAMESPACE_VARIABLE})" in text for text in texts_in(container)):
+        if any(f"$({NAMESPACE_VARIABLE})" in text for text in _texts_in(container)):
             container["env"] = [variable, *container.get("env", ())]
 
 
-def texts_in(value: Any) -> Iterator[str]:
+def _texts_in(value: Any) -> Iterator[str]:
     """Every text, keys included."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for each in (*value, *value.values()) if isinstance(value, dict) else value:
-            yield from texts_in(each)
+            yield from _texts_in(each)
+
+
+def _each_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy with every text changed, keys included."""
+    if isinstance(value, dict):
+        return {change(key): _each_text(child, change) for key, child in value.items()}
+    if isinstance(value, list):
+        return [_each_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

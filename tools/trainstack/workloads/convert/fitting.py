@@ -1,22 +1,28 @@
-"""Whether a job fits a runtime of the bundle, and the patches that put it there."""
+"""The runtime of a converted job: one of the bundle's, with patches, if the job fits it. Else its own."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from trainstack.documents import dig
+from trainstack.bundlefile.teams import QUEUE_LABEL
+from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
 from trainstack.kueue.runtimes import drops_grace_period
-from trainstack.trainer.constants import NODE, POD_PATH
+from trainstack.trainer.constants import ANCESTOR_LABEL, NODE, POD_PATH, TRAINER
 from trainstack.trainer.model import Runtime
 from trainstack.trainer.pods import find
 from trainstack.trainer.versions import Behaviour
 from trainstack.workloads import kubeflow
 from trainstack.workloads.convert.roles import ReplicaRole
-from trainstack.workloads.convert.source import OldJob
-from trainstack.workloads.convert.target import BACKOFF_PATH, Destination, Plan, Shortfall, pod_of, union
+from trainstack.workloads.convert.source import Count, OldJob, pod_of
 
+BACKOFF_PATH: FieldPath = ("spec", "runPolicy", "backoffLimit")
+_NO_LIMIT = 2**31 - 1
+_MOST_ITEMS = 128
+"""Of a list in `spec.trainer`."""
+_OF_SCHEDULER = ("schedulerName", "priorityClassName", "tolerations", "imagePullSecrets")
+_OF_GPU_NODES = ("runtimeClassName", "affinity", "nodeSelector")
 _GRACE = "terminationGracePeriodSeconds"
 _PATCHABLE_IN_POD = frozenset(
     {"affinity", "imagePullSecrets", "nodeSelector", "schedulingGates", "securityContext"}
@@ -40,6 +46,26 @@ _MANAGER = "trainstack.io/convert"
 
 
 @dataclass(frozen=True)
+class Shortfall:
+    """Something of a job's that neither a runtime nor a patch of it says."""
+
+    what: str
+    setting: Object | None = None
+    """What says it under a recipe's `runtimes.NAME`, if anything does."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A converted job. It has either a runtime of the bundle or the spec of its own."""
+
+    trainer: Object
+    runtime: Runtime | Object
+    patches: tuple[Object, ...] = ()
+    gaps: tuple[Shortfall, ...] = ()
+    """Why it has its own."""
+
+
+@dataclass(frozen=True)
 class Candidate:
     """A job that looks for a runtime."""
 
@@ -50,41 +76,55 @@ class Candidate:
     own_gaps: Callable[[Runtime], Iterable[str]]
     """What else of the job a runtime lacks."""
 
+    @property
+    def first(self) -> ReplicaRole:
+        return next(iter(self.roles.values()))
 
-def on_shared_runtime(source: OldJob, job: Candidate, target: Destination) -> Plan | tuple[Shortfall, ...]:
+
+def take_trainer_fields(container: Object, *fields: str) -> Object:
+    """Move those of the container's fields that `spec.trainer` can hold out of it."""
+    trainer = {}
+    for field in fields:
+        value = container.get(field)
+        is_too_long = isinstance(value, list) and len(value) > _MOST_ITEMS
+        if value and not is_too_long and not dig(value, "claims"):  # Trainer drops a job's claims.
+            trainer["resourcesPerNode" if field == "resources" else field] = container.pop(field)
+    return trainer
+
+
+def on_shared_runtime(source: OldJob, job: Candidate) -> Plan | tuple[Shortfall, ...]:
     """The job on the usual runtime, or on one that adds just what it needs. Else what the usual lacks."""
-    runtimes = target.shared(job.policy, source.manifest.namespace)
-    if target.own_runtimes or not runtimes:
+    runtimes = source.target.shared(job.policy, source.team)
+    if source.target.own_runtimes or not runtimes:
         return ()
     usual = runtimes[0]
-    lacking = tuple(_gaps(source, job, usual, target))
+    lacking = tuple(_gaps(source, job, usual))
     for runtime in runtimes:
         is_related = _differences(usual, runtime) <= {gap.what for gap in lacking}
-        if is_related and not any(_gaps(source, job, runtime, target)):
-            return _plan(source, job, runtime, target)
+        if is_related and not any(_gaps(source, job, runtime)):
+            return _plan(source, job, runtime)
     fields = ", ".join(dict.fromkeys(gap.what for gap in lacking))
     source.note(("spec",), f"It gets a runtime of its own, as a job on {usual.name} can't set: {fields}.")
     return lacking
 
 
-def _gaps(source: OldJob, job: Candidate, runtime: Runtime, target: Destination) -> Iterator[Shortfall]:
-    yield from map(Shortfall, (*job.own_gaps(runtime), *target.refused))
-    is_team = target.team(source.manifest.namespace) is not None
-    patchable, image = _patchable(source, target), job.trainer.get("image", "")
+def _gaps(source: OldJob, job: Candidate, runtime: Runtime) -> Iterator[Shortfall]:
+    yield from map(Shortfall, (*job.own_gaps(runtime), *source.refused))
+    patchable, image = _patchable(source), job.trainer.get("image", "")
     per_role = []
     for name, role in job.roles.items():
         base = pod_of(runtime, name)
-        if not target.version.has(Behaviour.HAS_RUNTIME_PATCHES) and _templates(role, base, patchable):
-            yield Shortfall(f"its pod in Trainer {target.version}")
+        if not source.version.has(Behaviour.HAS_RUNTIME_PATCHES) and _templates(role, base, patchable):
+            yield Shortfall(f"its pod in Trainer {source.version}")
         per_role.append(list(_gaps_of_pod(role, base, patchable, image)))
-        if not is_team:
+        if not source.team:
             yield from map(Shortfall, _imposed(job, base))
     for gap in (each for gaps in per_role for each in gaps):
         # A runtime's settings reach all its pods.
         yield gap if all(gap in gaps for gaps in per_role) else Shortfall(gap.what)
     limit, restarts = source.count(*BACKOFF_PATH), _restarts(runtime)
-    if is_team and limit is not None:
-        is_once = source.manifest.kind == kubeflow.PYTORCH_JOB and _first(job).restart_policy == "Never"
+    if source.team and limit is not None:
+        is_once = source.manifest.kind == kubeflow.PYTORCH_JOB and job.first.restart_policy == "Never"
         if (wanted := 0 if is_once else limit) != restarts:
             yield Shortfall("backoffLimit", {"restarts": wanted})
     elif limit or limit == 0 < restarts:
@@ -139,7 +179,7 @@ def _disturbs(theirs: Object, mount: Object) -> bool:
 def _imposed(job: Candidate, base: Object) -> Iterator[str]:
     """What the runtime sets, where the job left it to its image or to its limits."""
     node = _node_of(base)
-    if node.get("workingDir") and "workingDir" not in _first(job).main:
+    if node.get("workingDir") and "workingDir" not in job.first.main:
         yield "the image's working directory"
     own = dig(job.trainer, "resourcesPerNode", "requests", default=())
     for name in dig(node, "resources", "requests", default=()):
@@ -165,9 +205,9 @@ def _fields(runtime: Runtime) -> dict[tuple[str, str], Any]:
     return fields
 
 
-def _plan(source: OldJob, job: Candidate, runtime: Runtime, target: Destination) -> Plan:
+def _plan(source: OldJob, job: Candidate, runtime: Runtime) -> Plan:
     """Says what follows from the choice."""
-    first, restarts = _first(job), _restarts(runtime)
+    first, restarts = job.first, _restarts(runtime)
     if restarts or not (source.peek(*BACKOFF_PATH) == 0 or first.restart_policy == "Never"):
         message = (
             f"The failure policy of {runtime.name} takes the place of {first.restart_policy}: it restarts "
@@ -182,7 +222,7 @@ def _plan(source: OldJob, job: Candidate, runtime: Runtime, target: Destination)
         for old, new in _own_names(role, base).items():
             message = f"The volume {old} is now called {new}, as {runtime.name} has another of that name."
             source.note((*role.path, "template", "spec", "volumes"), message)
-        for at, template in enumerate(_templates(role, base, _patchable(source, target))):
+        for at, template in enumerate(_templates(role, base, _patchable(source))):
             patched.setdefault(at, []).append({"name": name, "template": {"spec": {"template": template}}})
     patches = tuple(
         {
@@ -194,9 +234,13 @@ def _plan(source: OldJob, job: Candidate, runtime: Runtime, target: Destination)
     return Plan(job.trainer, runtime, patches)
 
 
-def _patchable(source: OldJob, target: Destination) -> frozenset[str]:
-    is_dropped = target.may_queue(source) and drops_grace_period(target.kueue_version)
-    takes_grace = target.version.has(Behaviour.PATCHES_GRACE_PERIOD) and not is_dropped
+def _patchable(source: OldJob) -> frozenset[str]:
+    # The Kueue that takes the job may be the bundle's or another.
+    may_queue = (
+        source.has_queue or source.peek("metadata", "labels", QUEUE_LABEL) or source.neighbours("LocalQueue")
+    )
+    is_dropped = may_queue and drops_grace_period(source.job.scope.kueue_version)
+    takes_grace = source.version.has(Behaviour.PATCHES_GRACE_PERIOD) and not is_dropped
     return _PATCHABLE_IN_POD | {_GRACE} if takes_grace else _PATCHABLE_IN_POD
 
 
@@ -204,7 +248,7 @@ def _templates(role: ReplicaRole, base: Object, patchable: frozenset[str]) -> li
     """The role's pod as patches. One patch can mount a volume only once, so a further mount needs another."""
     pod = {field: value for field, value in role.pod.items() if field in patchable and value not in ([], {})}
     if "tolerations" in pod:  # A patch replaces these.
-        pod["tolerations"] = union(base.get("tolerations", []), pod["tolerations"])
+        pod["tolerations"] = _union(base.get("tolerations", []), pod["tolerations"])
     names = _own_names(role, base)
     if names:
         pod["volumes"] = [{**each, "name": names.get(each["name"], each["name"])} for each in pod["volumes"]]
@@ -214,8 +258,8 @@ def _templates(role: ReplicaRole, base: Object, patchable: frozenset[str]) -> li
         if all(find(each, name) for each in rounds):
             rounds.append([])
         next(each for each in rounds if not find(each, name)).append({**mount, "name": name})
-    main = _filled(securityContext=role.main.get("securityContext"), volumeMounts=rounds[0])
-    first = _filled(metadata=role.metadata, spec=pod | _filled(containers=main and [{"name": NODE, **main}]))
+    main = filled(securityContext=role.main.get("securityContext"), volumeMounts=rounds[0])
+    first = filled(metadata=role.metadata, spec=pod | filled(containers=main and [{"name": NODE, **main}]))
     further = [{"spec": {"containers": [{"name": NODE, "volumeMounts": each}]}} for each in rounds[1:]]
     return [first, *further] if first else []
 
@@ -229,12 +273,9 @@ def _own_names(role: ReplicaRole, base: Object) -> dict[str, str]:
     return {each["name"]: f"own-{each['name']}" for each in clashing}
 
 
-def _filled(**fields: Any) -> Object:
+def filled(**fields: Any) -> Object:
+    """Those that are not empty."""
     return {field: value for field, value in fields.items() if value}
-
-
-def _first(job: Candidate) -> ReplicaRole:
-    return next(iter(job.roles.values()))
 
 
 def _node_of(pod: Object) -> Object:
@@ -249,3 +290,50 @@ def _default_pull_policy(image: str) -> str:
     name, at, _ = image.rpartition("/")[2].partition("@")
     tag = name.partition(":")[2]
     return "Always" if tag == "latest" or not (tag or at) else "IfNotPresent"
+
+
+def replicated_job(
+    source: OldJob,
+    name: str,
+    role: ReplicaRole,
+    *,
+    backoff: Count | None,
+    is_trainer: bool = False,
+    trains: bool = True,
+) -> Object:
+    """A role as a job of its own runtime, placed as the bundle's usual runtime places its pods.
+
+    A pod that doesn't train may run on any node.
+    """
+    if role.restart_policy in ("Always", "ExitCode"):
+        cause = f"A Job's pods have no {role.restart_policy}"
+        source.lose(
+            (*role.path, "restartPolicy"), f"{cause}, so they restart after any failure, and only then."
+        )
+    policies = ("mpi", "torch") if source.manifest.kind == kubeflow.MPI_JOB else ("torch",)
+    base = next((each for policy in policies for each in source.target.shared(policy)), None)
+    restarts = role.restart_policy != "Never"
+    fields = (*_OF_SCHEDULER, *_OF_GPU_NODES) if trains else _OF_SCHEDULER
+    placed = _placement(pod_of(base), role.pod, fields) if base else {}
+    pod = {"restartPolicy": "OnFailure" if restarts else "Never", **role.pod, **placed}
+    metadata = dict(role.metadata)
+    if labels := base and dig(find(base.jobs, NODE), *POD_PATH[:-1], "metadata", "labels"):
+        metadata["labels"] = {**labels, **metadata.get("labels", {})}
+    template = filled(metadata=metadata, spec=pod)
+    limit = (_NO_LIMIT if restarts else 0) if backoff is None else backoff
+    marks = {"metadata": {"labels": {ANCESTOR_LABEL: TRAINER}}} if is_trainer else {}
+    return {"name": name, "template": {**marks, "spec": {"backoffLimit": limit, "template": template}}}
+
+
+def _placement(base: Object, pod: Object, fields: tuple[str, ...]) -> Object:
+    placed = {field: base[field] for field in fields if base.get(field)}
+    for field in placed.keys() & pod.keys():
+        if isinstance(pod[field], list):
+            placed[field] = _union(base[field], pod[field])
+        else:
+            placed[field] = {**base[field], **pod[field]} if field == "nodeSelector" else pod[field]
+    return placed
+
+
+def _union(first: list[Object], second: list[Object]) -> list[Object]:
+    return [*first, *(each for each in second if each not in first)]

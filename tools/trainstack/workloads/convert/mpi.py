@@ -18,12 +18,11 @@ from trainstack.trainer.pods import command_line, env, find
 from trainstack.trainer.policies.mpi import launcher_env
 from trainstack.trainer.versions import Behaviour
 from trainstack.workloads import kubeflow
-from trainstack.workloads.convert import fitting, ports
-from trainstack.workloads.convert import target as targets
+from trainstack.workloads.convert import fitting
 from trainstack.workloads.convert.addresses import Addresses, define_namespace
-from trainstack.workloads.convert.roles import ReplicaRole, drop_refused_variables, read_roles, set_variables
-from trainstack.workloads.convert.source import OldJob
-from trainstack.workloads.convert.target import BACKOFF_PATH, Destination, Plan, Shortfall
+from trainstack.workloads.convert.fitting import BACKOFF_PATH, Plan, Shortfall
+from trainstack.workloads.convert.roles import ReplicaRole, read_roles, set_variables
+from trainstack.workloads.convert.source import OldJob, pod_of
 from trainstack.workloads.kubeflow import HOSTFILE_FOLDER, LAUNCHER, ROOT_SSH_FOLDER, WORKER
 
 _GONE_FILES = ("/etc/mpi/discover_hosts.sh", "/etc/mpi/kubexec.sh", "/opt/kube/kubectl")
@@ -51,30 +50,28 @@ class _MpiShape:
     """The counts of `spec.trainer`."""
 
 
-def convert(source: OldJob, target: Destination) -> tuple[Plan, list[ReplicaRole]]:
-    shape = _shape(source, target)
+def convert(source: OldJob) -> tuple[Plan, list[ReplicaRole]]:
+    shape = _shape(source)
     roles = deepcopy([each for each in (shape.launcher, shape.worker) if each])
-    found = _on_shared_runtime(source, deepcopy(shape), target)
-    return found if isinstance(found, Plan) else _on_own_runtime(source, shape, target, found), roles
+    found = _on_shared_runtime(source, deepcopy(shape))
+    return found if isinstance(found, Plan) else _on_own_runtime(source, shape, found), roles
 
 
-def _shape(source: OldJob, target: Destination) -> _MpiShape:
+def _shape(source: OldJob) -> _MpiShape:
     uses_ssh = kubeflow.uses_ssh(source.manifest)
     if (kind := source.text("spec", "mpiImplementation")) not in (None, "OpenMPI"):
         cause = f"Trainer writes a hostfile for Open MPI alone, which {kind} can't read"
         raise source.refusal(("spec", "mpiImplementation"), cause, "Build the image with Open MPI.")
-    roles = read_roles(
-        source, {LAUNCHER: None, WORKER: None if uses_ssh else source.text("spec", "mainContainer")}
-    )
+    main_container = None if uses_ssh else source.text("spec", "mainContainer")
+    roles = read_roles(source, {LAUNCHER: None, WORKER: main_container})
     launcher, worker = roles.get(LAUNCHER), roles.get(WORKER)
     if launcher is None or launcher.replicas != 1:
         raise source.refusal((*kubeflow.ROLES_PATH[kubeflow.MPI_JOB], LAUNCHER), "a job has one launcher")
     for file in _GONE_FILES:
         if file in " ".join(command_line(launcher.main)):
+            cause = f"the command uses {file}, which Trainer lacks"
             remedy = "The job's nodes are fixed, and are listed in /etc/mpi/hostfile."
-            raise source.refusal(
-                launcher.main_path(), f"the command uses {file}, which Trainer lacks", remedy
-            )
+            raise source.refusal(launcher.main_path(), cause, remedy)
     folder = (source.text("spec", "sshAuthMountPath") if uses_ssh else None) or ROOT_SSH_FOLDER
     addresses = Addresses(source, lambda name, index: _host(source.manifest.name, roles.get(name), index))
     addresses.doubt_other_objects()
@@ -82,7 +79,7 @@ def _shape(source: OldJob, target: Destination) -> _MpiShape:
         _require_room(source, role, folder)
         addresses.follow(role)
         define_namespace(role)
-        drop_refused_variables(source, role, is_queued=target.has_queue(source.manifest.namespace))
+        role.drop_refused_variables(source)
     source.text("spec", "launcherCreationPolicy")  # The launcher always waits for the nodes.
     has_gpus = any("gpu" in name for name in dig(launcher.main, "resources", "limits", default=()))
     is_node = source.flag("spec", "runLauncherAsWorker") if uses_ssh else has_gpus
@@ -99,24 +96,24 @@ def _host(job: str, role: ReplicaRole | None, index: int) -> str | None:
     return f"{job}-{constants.LAUNCHER if role.name == LAUNCHER else NODE}-0-{index}.{job}"
 
 
-def _on_shared_runtime(source: OldJob, shape: _MpiShape, target: Destination) -> Plan | tuple[Shortfall, ...]:
+def _on_shared_runtime(source: OldJob, shape: _MpiShape) -> Plan | tuple[Shortfall, ...]:
     """The bundle's runtime starts its own sshd on the nodes, and its launcher is one of them."""
     launcher, worker, fields = shape.launcher, shape.worker, ("image", "command", "args", "env", "resources")
-    trainer = targets.take_trainer_fields(launcher.main, *fields)
-    of_worker = targets.take_trainer_fields(worker.main, *fields) if worker else {}
+    trainer = fitting.take_trainer_fields(launcher.main, *fields)
+    of_worker = fitting.take_trainer_fields(worker.main, *fields) if worker else {}
     sshd = command_line(of_worker)
 
     def own_gaps(runtime: Runtime) -> Iterator[str]:
-        node = find(targets.pod_of(runtime)["containers"], NODE) or {}
+        node = find(pod_of(runtime)["containers"], NODE) or {}
         fits = {
             "a launcher that runs no rank": shape.launcher_is_node
             == bool(runtime.settings.get("runLauncherAsNode")),
             "the nodes' image": trainer.get("image") == node.get("image")
-            or target.version.has(Behaviour.MPI_NODES_GET_IMAGE),
+            or source.version.has(Behaviour.MPI_NODES_GET_IMAGE),
             "sshAuthMountPath": shape.ssh_folder == runtime.settings.get("sshAuthMountPath"),
             "the nodes' command": bool(sshd) and command_line(node)[-len(sshd) :] == sshd,
             "Trainer's own variables": not any(
-                find(trainer.get("env", ()), name) for name in launcher_env(target.version)
+                find(trainer.get("env", ()), name) for name in launcher_env(source.version)
             ),
             "nodes that differ from the launcher": all(
                 trainer.get(field) == of_worker.get(field) for field in ("image", "env", "resourcesPerNode")
@@ -126,52 +123,39 @@ def _on_shared_runtime(source: OldJob, shape: _MpiShape, target: Destination) ->
 
     roles = {constants.LAUNCHER: launcher, **({NODE: worker} if worker else {})}
     job = fitting.Candidate("mpi", {**shape.trainer, **trainer}, roles, own_gaps)
-    return fitting.on_shared_runtime(source, job, target)
+    return fitting.on_shared_runtime(source, job)
 
 
-def _on_own_runtime(
-    source: OldJob, shape: _MpiShape, target: Destination, gaps: tuple[Shortfall, ...]
-) -> Plan:
+def _on_own_runtime(source: OldJob, shape: _MpiShape, gaps: tuple[Shortfall, ...]) -> Plan:
     launcher, worker, uses_ssh = shape.launcher, shape.worker, kubeflow.uses_ssh(source.manifest)
-    base = target.model("mpi", "torch")
     if worker and not uses_ssh:
         _replace_kubectl(source, launcher, worker)
     elif worker and not command_line(worker.main):
         worker.main["command"] = ["/usr/sbin/sshd", "-De"]
     for role in filter(None, (launcher, worker)):
-        ports.keep_apart(source, role, target.version, gets_trainers=False)
+        role.keep_ports_apart(source, gets_trainers=False)
         _give_keys(role, shape.ssh_folder, trusts_any_host=not uses_ssh)
         if uses_ssh:
             set_variables(role.main, [env("K_MPI_JOB_ROLE", role.name.lower())])
         if role.pod.get("hostNetwork"):
             role.pod["dnsPolicy"] = "ClusterFirstWithHostNet"
     if not shape.launcher_is_node:  # Else a CUDA image would see every GPU of the node.
-        set_variables(
-            launcher.main, [env("NVIDIA_VISIBLE_DEVICES", ""), env("NVIDIA_DRIVER_CAPABILITIES", "")]
-        )
-    trainer = {**shape.trainer, **targets.take_trainer_fields(launcher.main, "command", "args")}
+        hidden = [env("NVIDIA_VISIBLE_DEVICES", ""), env("NVIDIA_DRIVER_CAPABILITIES", "")]
+        set_variables(launcher.main, hidden)
+    trainer = {**shape.trainer, **fitting.take_trainer_fields(launcher.main, "command", "args")}
     backoff = source.count(*BACKOFF_PATH)
     if uses_ssh and backoff is None:
         backoff = _JOB_BACKOFF
     elif not uses_ssh and launcher.restart_policy == "Never":
         backoff = None
-    jobs = [
-        targets.replicated_job(
-            source,
-            constants.LAUNCHER,
-            launcher,
-            base,
-            backoff=backoff,
-            is_trainer=True,
-            trains=shape.launcher_is_node or not worker,
-        )
-    ]
+    trains = shape.launcher_is_node or not worker
+    first = fitting.replicated_job(
+        source, constants.LAUNCHER, launcher, backoff=backoff, is_trainer=True, trains=trains
+    )
+    jobs = [first]
     if worker:
-        nodes = targets.replicated_job(source, NODE, worker, base, backoff=None, is_trainer=False)
-        jobs = [
-            nodes,
-            {"name": constants.LAUNCHER, "dependsOn": [{"name": NODE, "status": "Ready"}], **jobs[0]},
-        ]
+        waits = {"name": constants.LAUNCHER, "dependsOn": [{"name": NODE, "status": "Ready"}]}
+        jobs = [fitting.replicated_job(source, NODE, worker, backoff=None), waits | first]
     policy = {
         "mpiImplementation": "OpenMPI",
         "runLauncherAsNode": shape.launcher_is_node,
@@ -208,11 +192,10 @@ def _give_keys(role: ReplicaRole, folder: str, *, trusts_any_host: bool) -> None
         if "fsGroup" not in context:  # Adding one would change the files of every volume.
             context["supplementalGroups"] = list(dict.fromkeys([*context.get("supplementalGroups", ()), 0]))
         return
+    inherited = ("image", "imagePullPolicy", "securityContext")
     copier: Object = {
         "name": "copy-ssh-keys",
-        **{
-            key: role.main[key] for key in ("image", "imagePullPolicy", "securityContext") if key in role.main
-        },
+        **{key: role.main[key] for key in inherited if key in role.main},
         "command": ["sh", "-c", f"{_TRUST} && {_COPY}" if trusts_any_host else _COPY],
         **_same_resources(role.main),
         "volumeMounts": [
@@ -247,8 +230,7 @@ def _replace_kubectl(source: OldJob, launcher: ReplicaRole, worker: ReplicaRole)
     words = command_line(worker.main)
     if words and words[0] != "sleep":
         source.lose(worker.main_path("command"), "sshd takes the place of the workers' command.")
-    source.note(
-        worker.main_path("image"), "ssh takes the place of kubectl exec: the images need ssh and sshd."
-    )
+    message = "ssh takes the place of kubectl exec: the images need ssh and sshd."
+    source.note(worker.main_path("image"), message)
     worker.main.pop("args", None)
     worker.main["command"] = ["sh", "-c", _SSHD]

@@ -4,7 +4,7 @@ import re
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
-from trainstack.documents import FieldPath
+from trainstack.documents import FieldPath, merge
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.trainer.constants import JOBSET_NAME_LABEL, NODE, RENDEZVOUS_PORT
 from trainstack.trainer.gang import VOLCANO_QUEUE
@@ -12,18 +12,24 @@ from trainstack.trainer.pods import command_line, env, find, rank_env
 from trainstack.trainer.policies import torchtune
 from trainstack.trainer.policies.torch import RESERVED_ENV
 from trainstack.trainer.versions import Behaviour
-from trainstack.workloads.convert import fitting, ports
-from trainstack.workloads.convert import target as targets
-from trainstack.workloads.convert.addresses import Addresses, define_namespace, endpoint_variables
-from trainstack.workloads.convert.roles import ReplicaRole, drop_refused_variables, read_roles, set_variables
+from trainstack.workloads.convert import fitting
+from trainstack.workloads.convert.addresses import (
+    RENDEZVOUS_FLAG,
+    Addresses,
+    define_namespace,
+    endpoint_variables,
+)
+from trainstack.workloads.convert.fitting import BACKOFF_PATH, Plan, Shortfall
+from trainstack.workloads.convert.roles import ReplicaRole, read_roles, set_variables
 from trainstack.workloads.convert.source import Count, OldJob, has_placeholder
-from trainstack.workloads.convert.target import BACKOFF_PATH, Destination, Plan, Shortfall
 from trainstack.workloads.kubeflow import MASTER, PYTORCH_PORT, WORKER
 
 _ELASTIC: FieldPath = ("spec", "elasticPolicy")
 _GANG: FieldPath = ("spec", "runPolicy", "schedulingPolicy")
 _SET_WITH_A_MASTER = ("PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")
 _WORKER_JOB = "worker"
+_OPERATORS_PORT = 23456
+_GIVEN_TO_TORCHRUN = re.compile(rf"(?i)master[-_]port[= ]\S+|{RENDEZVOUS_FLAG}\S+")
 _NAME_VARIABLE = "JOBSET_NAME"
 
 
@@ -34,28 +40,30 @@ class _TorchShape:
     nodes: Count
     processes: Count | None
     """None stands for one on each GPU."""
-    port: ports.Rendezvous
+    port: Count
+    is_port_fixed: bool
+    """Whether more than MASTER_PORT depends on it, so that torchrun can't move to Trainer's port."""
     is_split: bool
     """Whether the master's pod differs from the workers', so that each needs a replicated job."""
 
     @property
     def has_torch_policy(self) -> bool:
         """Trainer's knows only one job, and only its own port. Without it we set its variables."""
-        return not (self.is_split or self.port.is_fixed)
+        return not (self.is_split or self.is_port_fixed)
 
 
-def convert(source: OldJob, target: Destination) -> tuple[Plan, list[ReplicaRole]]:
+def convert(source: OldJob) -> tuple[Plan, list[ReplicaRole]]:
     shape = _shape(source)
     addresses = Addresses(source, lambda name, index: _host(source, shape, name, index))
     addresses.doubt_other_objects()
     variables = _variables(source, shape, addresses)
     for role in shape.roles:
         addresses.follow(role)
-        drop_refused_variables(source, role, is_queued=target.has_queue(source.manifest.namespace))
+        role.drop_refused_variables(source)
         _give_variables(source, role, variables)
         define_namespace(role)
     roles = deepcopy(shape.roles)
-    return _split(source, shape, target) if shape.is_split else _joined(source, shape, target), roles
+    return _split(source, shape) if shape.is_split else _joined(source, shape), roles
 
 
 def _shape(source: OldJob) -> _TorchShape:
@@ -63,19 +71,64 @@ def _shape(source: OldJob) -> _TorchShape:
     first, last = roles[0], roles[-1]
     if first.name == MASTER and first.replicas != 1:
         raise source.refusal((*first.path, "replicas"), "a job has one master")
-    port = ports.rendezvous(source, roles)
+    port, is_fixed = _port(source, roles)
     nodes = last.replicas
     if first is not last:
         nodes = 1 + source.number(nodes, (*last.path, "replicas"), "numNodes is one more, for the master")
     elif source.peek(*_ELASTIC) is not None:
         nodes = _enough_to_start(source, last)
-    shape = _TorchShape(roles, nodes, None, port, _likeness(first, port) != _likeness(last, port))
+    is_split = _likeness(first, is_fixed) != _likeness(last, is_fixed)
+    shape = _TorchShape(roles, nodes, None, port, is_fixed, is_split)
     return replace(shape, processes=_processes(source, shape))
 
 
-def _likeness(role: ReplicaRole, port: ports.Rendezvous) -> tuple[object, ...]:
+def _port(source: OldJob, roles: list[ReplicaRole]) -> tuple[Count, bool]:
+    """The port at which the pods meet, and whether it is fixed."""
+    declared = find(roles[0].main.get("ports", ()), PYTORCH_PORT)
+    number = declared.get("containerPort", _OPERATORS_PORT) if declared else _OPERATORS_PORT
+    mention = re.compile(rf"(?<![\w.-]){re.escape(str(number))}(?![\w.])|{PYTORCH_PORT}")
+    services = [each.data.get("spec") for each in source.neighbours("Service")]
+    if PYTORCH_PORT in repr(services) or any(_is_tied(role, mention, number) for role in roles):
+        for role in roles:
+            if not find(role.main.get("ports", ()), PYTORCH_PORT):  # The operator added it.
+                role.main.setdefault("ports", []).append({"name": PYTORCH_PORT, "containerPort": number})
+        return number, True
+    is_known = declared or any(mention.search(_program(role.main)) for role in roles)
+    return number if is_known else RENDEZVOUS_PORT, False
+
+
+def _is_tied(role: ReplicaRole, mention: re.Pattern[str], number: Count) -> bool:
+    """Whether the node, a probe, a hook or another container relies on the port, or on Trainer's."""
+    ports = role.main.get("ports", ())
+    if role.pod.get("hostNetwork") or "hostPort" in (find(ports, PYTORCH_PORT) or {}):
+        return True
+    replaced = find(ports, RENDEZVOUS_PORT, "containerPort") or {}
+    if replaced.get("name", PYTORCH_PORT) != PYTORCH_PORT or "hostPort" in replaced:
+        return True
+    others = [each for _, each in role.containers() if each is not role.main]
+    checks = [value for field, value in role.main.items() if field.endswith("Probe") or field == "lifecycle"]
+    if mention.search(repr([others, checks])):
+        return True
+    # As in `until nc -z HOST 23456; do sleep 1; done; torchrun train.py`.
+    program = _program(role.main)
+    is_moved = number != RENDEZVOUS_PORT and re.search(r"torchrun|torch\.distributed\.", program)
+    return bool(is_moved and mention.search(program) and not _GIVEN_TO_TORCHRUN.search(program))
+
+
+def _program(container: Object) -> str:
+    return " ".join([*command_line(container), *(each.get("value", "") for each in container.get("env", ()))])
+
+
+def _without_port(container: Object) -> Object:
+    """The container, less the port whose only use was to set MASTER_PORT."""
+    ports = [each for each in container.get("ports", ()) if each.get("name") != PYTORCH_PORT]
+    others = {field: value for field, value in container.items() if field != "ports"}
+    return {**others, "ports": ports} if ports else others
+
+
+def _likeness(role: ReplicaRole, is_port_fixed: bool) -> tuple[object, ...]:
     """What two roles must share to be one Job."""
-    main = role.main if port.is_fixed else ports.without_operators(role.main)
+    main = role.main if is_port_fixed else _without_port(role.main)
     return {**role.pod, "containers": [main, *role.pod["containers"][1:]]}, role.metadata, role.restart_policy
 
 
@@ -121,11 +174,10 @@ def _host(source: OldJob, shape: _TorchShape, role: str, index: int) -> str | No
     if not any(each.name == role and each.has_pod(index) for each in shape.roles):
         return None
     name = source.manifest.name or f"$({_NAME_VARIABLE})"
-    if role == shape.roles[0].name:
-        return f"{name}-{NODE}-0-{index}.{name}"
-    return (
-        f"{name}-{_WORKER_JOB}-{index}-0.{name}" if shape.is_split else f"{name}-{NODE}-0-{index + 1}.{name}"
-    )
+    pod = f"{NODE}-0-{index}"
+    if role != shape.roles[0].name:
+        pod = f"{_WORKER_JOB}-{index}-0" if shape.is_split else f"{NODE}-0-{index + 1}"
+    return f"{name}-{pod}.{name}"
 
 
 def _variables(source: OldJob, shape: _TorchShape, addresses: Addresses) -> list[Object]:
@@ -146,7 +198,7 @@ def _variables(source: OldJob, shape: _TorchShape, addresses: Addresses) -> list
         is_endpoint = endpoint_variables(first.main)
         variables += [
             env("MASTER_ADDR", addresses.in_full(address, first.main_path()) if is_endpoint else address),
-            env("MASTER_PORT", shape.port.number),
+            env("MASTER_PORT", shape.port),
             env("WORLD_SIZE", size),
             rank,
         ]
@@ -156,7 +208,7 @@ def _variables(source: OldJob, shape: _TorchShape, addresses: Addresses) -> list
             env("PET_NPROC_PER_NODE", shape.processes or source.peek("spec", "nprocPerNode") or "auto"),
             {**rank, "name": "PET_NODE_RANK"},
             env("PET_MASTER_ADDR", address),
-            env("PET_MASTER_PORT", shape.port.number),
+            env("PET_MASTER_PORT", shape.port),
         ]
     return [*variables, *_elastic_variables(source, shape, addresses, address)]
 
@@ -170,19 +222,17 @@ def _elastic_variables(source: OldJob, shape: _TorchShape, addresses: Addresses,
         return []
     for field in ("minReplicas", "maxReplicas"):
         if source.count(*_ELASTIC, field) not in (None, shape.nodes):
-            message = (
-                f"A TrainJob has a fixed size: it trains on all its nodes ({shape.nodes}), or not at all."
-            )
-            source.lose((*_ELASTIC, field), message)
+            effect = f"it trains on all its nodes ({shape.nodes}), or not at all"
+            source.lose((*_ELASTIC, field), f"A TrainJob has a fixed size: {effect}.")
     if source.peek(*_ELASTIC, "standalone") is False:
         source.take(*_ELASTIC, "standalone")
     if written := source.text(*_ELASTIC, "rdzvHost"):
-        host = addresses.of_host_field(written, (*_ELASTIC, "rdzvHost"))
+        host = addresses.in_text(written, (*_ELASTIC, "rdzvHost"))
     else:
         host = addresses.in_full(first, _ELASTIC)
     options = maps_in(source.take(*_ELASTIC, "rdzvConf"))
     values = {
-        "PET_RDZV_ENDPOINT": f"{host}:{source.count(*_ELASTIC, 'rdzvPort') or shape.port.number}",
+        "PET_RDZV_ENDPOINT": f"{host}:{source.count(*_ELASTIC, 'rdzvPort') or shape.port}",
         "PET_RDZV_BACKEND": source.text(*_ELASTIC, "rdzvBackend") or "c10d",
         "PET_RDZV_ID": source.text(*_ELASTIC, "rdzvId"),
         "PET_RDZV_CONF": ",".join(f"{each.get('key', '')}={each.get('value', '')}" for each in options)
@@ -205,7 +255,7 @@ def _give_variables(source: OldJob, role: ReplicaRole, variables: list[Object]) 
         set_variables(container, variables)
 
 
-def _joined(source: OldJob, shape: _TorchShape, target: Destination) -> Plan:
+def _joined(source: OldJob, shape: _TorchShape) -> Plan:
     """The master is pod 0 of one Job."""
     role, gang = shape.roles[0], _gang(source, shape)
     trainer: Object = {"numNodes": shape.nodes}
@@ -215,53 +265,50 @@ def _joined(source: OldJob, shape: _TorchShape, target: Destination) -> Plan:
         message = "`run` moves to the arguments, as Trainer rewrites a command that is just `tune run`."
         source.note(role.main_path("command"), message)
         role.main["args"] = [role.main["command"].pop(), *role.main.get("args", ())]
-    trainer |= targets.take_trainer_fields(role.main, "image", "command", "args", "env", "resources")
-    own_gaps = ["schedulingPolicy"] * bool(gang) + ["its own rendezvous port"] * shape.port.is_fixed
+    trainer |= fitting.take_trainer_fields(role.main, "image", "command", "args", "env", "resources")
+    own_gaps = ["schedulingPolicy"] * bool(gang) + ["its own rendezvous port"] * shape.is_port_fixed
     portless = deepcopy(role)
-    portless.pod["containers"][0] = ports.without_operators(portless.main)
+    portless.pod["containers"][0] = _without_port(portless.main)
     job = fitting.Candidate("torch", trainer, {NODE: portless}, lambda runtime: own_gaps)
-    found = fitting.on_shared_runtime(source, job, target)
-    is_trainers = shape.has_torch_policy and shape.port.number == RENDEZVOUS_PORT
+    found = fitting.on_shared_runtime(source, job)
+    is_trainers = shape.has_torch_policy and shape.port == RENDEZVOUS_PORT
     if (isinstance(found, Plan) or is_trainers) and portless.main != role.main:
         message = f"Nothing refers to {PYTORCH_PORT}, so it is left out. MASTER_PORT keeps its number."
         source.note(role.main_path("ports"), message)
         role = portless
     if isinstance(found, Plan):
         return found
-    ports.keep_apart(source, role, target.version, gets_trainers=shape.has_torch_policy)
-    policy = {"torch": _torch_policy(source, role, target)} if shape.has_torch_policy else {}
-    base, backoff = target.model("torch"), _backoff(source, role)
-    jobs = [targets.replicated_job(source, NODE, role, base, backoff=backoff, is_trainer=True)]
-    return Plan(
-        trainer, _runtime({"mlPolicy": {"numNodes": 1, **policy}}, gang, replicatedJobs=jobs), gaps=found
+    role.keep_ports_apart(source, gets_trainers=shape.has_torch_policy)
+    policy = {"torch": _torch_policy(source, role)} if shape.has_torch_policy else {}
+    jobs = [fitting.replicated_job(source, NODE, role, backoff=_backoff(source, role), is_trainer=True)]
+    runtime = merge(
+        {"mlPolicy": {"numNodes": 1, **policy}}, gang, {"template": {"spec": {"replicatedJobs": jobs}}}
     )
+    return Plan(trainer, runtime, gaps=found)
 
 
-def _torch_policy(source: OldJob, role: ReplicaRole, target: Destination) -> Object:
+def _torch_policy(source: OldJob, role: ReplicaRole) -> Object:
     others = [each["name"] for each in role.pod["containers"][1:]]
-    if others and target.version.has(Behaviour.HAS_ENV_INJECTION):
+    if others and source.version.has(Behaviour.HAS_ENV_INJECTION):
         return {"envInjection": {"targets": [{"jobName": NODE, "containerNames": others}]}}
     if others:
         source.lose((*role.path, "template"), "Trainer's PET_ variables reach the main container alone.")
     return {}
 
 
-def _split(source: OldJob, shape: _TorchShape, target: Destination) -> Plan:
+def _split(source: OldJob, shape: _TorchShape) -> Plan:
     source.note(("spec",), "It gets a runtime of its own, as its master's pod differs from its workers'.")
-    (master, worker), base, gang = shape.roles, target.model("torch"), _gang(source, shape)
+    master, worker = shape.roles
     for role in shape.roles:
-        ports.keep_apart(source, role, target.version, gets_trainers=False)
-    jobs = [
-        targets.replicated_job(
-            source, name, role, base, backoff=_backoff(source, role), is_trainer=role is master
-        )
-        for name, role in ((NODE, master), (_WORKER_JOB, worker))
-    ]
-    jobs[1] = {"name": _WORKER_JOB, "replicas": worker.replicas, **jobs[1]}
+        role.keep_ports_apart(source, gets_trainers=False)
+    first = fitting.replicated_job(source, NODE, master, backoff=_backoff(source, master), is_trainer=True)
+    others = fitting.replicated_job(source, _WORKER_JOB, worker, backoff=_backoff(source, worker))
+    jobs = [first, {"name": _WORKER_JOB, "replicas": worker.replicas, **others}]
     if source.peek(*BACKOFF_PATH):
         source.lose(BACKOFF_PATH, "It now counts the restarts of each pod, and not of all together.")
+    # It gets no gang, as Trainer would count one pod of the workers.
     # To end with the master, as the operator did, JobSet would delete workers that are still saving.
-    runtime = _runtime({}, gang, replicatedJobs=jobs)
+    runtime = {"template": {"spec": {"replicatedJobs": jobs}}}
     return Plan({}, runtime, gaps=(Shortfall("a master that differs from the workers"),))
 
 
@@ -273,19 +320,13 @@ def _backoff(source: OldJob, role: ReplicaRole) -> Count | None:
 
 def _gang(source: OldJob, shape: _TorchShape) -> Object:
     """A part of a runtime's spec. Only Volcano reads the queue, and only coscheduling the timeout."""
-    if shape.is_split:
-        return {}  # Trainer would count one pod of the workers.
     gang: Object = {}
     if queue := source.text(*_GANG, "queue"):
-        gang = {"podGroupPolicy": {"volcano": {}}, "metadata": {"annotations": {VOLCANO_QUEUE: queue}}}
+        metadata = {"annotations": {VOLCANO_QUEUE: queue}}
+        gang = {"podGroupPolicy": {"volcano": {}}, "template": {"metadata": metadata}}
         shape.roles[0].pod.setdefault("schedulerName", "volcano")
     elif timeout := source.count(*_GANG, "scheduleTimeoutSeconds"):
         gang = {"podGroupPolicy": {"coscheduling": {"scheduleTimeoutSeconds": timeout}}}
     if gang and source.peek(*_GANG, "minAvailable") == shape.nodes:
         source.take(*_GANG, "minAvailable")
     return gang
-
-
-def _runtime(head: Object, gang: Object, **job_set: object) -> Object:
-    template = {"metadata": gang["metadata"], "spec": job_set} if "metadata" in gang else {"spec": job_set}
-    return {**head, **({"podGroupPolicy": gang["podGroupPolicy"]} if gang else {}), "template": template}

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from trainstack.documents import FieldPath, did_you_mean, dig
+from trainstack.documents import FieldPath, did_you_mean, dig, scalars_in
 from trainstack.kube.builtin.kubernetes import TYPES
 from trainstack.kube.manifest import Object, as_map
 from trainstack.kube.native.pods import APP_ARMOR
 from trainstack.kube.openapi.node import Node
-from trainstack.kube.schemas import check_pod_template
 from trainstack.kube.violations import SchemaRule, field_name
 from trainstack.kueue.policies import VISIBLE_DEVICES, shows_gpus
-from trainstack.trainer.constants import NODE
+from trainstack.trainer.constants import NODE, RENDEZVOUS_PORT
 from trainstack.trainer.pods import find
+from trainstack.trainer.versions import Behaviour
 from trainstack.workloads import kubeflow
 from trainstack.workloads.convert.source import Count, OldJob, has_placeholder
+from trainstack.workloads.model import INVALID_POD
 
 _RESTART_POLICIES = ("Never", "OnFailure", "Always", "ExitCode")
 _FREE_TEXT = frozenset({"command", "args", "env", "httpHeaders", "annotations"})
@@ -56,6 +57,36 @@ class ReplicaRole:
         for at, each in enumerate(self.pod.get("initContainers", ())):
             yield (*spec, "initContainers", at), each
 
+    def drop_refused_variables(self, source: OldJob) -> None:
+        """Trainer refuses a name twice, and a bundle's queue refuses a way to GPUs that it hasn't charged."""
+        for path, container in self.containers():
+            last = {each["name"]: each for each in container.get("env", ())}
+            if len(last) < len(container.get("env", ())):
+                source.note((*path, "env"), "Of two variables of one name, only the last is kept.")
+            if source.has_queue and shows_gpus(last.get(VISIBLE_DEVICES, {})):
+                del last[VISIBLE_DEVICES]
+                message = f"A queue refuses {VISIBLE_DEVICES}, so it is left out. The container sees the GPUs"
+                source.lose((*path, "env"), f"{message} that it asks for.")
+            if "env" in container:
+                container["env"] = list(last.values())
+
+    def keep_ports_apart(self, source: OldJob, *, gets_trainers: bool) -> None:
+        """Some versions take two ports without a name for one. Trainer's own has none."""
+        if source.version.has(Behaviour.KEEPS_UNNAMED_PORTS):
+            return
+        for path, container in self.containers():
+            unnamed = [each for each in container.get("ports", ()) if not each.get("name")]
+            if gets_trainers and container is self.main:
+                unnamed = [each for each in unnamed if each.get("containerPort") != RENDEZVOUS_PORT]
+            elif len(unnamed) < 2:
+                continue
+            for at, port in enumerate(unnamed):
+                port["name"] = f"unnamed-{at}"
+                message = (
+                    f"Each port gets a name, as Trainer {source.version} takes two that have none for one."
+                )
+                source.note((*path, "ports"), message)
+
 
 def read_roles(source: OldJob, main_containers: dict[str, str | None]) -> dict[str, ReplicaRole]:
     """`main_containers` has the kind's roles, each with its main container's name, or else the first."""
@@ -71,20 +102,6 @@ def read_roles(source: OldJob, main_containers: dict[str, str | None]) -> dict[s
     if not any(role.replicas for role in roles.values()):
         raise source.refusal(path, "the job has no pods")
     return {name: role for name, role in roles.items() if role.replicas}
-
-
-def drop_refused_variables(source: OldJob, role: ReplicaRole, *, is_queued: bool) -> None:
-    """Trainer refuses a name twice, and a bundle's queue refuses a way to GPUs that it hasn't charged."""
-    for path, container in role.containers():
-        last = {each["name"]: each for each in container.get("env", ())}
-        if len(last) < len(container.get("env", ())):
-            source.note((*path, "env"), "Of two variables of one name, only the last is kept.")
-        if is_queued and shows_gpus(last.get(VISIBLE_DEVICES, {})):
-            del last[VISIBLE_DEVICES]
-            message = f"A queue refuses {VISIBLE_DEVICES}, so it is left out. The container sees the GPUs"
-            source.lose((*path, "env"), f"{message} that it asks for.")
-        if "env" in container:
-            container["env"] = list(last.values())
 
 
 def set_variables(container: Object, variables: list[Object]) -> None:
@@ -124,9 +141,9 @@ def _make_main(source: OldJob, role: ReplicaRole, main: Object) -> None:
         raise source.refusal((*role.path, "template"), cause, "Rename that one.")
     old, main["name"] = main["name"], NODE
     role.pod["containers"] = [main, *others]
-    for reference in _maps_under(role.pod, "resourceFieldRef"):
-        if reference.get("containerName") == old:
-            reference["containerName"] = NODE
+    for path, value in scalars_in(role.pod):
+        if path[-2:] == ("resourceFieldRef", "containerName") and value == old:
+            dig(role.pod, *path[:-1])["containerName"] = NODE
     if APP_ARMOR + old in (annotations := role.metadata.get("annotations", {})):
         annotations[APP_ARMOR + NODE] = annotations.pop(APP_ARMOR + old)
 
@@ -134,22 +151,24 @@ def _make_main(source: OldJob, role: ReplicaRole, main: Object) -> None:
 def _template(source: OldJob, path: FieldPath) -> Object:
     """A copy with the types of a pod template, but for placeholders."""
     written, root = source.take(*path), TYPES.named("core.v1.PodTemplateSpec")
-    for violation in check_pod_template(written, (), strict=True).violations:
-        node = root.at(violation.path)
-        if violation.rule == SchemaRule.UNKNOWN_FIELD and "env" in violation.path[-3:-2]:
+    for fault in source.job.faults:
+        if fault.path[: len(path)] != path or fault.rule == INVALID_POD:
+            continue  # The new pods may be valid where the old were not, and lint checks those.
+        inner = fault.path[len(path) :]
+        node = root.at(inner)
+        if fault.rule == SchemaRule.UNKNOWN_FIELD and "env" in inner[-3:-2]:
             # In `{name: A, value: b,c}` the key c is a part of the value, so it is not shown.
             message = "The variable has a key other than name, value and valueFrom. Put its value in quotes."
-            source.lose((*path, *violation.path[:-1]), message)
-        elif violation.rule == SchemaRule.UNKNOWN_FIELD:
-            source.lose((*path, *violation.path), violation.message)
-        elif not (
-            has_placeholder(dig(written, *violation.path)) and node and node.type not in ("object", "array")
-        ):
-            cause = violation.message.rstrip(".")
-            if _FREE_TEXT.intersection(violation.path) and violation.rule != SchemaRule.MISSING_FIELD:
-                wanted = _WANTED.get(str(node and node.type), "of another type")
-                cause = f"{field_name(violation.path)} must be {wanted}"
-            raise source.refusal((*path, *violation.path), cause)
+            source.lose(fault.path[:-1], message)
+        elif fault.rule == SchemaRule.UNKNOWN_FIELD:
+            source.lose(fault.path, fault.message)
+        elif not (has_placeholder(dig(written, *inner)) and node and node.type not in ("object", "array")):
+            cause = fault.message.rstrip(".")
+            if _FREE_TEXT.intersection(inner) and fault.rule != SchemaRule.MISSING_FIELD:
+                cause = (
+                    f"{field_name(inner)} must be {_WANTED.get(str(node and node.type), 'of another type')}"
+                )
+            raise source.refusal(fault.path, cause)
     return dict(_known_part(root, written or {}))
 
 
@@ -164,10 +183,3 @@ def _known_part(node: Node, value: Any) -> Any:
         }
     # A custom resource takes a fraction only as text.
     return str(value) if node.format == "quantity" and isinstance(value, float) else value
-
-
-def _maps_under(value: Any, field: str) -> Iterator[Object]:
-    if isinstance(value, dict) and isinstance(value.get(field), dict):
-        yield value[field]
-    for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _maps_under(child, field)

@@ -1,7 +1,7 @@
 """Converts each job among some objects, and puts the TrainJob and its runtime together."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from trainstack.documents import FieldPath, Location, Quoted, TrainstackError, dump_all
@@ -14,20 +14,14 @@ from trainstack.trainer.schemas import kinds
 from trainstack.trainer.versions import DEFAULT, Behaviour
 from trainstack.workloads import kubeflow
 from trainstack.workloads.convert import mpi, pytorch, teams
-from trainstack.workloads.convert.source import Difference, OldJob, has_placeholder
-from trainstack.workloads.convert.target import Destination, Plan, is_known
+from trainstack.workloads.convert.fitting import Plan, filled
+from trainstack.workloads.convert.source import Destination, Difference, OldJob, has_placeholder
+from trainstack.workloads.kinds import READERS
 
 _CONVERTERS = {kubeflow.PYTORCH_JOB: pytorch.convert, kubeflow.MPI_JOB: mpi.convert}
 _RUN_POLICY = ("spec", "runPolicy")
 _MULTI_KUEUE = "kueue.x-k8s.io/multikueue"
-_SET_BY_THE_SERVER = (
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "managedFields",
-    "selfLink",
-)
+_SERVER_SET = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _REMEDIES = {
     "ttlSecondsAfterFinished": "A finished TrainJob stays until it is deleted.",
@@ -94,40 +88,38 @@ def is_convertible(data: object) -> bool:
     return is_kubeflows and fields.get("kind") in tuple(_CONVERTERS)
 
 
-def convert(manifests: Iterable[Manifest], target: Destination, lint: Lint) -> Conversion:
-    manifests = list(manifests)
-    others = [each for each in manifests if not is_convertible(each.data)]
+def convert(target: Destination, lint: Lint) -> Conversion:
+    left_out: list[str] = []
     objects: list[Object] = []
     differences: list[Difference] = []
     refusals: list[TrainstackError] = []
     owners: _Owners = {}
-    for manifest in manifests:
+    for manifest in target.scope.objects:
         if not is_convertible(manifest.data):
+            left_out.append(manifest.title)
             refusals += _embedded_jobs(manifest, manifest.data, ())
             continue
+        job = READERS[kubeflow.GROUP, manifest.kind](manifest, target.scope)
+        assert job is not None  # Only a CRD could refuse it, and the scope has none.
         try:
-            source, made = _checked(manifest, others, target, lint)
+            source, made = _checked(OldJob(job, target), lint)
             _claim_names(source, made, owners)
         except TrainstackError as error:
             refusals.append(error)
         else:
             objects += made
             differences += sorted(dict.fromkeys(source.differences), key=lambda each: each.location.line or 0)
-    return Conversion(
-        tuple(objects), tuple(differences), tuple(refusals), tuple(each.title for each in others)
-    )
+    return Conversion(tuple(objects), tuple(differences), tuple(refusals), tuple(left_out))
 
 
-def _checked(
-    manifest: Manifest, others: Sequence[Manifest], target: Destination, lint: Lint
-) -> tuple[OldJob, list[Object]]:
+def _checked(source: OldJob, lint: Lint) -> tuple[OldJob, list[Object]]:
     """The objects to print. What lint refuses on a runtime of the bundle is tried on one of its own."""
-    source, team = OldJob(manifest, others), target.team(manifest.namespace)
-    plan, made = _objects(source, target)
+    manifest = source.manifest
+    plan, made = _objects(source)
     faults = lint([Manifest(each, manifest.file, lambda path: manifest.locate(("spec",))) for each in made])
     if faults and isinstance(plan.runtime, Runtime):
-        refused = tuple(f"what lint refuses there as {each.rule}" for each in faults)
-        return _checked(manifest, others, replace(target, refused=refused), lint)
+        refused = [f"what lint refuses there as {each.rule}" for each in faults]
+        return _checked(OldJob(source.job, source.target, refused), lint)
     if faults:
         # The job may have had the fault before, and then we know its line.
         core = faults[0].message.rpartition(": ")[2]
@@ -135,17 +127,7 @@ def _checked(
         fault = next(same, faults[0])
         cause = f"{manifest.title} can't be converted, as lint refuses it: [{fault.rule}] {fault.message}"
         raise TrainstackError(cause, fault.location)
-    if not is_known(manifest.namespace):
-        teams.doubt_namespace(source, plan, target)
-    if team is None or len(made) == 1:
-        return source, made
-    if target.own_runtimes:
-        source.lose(("spec",), f"A member of the team {team.name} may not create its TrainingRuntime.")
-        return source, made
-    if not teams.has_runtime(target, made[0]):
-        raise teams.lacking_runtime(source, plan, made[0]["metadata"]["name"], target)
-    source.note(("spec",), "The bundle has its runtime already, so that is not printed.")
-    return source, made[1:]
+    return source, teams.members_part(source, plan, made)
 
 
 def _claim_names(source: OldJob, made: list[Object], owners: _Owners) -> None:
@@ -170,37 +152,31 @@ def _embedded_jobs(manifest: Manifest, value: Any, path: FieldPath) -> Iterator[
             yield from _embedded_jobs(manifest, child, (*path, key))
 
 
-def _objects(source: OldJob, target: Destination) -> tuple[Plan, list[Object]]:
+def _objects(source: OldJob) -> tuple[Plan, list[Object]]:
     metadata = _metadata(source)
-    plan, roles = _CONVERTERS[source.manifest.kind](source, target)
+    plan, roles = _CONVERTERS[source.manifest.kind](source)
     _require_room(source, plan)
-    if team := target.team(source.manifest.namespace):
+    if source.team:
         teams.use_teams_queue(source, metadata)
         for role in roles:
-            teams.require_pod_security(source, role, team, target)
+            teams.require_pod_security(source, role, source.team)
     made = []
     if isinstance(plan.runtime, Runtime):
-        is_copy = plan.runtime.data["kind"] == NAMESPACED_RUNTIME
-        reference = {**({"kind": NAMESPACED_RUNTIME} if is_copy else {}), "name": plan.runtime.name}
+        kind, name = plan.runtime.data["kind"], plan.runtime.name
     else:
-        own = {"name": metadata.get("name") or metadata["generateName"].rstrip("-")}
-        reference = {"kind": NAMESPACED_RUNTIME, **own}
-        own |= {"namespace": metadata["namespace"]} if "namespace" in metadata else {}
-        made.append(
-            {"apiVersion": TRAINER_API, "kind": NAMESPACED_RUNTIME, "metadata": own, "spec": plan.runtime}
-        )
-    spec: Object = {"runtimeRef": reference, **_run_policy(source, target)}
-    if plan.trainer:
-        spec["trainer"] = plan.trainer
-    if plan.patches:
-        spec["runtimePatches"] = list(plan.patches)
+        kind, name = NAMESPACED_RUNTIME, metadata.get("name") or metadata["generateName"].rstrip("-")
+        own = {"name": name, **filled(namespace=metadata.get("namespace"))}
+        made.append({"apiVersion": TRAINER_API, "kind": kind, "metadata": own, "spec": plan.runtime})
+    reference = {"kind": kind, "name": name} if kind == NAMESPACED_RUNTIME else {"name": name}
+    spec: Object = {"runtimeRef": reference, **_run_policy(source)}
+    spec |= filled(trainer=plan.trainer, runtimePatches=list(plan.patches))
     for path in list(source.untaken()):
         source.lose(path, f"A TrainJob has no equal of it. {_REMEDIES.get(str(path[-1]), '')}".rstrip())
     return plan, [*made, {"apiVersion": TRAINER_API, "kind": TRAIN_JOB, "metadata": metadata, "spec": spec}]
 
 
 def _metadata(source: OldJob) -> Object:
-    for path in (("apiVersion",), ("kind",), ("status",), *(("metadata", key) for key in _SET_BY_THE_SERVER)):
+    for path in (("apiVersion",), ("kind",), ("status",), *(("metadata", key) for key in _SERVER_SET)):
         source.take(*path)
     metadata: Object = {key: source.text("metadata", key) for key in ("name", "generateName", "namespace")}
     if not (metadata["name"] or metadata["generateName"]):
@@ -210,7 +186,7 @@ def _metadata(source: OldJob) -> Object:
         if not isinstance(marks, dict):
             raise source.refusal(("metadata", key), "it must be a map")
         metadata[key] = {name: value for name, value in marks.items() if name != _LAST_APPLIED}
-    return {key: value for key, value in metadata.items() if value}
+    return filled(**metadata)
 
 
 def _require_room(source: OldJob, plan: Plan) -> None:
@@ -218,9 +194,8 @@ def _require_room(source: OldJob, plan: Plan) -> None:
     name = source.manifest.name or f"{source.peek('metadata', 'generateName')}xxxxx"
     if has_placeholder(name):
         return
-    nodes = plan.trainer.get(
-        "numNodes", source.peek(*kubeflow.ROLES_PATH[source.manifest.kind], "Worker", "replicas")
-    )
+    workers = source.peek(*kubeflow.ROLES_PATH[source.manifest.kind], kubeflow.WORKER, "replicas")
+    nodes = plan.trainer.get("numNodes", workers)
     last = max(nodes, 1) - 1 if isinstance(nodes, int) else 0
     suffixes = [f"-node-0-{last}" if plan.trainer else f"-worker-{last}-0"]
     suffixes += ["-launcher-0-0"] if source.manifest.kind == kubeflow.MPI_JOB else []
@@ -230,7 +205,7 @@ def _require_room(source: OldJob, plan: Plan) -> None:
         raise source.refusal(("metadata", "name"), f"this TrainJob's name {complaint}", "Rename the job.")
 
 
-def _run_policy(source: OldJob, target: Destination) -> Object:
+def _run_policy(source: OldJob) -> Object:
     spec: Object = {}
     if source.flag(*_RUN_POLICY, "suspend"):
         spec["suspend"] = True
@@ -238,9 +213,8 @@ def _run_policy(source: OldJob, target: Destination) -> Object:
         spec["managedBy"] = _MULTI_KUEUE
     elif not str(source.peek(*_RUN_POLICY, "managedBy") or kubeflow.GROUP).startswith(kubeflow.GROUP):
         source.lose((*_RUN_POLICY, "managedBy"), "Only Trainer or MultiKueue can manage a TrainJob.")
-    if target.version.has(Behaviour.HAS_DEADLINE) and (
-        seconds := source.count(*_RUN_POLICY, "activeDeadlineSeconds")
-    ):
+    has_deadline = source.version.has(Behaviour.HAS_DEADLINE)
+    if has_deadline and (seconds := source.count(*_RUN_POLICY, "activeDeadlineSeconds")):
         spec["activeDeadlineSeconds"] = seconds
     # A PyTorchJob's pods end with it, so keeping them all is the same as keeping the finished ones.
     same = ("Running", "None") if source.manifest.kind == kubeflow.PYTORCH_JOB else ("Running",)

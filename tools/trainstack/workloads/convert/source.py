@@ -1,13 +1,24 @@
-"""A job that is being converted. It knows which of its fields were used, so that none is dropped unnamed."""
+"""A job that is being converted, and the cluster that it goes to.
+
+The job is the `Job` that lint checks. Here it also learns which of its fields were used, so that none is
+dropped unnamed.
+"""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from trainstack.bundlefile.teams import Team
 from trainstack.documents import FieldPath, Location, TrainstackError, dig, format_path
-from trainstack.kube.manifest import Manifest
+from trainstack.kube.manifest import Manifest, Object
 from trainstack.kube.violations import shown
+from trainstack.trainer.constants import ANCESTOR_LABEL, CLUSTER_RUNTIME, NAMESPACED_RUNTIME, NODE, POD_PATH
+from trainstack.trainer.model import Runtime
+from trainstack.trainer.pods import find
+from trainstack.workloads.model import Job
+from trainstack.workloads.scope import Scope
 
 Count = int | str
 """A number, or the placeholder that stands for one."""
@@ -21,13 +32,50 @@ def has_placeholder(value: object) -> bool:
     return isinstance(value, str) and bool(_PLACEHOLDER.search(value))
 
 
-def each_text(value: Any, change: Callable[[str], str]) -> Any:
-    """A copy with every text changed, keys included."""
-    if isinstance(value, dict):
-        return {change(key): each_text(child, change) for key, child in value.items()}
-    if isinstance(value, list):
-        return [each_text(item, change) for item in value]
-    return change(value) if isinstance(value, str) else value
+def is_known(namespace: str) -> bool:
+    return bool(namespace) and not has_placeholder(namespace)
+
+
+def pod_of(runtime: Runtime, job: str = NODE) -> Object:
+    return dict(dig(find(runtime.jobs, job), *POD_PATH, default={}))
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The cluster that the jobs move to."""
+
+    scope: Scope
+    """Its `objects` are the inputs."""
+    teams: tuple[Team, ...]
+    own_runtimes: bool
+    """Whether each job gets a runtime of its own, even if one of the bundle's would do."""
+
+    @cached_property
+    def runtimes(self) -> dict[str, list[Runtime]]:
+        """The bundle's, by kind."""
+        found: dict[str, list[Runtime]] = {CLUSTER_RUNTIME: [], NAMESPACED_RUNTIME: []}
+        for each in self.scope.installed:
+            if each.kind in found and (data := self.scope.stored(each)):
+                found[each.kind].append(Runtime(data, each.data))
+        return found
+
+    def shared(self, policy: str, team: Team | None = None) -> list[Runtime]:
+        """The runtimes that leave the command and the resources to the job. The usual one is the first."""
+        runtimes = self.runtimes[CLUSTER_RUNTIME]
+        if team and team.has_own_runtimes:
+            names = {each.name for each in runtimes}
+            copies = (each for each in self.runtimes[NAMESPACED_RUNTIME] if each.name in names)
+            runtimes = [each for each in copies if each.data["metadata"].get("namespace") == team.name]
+        fitting = (each for each in runtimes if each.policy == policy and _is_general(each))
+        return sorted(fitting, key=lambda each: each.name != f"{policy}-distributed")
+
+
+def _is_general(runtime: Runtime) -> bool:
+    jobs = [job for job in runtime.jobs if dig(job, "template", "metadata", "labels", ANCESTOR_LABEL)]
+    if len(jobs) != 1 or runtime.is_flux_launch or not pod_of(runtime):
+        return False
+    main = find(dig(jobs[0], *POD_PATH, "containers", default=()), NODE) or {"command": "none"}
+    return not (main.get("command") or main.get("args") or dig(main, "resources", "limits"))
 
 
 @dataclass(frozen=True)
@@ -43,18 +91,23 @@ class Difference:
 
 
 class OldJob:
-    def __init__(self, manifest: Manifest, others: Sequence[Manifest]) -> None:
-        self.manifest = manifest
-        self._others = others
+    def __init__(self, job: Job, target: Destination, refused: Sequence[str] = ()) -> None:
+        self.job, self.manifest = job, job.manifest
+        self.target, self.version = target, job.scope.trainer
+        self.refused = refused
+        """What lint has refused of it on a runtime of the bundle."""
+        namespace = job.manifest.namespace
+        self.team = next((each for each in target.teams if each.name == namespace), None)
+        queued = {each.namespace for each in job.scope.installed if each.kind == "LocalQueue"}
+        self.has_queue = namespace in queued if is_known(namespace) else bool(queued)
+        """Whether the bundle has a queue in its namespace. One that is not known may be any."""
         self.differences: list[Difference] = []
         self._taken: set[FieldPath] = set()
 
     def neighbours(self, kind: str) -> list[Manifest]:
         """The inputs of that kind that may go to the job's namespace."""
-        own = self.manifest.namespace
-        return [
-            each for each in self._others if each.kind == kind and (not own or each.namespace in ("", own))
-        ]
+        own, inputs = self.manifest.namespace, self.job.scope.objects
+        return [each for each in inputs if each.kind == kind and (not own or each.namespace in ("", own))]
 
     def peek(self, *path: str | int) -> Any:
         return dig(self.manifest.data, *path)
@@ -90,10 +143,11 @@ class OldJob:
         return count
 
     def lose(self, path: FieldPath, message: str) -> None:
-        self._differ(path, message, is_loss=True)
+        self.note(path, message, is_loss=True)
 
-    def note(self, path: FieldPath, message: str) -> None:
-        self._differ(path, message, is_loss=False)
+    def note(self, path: FieldPath, message: str, *, is_loss: bool = False) -> None:
+        where, title = self.manifest.locate(path), self.manifest.title
+        self.differences.append(Difference(where, title, format_path(path), message, is_loss))
 
     def refusal(self, path: FieldPath, cause: str, remedy: str | None = None) -> TrainstackError:
         cause = f"{self.manifest.title} can't be converted: {format_path(path)}: {cause}"
@@ -109,7 +163,3 @@ class OldJob:
                 yield from self.untaken((*path, key))
         else:
             yield path
-
-    def _differ(self, path: FieldPath, message: str, *, is_loss: bool) -> None:
-        where, title = self.manifest.locate(path), self.manifest.title
-        self.differences.append(Difference(where, title, format_path(path), message, is_loss))

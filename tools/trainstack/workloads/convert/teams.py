@@ -9,11 +9,12 @@ from trainstack.documents import TrainstackError, dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.merge import strategic_merge
 from trainstack.kube.pod_security import LEVELS, needs_of
+from trainstack.trainer.constants import CLUSTER_RUNTIME, NAMESPACED_RUNTIME
 from trainstack.trainer.model import Runtime
 from trainstack.workloads import kubeflow
+from trainstack.workloads.convert.fitting import Plan
 from trainstack.workloads.convert.roles import ReplicaRole
-from trainstack.workloads.convert.source import OldJob
-from trainstack.workloads.convert.target import Destination, Plan, pod_of
+from trainstack.workloads.convert.source import OldJob, is_known, pod_of
 
 _REFUSED_BY_POLICY = ("privileged", "hostNetwork", "hostPID", "hostIPC")
 """In a namespace that is `privileged` only for its runtimes' sake, unless a runtime has the field."""
@@ -27,10 +28,11 @@ def use_teams_queue(source: OldJob, metadata: Object) -> None:
         source.lose(("metadata", "labels", QUEUE_LABEL), message)
 
 
-def require_pod_security(source: OldJob, role: ReplicaRole, team: Team, target: Destination) -> None:
+def require_pod_security(source: OldJob, role: ReplicaRole, team: Team) -> None:
     """The API server would take the TrainJob, and then refuse each of its pods."""
     needs = needs_of([role.pod])
-    allowed = needs_of(pod_of(each, job) for each in target.runtimes for job in each.job_names)
+    runtimes = source.target.runtimes[CLUSTER_RUNTIME]
+    allowed = needs_of(pod_of(each, job) for each in runtimes for job in each.job_names)
     level = team.pod_security or allowed.level
     refused = needs.beyond_baseline
     if level == "privileged" and not team.pod_security:
@@ -49,7 +51,29 @@ def require_pod_security(source: OldJob, role: ReplicaRole, team: Team, target: 
         raise source.refusal((*role.path, "template"), cause, f"Change the pod, or {addition}")
 
 
-def lacking_runtime(source: OldJob, plan: Plan, name: str, target: Destination) -> TrainstackError:
+def members_part(source: OldJob, plan: Plan, made: list[Object]) -> list[Object]:
+    """The objects to print, as a member may create no runtime. If the job has its own, that is the first."""
+    target, is_own = source.target, not isinstance(plan.runtime, Runtime)
+    if not is_known(source.manifest.namespace) and any(is_own or x.has_own_runtimes for x in target.teams):
+        # Such a job goes wherever its user's context says.
+        message = "It is converted for a namespace that is no team's. For a team's, name that here first."
+        source.lose(("metadata", "namespace"), message)
+    if not (source.team and is_own):
+        return made
+    if target.own_runtimes:
+        source.lose(("spec",), f"A member of the team {source.team.name} may not create its TrainingRuntime.")
+        return made
+    if _identity(made[0]) not in (_identity(each.written) for each in target.runtimes[NAMESPACED_RUNTIME]):
+        raise _lacking_runtime(source, plan, made[0]["metadata"]["name"])
+    source.note(("spec",), "The bundle has its runtime already, so that is not printed.")
+    return made[1:]
+
+
+def _identity(runtime: Object) -> tuple[object, ...]:
+    return dig(runtime, "metadata", "namespace"), dig(runtime, "metadata", "name"), runtime.get("spec")
+
+
+def _lacking_runtime(source: OldJob, plan: Plan, name: str) -> TrainstackError:
     """The refusal of a job that needs a runtime of its own, which would be called `name`."""
     namespace = source.manifest.namespace
     cause = f"a member of the team {namespace} may not create the runtime that it needs"
@@ -58,7 +82,7 @@ def lacking_runtime(source: OldJob, plan: Plan, name: str, target: Destination) 
     settings = [gap.setting for gap in plan.gaps if gap.setting]
     if settings and len(settings) == len(plan.gaps):
         policy = "torch" if source.manifest.kind == kubeflow.PYTORCH_JOB else "mpi"
-        usual = target.shared(policy, namespace)[0].name
+        usual = source.target.shared(policy, source.team)[0].name
         entry = reduce(strategic_merge, settings, {"from": usual})
         # Jobs with the same needs get the same advice.
         digest = hashlib.sha256(json.dumps(entry, sort_keys=True).encode()).hexdigest()[:6]
@@ -69,23 +93,6 @@ def lacking_runtime(source: OldJob, plan: Plan, name: str, target: Destination) 
         component = {"name": "kueue-teams", "manifestFiles": [file]}
         first = f"Save the TrainingRuntime that --own-runtime prints as {file}, beside the recipe, and"
     return source.refusal(("spec",), cause, f"{first} {_addition({'componentRefs': [component]})}")
-
-
-def has_runtime(target: Destination, runtime: Object) -> bool:
-    """Whether the bundle has this very TrainingRuntime."""
-    return any(_identity(each.written) == _identity(runtime) for each in target.namespaced)
-
-
-def doubt_namespace(source: OldJob, plan: Plan, target: Destination) -> None:
-    """A job that names no namespace goes wherever its user's context says."""
-    is_own = not isinstance(plan.runtime, Runtime)
-    if target.teams and (is_own or any(team.has_own_runtimes for team in target.teams)):
-        message = "It is converted for a namespace that is no team's. For a team's, name that here first."
-        source.lose(("metadata", "namespace"), message)
-
-
-def _identity(runtime: Object) -> tuple[object, ...]:
-    return dig(runtime, "metadata", "namespace"), dig(runtime, "metadata", "name"), runtime.get("spec")
 
 
 def _addition(spec: Object) -> str:
