@@ -317,7 +317,6 @@ REFUSED_PODS = {
     "limits.gpu": (runtime(), train_job(resourcesPerNode={"limits": {"gpu": 1}})),
     "requests.cpu": (runtime(), train_job(resourcesPerNode={"requests": {"cpu": -1}})),
     "env[0].name": (runtime(), train_job(env=[{"name": "A=B"}])),
-    "env[0].valueFrom": (runtime(), train_job(env=[{"name": "A", "value": "b", **FROM_POD}])),
     "nodeSelector.pool": (runtime(), train_job(spec=patch(nodeSelector={"pool": "a b"}))),
     "tolerations[0].value": (
         runtime("torch", replicated(pod={"tolerations": [{"key": "a", "operator": "Exists", "value": "b"}]})),

@@ -26,7 +26,7 @@ from trainstack.trainer.constants import (
     TRAINER,
 )
 from trainstack.trainer.gang import VOLCANO_QUEUE
-from trainstack.trainer.join import Joined, PodSet
+from trainstack.trainer.join import Joined
 from trainstack.trainer.model import Runtime, TrainJob
 from trainstack.trainer.patches import JobPatch, job_patches
 from trainstack.trainer.pods import find
@@ -63,9 +63,8 @@ def runtime_refusals(runtime: Runtime, version: TrainerVersion) -> Iterator[Viol
 
 def is_deprecated(runtime: Runtime, version: TrainerVersion) -> bool:
     """Whether the cluster warns of a runtime, and of each job that uses it."""
-    counts = runtime.data.get("kind") == CLUSTER_RUNTIME or version.has(
-        Behaviour.DEPRECATES_NAMESPACED_RUNTIMES
-    )
+    is_any_kind = version.has(Behaviour.DEPRECATES_NAMESPACED_RUNTIMES)
+    counts = is_any_kind or runtime.data.get("kind") == CLUSTER_RUNTIME
     return counts and runtime.labels.get(SUPPORT_LABEL) == "deprecated"
 
 
@@ -79,9 +78,8 @@ def reference_refusal(job: TrainJob) -> Violation | None:
         return Violation("admission/runtime-ref", (*REF_PATH, "apiGroup"), message)
     if ref["kind"] not in RUNTIME_KINDS:
         hint = did_you_mean(ref["kind"], RUNTIME_KINDS, listing="Kinds")
-        return Violation(
-            "admission/runtime-ref", (*REF_PATH, "kind"), f"'{ref['kind']}' is no runtime. {hint}"
-        )
+        message = f"'{ref['kind']}' is no runtime. {hint}"
+        return Violation("admission/runtime-ref", (*REF_PATH, "kind"), message)
     return None
 
 
@@ -135,9 +133,8 @@ def _volcano_queue(joined: Joined) -> Iterator[Violation]:
 def _replicas(joined: Joined) -> Iterator[Violation]:
     trainer = joined.trainer
     if trainer and trainer.replicas > 1:
-        nodes = joined.job.trainer.get(
-            "numNodes", dig(joined.runtime.spec, "mlPolicy", "numNodes", default=0)
-        )
+        default = dig(joined.runtime.spec, "mlPolicy", "numNodes", default=0)
+        nodes = joined.job.trainer.get("numNodes", default)
         if nodes % trainer.replicas:
             message = f"{nodes} nodes don't divide among {trainer.replicas} replicas. Set a multiple."
             yield Violation("admission/replicas", NODES_PATH, message)
@@ -163,9 +160,8 @@ def _patches(joined: Joined) -> Iterator[Violation]:
         domain, _, rest = entry.get("manager", "").partition("/")
         if dns_subdomain(domain) or not _URL_PATH.fullmatch(rest):
             message = "A patch's manager must be a domain and a path, such as example.com/my-team."
-            yield Violation(
-                "admission/patch", (*field, "manager"), message, anchor=(*field, index, "manager")
-            )
+            manager = (*field, index, "manager")
+            yield Violation("admission/patch", (*field, "manager"), message, anchor=manager)
     for patch in job_patches(joined.job):
         for anchor, message in _patch_faults(joined, patch):
             yield Violation("admission/patch", field, message, anchor=anchor)
@@ -182,22 +178,12 @@ def _patch_faults(joined: Joined, patch: JobPatch) -> Iterator[tuple[FieldPath, 
             home = "spec.trainer" if container["name"] == NODE else "spec.initializer"
             message = f"A patch can't set env in the container '{container['name']}'. Set it in {home}."
             yield (*patch.pod_path, "containers", index, "env"), message
-    if joined.version.has(Behaviour.CHECKS_PATCHED_POD_FIELDS):
-        yield from _patched_mounts(joined, pod_set, patch)
-        yield from _patched_tolerations(patch)
-
-
-def _patched_mounts(joined: Joined, pod_set: PodSet, patch: JobPatch) -> Iterator[tuple[FieldPath, str]]:
+    if not joined.version.has(Behaviour.CHECKS_PATCHED_POD_FIELDS):
+        return
     for path, mount in patch.mounts():
         name = mount["name"]
         if not (find(pod_set.pod.get("volumes", ()), name) or name in joined.runtime.claimed_volumes):
             yield path, f"The patch mounts the volume '{name}', which the pod lacks. Add it to the patch."
-
-
-def _patched_tolerations(patch: JobPatch) -> Iterator[tuple[FieldPath, str]]:
     for index, toleration in enumerate(patch.pod.get("tolerations", ())):
-        for violation in check_part(
-            "core.v1.Toleration", toleration, (*patch.pod_path, "tolerations", index)
-        ):
-            if violation.rule == SchemaRule.INVALID_VALUE:
-                yield violation.path, violation.message
+        found = check_part("core.v1.Toleration", toleration, (*patch.pod_path, "tolerations", index))
+        yield from ((each.path, each.message) for each in found if each.rule == SchemaRule.INVALID_VALUE)

@@ -63,32 +63,21 @@ class Start:
     arguments: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class _Reading:
-    """What follows from the words alone. Many jobs have the same, so it is worked out once."""
-
-    script: shell.ShellScript
-    start: Start
-    flags: Mapping[str, str]
-    runs_for_ever: bool
-    sources_a_file: bool
-
-
 class Command:
     """A container's command with its variables. A value that is known only in the pod has a `$` in it."""
 
+    start: Start
+    """What starts the training. `Starter.OTHER` if we can't tell."""
+    flags: Mapping[str, str]
+    """The options on torchrun's command line. The key `$` stands for some that a variable may hold."""
+    runs_for_ever: bool
+    """Whether it ends in a program that never exits, as `sshd -D` and `sleep infinity`."""
+    sources_a_file: bool
+    """Whether a file that we don't see may set any variable."""
+
     def __init__(self, container: Object) -> None:
-        self._container = container
-        self._words = tuple(command_line(container))
-        self._reading = _read(self._words)
-        self.start = self._reading.start
-        """What starts the training. `Starter.OTHER` if we can't tell."""
-        self.flags = self._reading.flags
-        """The options on torchrun's command line. The key `$` stands for some that a variable may hold."""
-        self.runs_for_ever = self._reading.runs_for_ever
-        """Whether it ends in a program that never exits, as `sshd -D` and `sleep infinity`."""
-        self.sources_a_file = self._reading.sources_a_file
-        """Whether a file that we don't see may set any variable."""
+        self._container, self._words = container, tuple(command_line(container))
+        self._script, self.start, self.flags, self.runs_for_ever, self.sources_a_file = _read(self._words)
 
     @property
     def is_from_sdk(self) -> bool:
@@ -110,7 +99,7 @@ class Command:
         for each in self._container.get("env", ()):
             if "name" in each and each["name"].endswith(suffixes):
                 found[each["name"]] = _UNKNOWN if each.get("valueFrom") else str(each.get("value") or "")
-        for name, value in self._reading.script.assignments:
+        for name, value in self._script.assignments:
             if name.endswith(suffixes):
                 found[name] = value if found.get(name, value) == value else _UNKNOWN
         return found
@@ -152,13 +141,14 @@ class Command:
 
 
 @lru_cache(maxsize=256)
-def _read(words: tuple[str, ...]) -> _Reading:
+def _read(words: tuple[str, ...]) -> tuple[shell.ShellScript, Start, Mapping[str, str], bool, bool]:
+    """What follows from the words alone. Many jobs have the same, so it is worked out once."""
     script = shell.read(words)
     start = _start(script)
     flags = _flags(start.arguments) if start.starter == Starter.TORCHRUN else {}
     sourcing = (each for each in script.commands if each[0] in ("source", "."))
     sources_a_file = any(_classify(each).starter != Starter.CHORE for each in sourcing)
-    return _Reading(script, start, flags, _runs_for_ever(script, words), sources_a_file)
+    return script, start, flags, _runs_for_ever(script, words), sources_a_file
 
 
 def _start(script: shell.ShellScript) -> Start:

@@ -44,20 +44,13 @@ def pod_groups(joined: Joined) -> dict[str, Object]:
     return groups
 
 
-def min_resources(joined: Joined) -> Amounts:
-    """The requests of all members together."""
+def _minimum(joined: Joined) -> Object:
+    """The number of members, and the requests of them all together."""
     total: Amounts = {}
     for pod_set in joined.pod_sets:
         requests, members = pod_requests(_counted_pod(joined, pod_set)), _members(pod_set)
         total = combine(total, {name: amount * members for name, amount in requests.items()})
-    return total
-
-
-def _minimum(joined: Joined) -> Object:
-    return {
-        "minMember": min_member(joined),
-        "minResources": {name: str(amount) for name, amount in min_resources(joined).items()},
-    }
+    return {"minMember": min_member(joined), "minResources": {name: str(x) for name, x in total.items()}}
 
 
 def _members(pod_set: PodSet) -> int:

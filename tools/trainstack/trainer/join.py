@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from trainstack.documents import FieldPath
 from trainstack.kube.manifest import Object
@@ -67,7 +68,7 @@ class PodSet:
         return find(pod.get("containers", ()), name) or {}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Launch:
     """What a policy starts, for the summary and the lint rules."""
 
@@ -79,14 +80,15 @@ class Launch:
     """How many pods train, if that is not the trainer job's count."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Attachment:
-    """A ConfigMap or Secret. Its data is made only when the object is asked for."""
+    """A ConfigMap or Secret of the job's."""
 
     kind: str
     name: str
     data: Callable[[], Mapping[str, str]]
-    fields: Object
+    """Gives plain text. It is called only for an object that is printed: see `--no-secrets`."""
+    fields: Object = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,13 +112,10 @@ class Joined:
     attachments: list[Attachment] = field(default_factory=list)
     violations: list[Violation] = field(default_factory=list)
 
-    @property
+    @cached_property
     def trainer(self) -> PodSet | None:
         """The first replicated job with the `trainer` ancestor label."""
-        for pod_set in self.pod_sets:
-            if pod_set.ancestor == TRAINER:
-                return pod_set
-        return None
+        return next(self.with_ancestor(TRAINER), None)
 
     @property
     def nodes(self) -> int:
@@ -126,8 +125,7 @@ class Joined:
     @property
     def trainer_container(self) -> Object | None:
         """That job's `node` container."""
-        trainer = self.trainer
-        return trainer.container() if trainer else None
+        return self.trainer.container() if self.trainer else None
 
     @property
     def subdomain(self) -> str:
@@ -166,14 +164,6 @@ class Joined:
             if container := pod_set.container():
                 set_env(container, *variables)
 
-    def add_config_map(self, name: str, data: Callable[[], Mapping[str, str]]) -> None:
-        """Add a ConfigMap to the job's objects."""
-        self.attachments.append(Attachment("ConfigMap", name, data, {}))
-
-    def add_secret(self, name: str, data: Callable[[], Mapping[str, str]], **fields: object) -> None:
-        """Add a Secret. `data` gives plain text, and is not called under `--no-secrets`."""
-        self.attachments.append(Attachment("Secret", name, data, fields))
-
     def report(self, path: FieldPath, message: str) -> None:
         """Say that a setting can't take effect. `path` is a field of the TrainJob."""
         self.violations.append(Violation("job/ineffective-setting", path, message))
@@ -198,9 +188,8 @@ def takes_job_resources(joined: Joined, pod_set: PodSet) -> bool:
     runtime = joined.runtime
     is_trainer = pod_set.ancestor == TRAINER
     if runtime.policy != "mpi":
-        return is_trainer and (
-            "mlPolicy" in runtime.spec or not joined.version.has(Behaviour.MERGES_RESOURCES)
-        )
+        needs_policy = joined.version.has(Behaviour.MERGES_RESOURCES)
+        return is_trainer and ("mlPolicy" in runtime.spec or not needs_policy)
     if runtime.settings.get("runLauncherAsNode"):
         return is_trainer or pod_set.name == NODE
     return pod_set.name == NODE if joined.version.has(Behaviour.MPI_NODES_GET_RESOURCES) else is_trainer
@@ -223,14 +212,12 @@ def _own_copy(pod: Object) -> Object:
 
 
 def _apply_trainer(joined: Joined, pod_set: PodSet, container: Object) -> None:
-    trainer = joined.job.trainer
+    trainer, is_trainer = joined.job.trainer, pod_set.ancestor == TRAINER
     is_mpi_pod = joined.runtime.policy == "mpi" and pod_set.name in (LAUNCHER, NODE)
-    takes_image = pod_set.ancestor == TRAINER or (
-        is_mpi_pod and joined.version.has(Behaviour.MPI_NODES_GET_IMAGE)
-    )
+    takes_image = is_trainer or (is_mpi_pod and joined.version.has(Behaviour.MPI_NODES_GET_IMAGE))
     if "image" in trainer and takes_image:
         container["image"] = trainer["image"]
-    if pod_set.ancestor == TRAINER:
+    if is_trainer:
         for part in ("command", "args"):
             if trainer.get(part):
                 container[part] = trainer[part]

@@ -47,22 +47,19 @@ class JobPatch:
 
 def job_patches(job: TrainJob) -> list[JobPatch]:
     """Every patch of a replicated job, in the order in which they apply."""
-    has_any = "runtimePatches" in job.spec or "podTemplateOverrides" in job.spec
-    return list(_job_patches(job)) if has_any else []
-
-
-def _job_patches(job: TrainJob) -> Iterator[JobPatch]:
+    found = []
     path: FieldPath
     for index, patch in enumerate(job.spec.get("runtimePatches", ())):
         for at, entry in enumerate(dig(patch, *_TEMPLATE, "spec", "replicatedJobs", default=())):
             path = ("spec", "runtimePatches", index, *_TEMPLATE, "spec", "replicatedJobs", at)
-            yield JobPatch(entry, (*path, "name"), (*path, *POD_PATH))
+            found.append(JobPatch(entry, (*path, "name"), (*path, *POD_PATH)))
     for index, override in enumerate(job.spec.get("podTemplateOverrides", ())):
         pod = {part: override[part] for part in ("metadata", "spec") if part in override}
         for at, target in enumerate(override.get("targetJobs", ())):
             path = ("spec", "podTemplateOverrides", index)
             entry = {"name": target["name"], "template": {"spec": {"template": pod}}}
-            yield JobPatch(entry, (*path, "targetJobs", at, "name"), (*path, "spec"))
+            found.append(JobPatch(entry, (*path, "targetJobs", at, "name"), (*path, "spec")))
+    return found
 
 
 def metadata_patches(job: TrainJob) -> Iterator[tuple[FieldPath, Object]]:

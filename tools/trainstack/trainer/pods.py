@@ -5,7 +5,6 @@ instead of changing it.
 """
 
 from collections.abc import Iterable
-from functools import cache
 
 from trainstack.kube.manifest import Object
 from trainstack.kube.merge import with_items
@@ -35,14 +34,11 @@ def set_env(container: Object, *variables: Object) -> None:
     upsert(container, "env", variables)
 
 
-def set_mounts(container: Object, *mounts: Object) -> None:
-    """Set volume mounts by path."""
-    upsert(container, "volumeMounts", mounts, key="mountPath")
-
-
-def set_volumes(pod: Object, *volumes: Object) -> None:
-    """Set volumes by name."""
-    upsert(pod, "volumes", volumes)
+def mount(pod: Object, container: Object | None, where: Object, source: Object) -> None:
+    """Give the pod a volume, and the container its mount `where`, in place of any of that name or path."""
+    upsert(pod, "volumes", [{"name": where["name"], **source}])
+    if container:
+        upsert(container, "volumeMounts", [where], key="mountPath")
 
 
 def env(name: str, value: object) -> Object:
@@ -50,11 +46,14 @@ def env(name: str, value: object) -> Object:
     return {"name": name, "value": str(value)}
 
 
-@cache
+def field_env(name: str, path: str) -> Object:
+    """A variable that holds a field of the pod."""
+    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+
+
 def rank_env(name: str) -> Object:
     """A variable that holds the pod's index in its Job."""
-    path = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
-    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+    return field_env(name, "metadata.annotations['batch.kubernetes.io/job-completion-index']")
 
 
 def command_line(container: Object) -> list[str]:

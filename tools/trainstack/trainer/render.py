@@ -2,13 +2,12 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import combinations
 
 from trainstack.kube.manifest import Object
 from trainstack.kube.merge import strategic_merge
 from trainstack.trainer import gang
-from trainstack.trainer.constants import JOBSET_API, NODE, REF_PATH
+from trainstack.trainer.constants import JOBSET_API, NODE, REF_PATH, TRAINER_PATH
 from trainstack.trainer.join import Attachment, Joined, PodSet, RenderError
 from trainstack.trainer.patches import job_patches
 from trainstack.trainer.policies import POLICIES
@@ -19,12 +18,24 @@ from trainstack.trainer.versions import Behaviour
 def complete(joined: Joined, policy: str | None = None) -> Joined:
     """A join as its runtime's ML policy, or the one named, completes it. Raises `RenderError`."""
     pod_sets = tuple(each.working_copy(_count(joined, each)) for each in joined.pod_sets)
-    copy = Joined(joined.job, joined.runtime, joined.version, joined.metadata, joined.spec, pod_sets)
+    parts = joined.job, joined.runtime, joined.version, joined.metadata, joined.spec, pod_sets
+    copy = Joined(*parts)
     launch = POLICIES[policy or joined.runtime.policy].apply(copy)
     for pod_set in pod_sets:
         _require_containers(copy, pod_set)
         _require_distinct_ports(copy, pod_set)
-    return replace(copy, launch=launch)
+    _report_dropped_values(copy)
+    return Joined(*parts, launch, copy.attachments, copy.violations)
+
+
+def _report_dropped_values(joined: Joined) -> None:
+    parts = joined.job.spec.get("initializer", {})
+    owners = {("spec", "initializer", part): each for part, each in parts.items()}
+    for path, owner in ((TRAINER_PATH, joined.job.trainer), *owners.items()):
+        for at, variable in enumerate(owner.get("env", ())):
+            if "valueFrom" in variable and variable.get("value"):
+                message = "'value' has no effect: Trainer drops it beside 'valueFrom'. Remove one of them."
+                joined.report((*path, "env", at, "value"), message)
 
 
 def _count(joined: Joined, pod_set: PodSet) -> int:
@@ -57,14 +68,8 @@ def _attached(joined: Joined, attachment: Attachment) -> Object:
     data = dict(attachment.data())
     if attachment.kind == "Secret":
         data = {key: b64encode(text.encode()).decode() for key, text in data.items()}
-    metadata = _metadata(joined, attachment.name)
-    return {
-        "apiVersion": "v1",
-        "kind": attachment.kind,
-        "metadata": metadata,
-        **attachment.fields,
-        "data": data,
-    }
+    head = {"apiVersion": "v1", "kind": attachment.kind, "metadata": _metadata(joined, attachment.name)}
+    return {**head, **attachment.fields, "data": data}
 
 
 def _job_set(joined: Joined) -> Object:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from trainstack.documents import FieldPath
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.trainer.constants import NODE, RENDEZVOUS_PORT, TRAINER_PATH
@@ -46,19 +47,17 @@ def open_port(container: Object, version: TrainerVersion) -> None:
 
 def refuse_together(job: TrainJob, reserved: Collection[str]) -> Iterator[Violation]:
     """One refusal for the whole list, as the webhook gives under torch and MPI."""
-    if found := _found(job, reserved):
-        yield _refusal(min(found), ", ".join(found.values()))._replace(path=_ENV_PATH)
+    if found := {index: each["name"] for index, each in enumerate(job.env) if each["name"] in reserved}:
+        yield _refusal(_ENV_PATH, min(found), ", ".join(found.values()))
 
 
 def refuse_each(job: TrainJob, reserved: Collection[str]) -> Iterator[Violation]:
     """A refusal for each variable, as the webhook gives under XGBoost."""
-    return (_refusal(index, name) for index, name in _found(job, reserved).items())
+    for index, each in enumerate(job.env):
+        if each["name"] in reserved:
+            yield _refusal((*_ENV_PATH, index), index, each["name"])
 
 
-def _found(job: TrainJob, reserved: Collection[str]) -> dict[int, str]:
-    return {index: each["name"] for index, each in enumerate(job.env) if each["name"] in reserved}
-
-
-def _refusal(index: int, names: str) -> Violation:
+def _refusal(path: FieldPath, index: int, names: str) -> Violation:
     message = f"Trainer sets {names} itself, and refuses a job that does. Remove it from env."
-    return Violation("admission/reserved-env", (*_ENV_PATH, index), message, anchor=(*_ENV_PATH, index))
+    return Violation("admission/reserved-env", path, message, anchor=(*_ENV_PATH, index))

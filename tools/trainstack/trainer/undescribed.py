@@ -31,11 +31,9 @@ def in_job(joined: Joined) -> Iterator[str]:
     for patch in job_patches(joined.job) if version.has(Behaviour.CHECKS_PATCHED_POD_FIELDS) else ():
         pod_set = joined.named(patch.name)
         there = {each["name"] for each in pod_set.pod.get("volumes", ())} if pod_set else set()
-        for _, mount in patch.mounts():
-            name = mount["name"]
-            if name in there | joined.runtime.claimed_volumes and not find(
-                patch.pod.get("volumes", ()), name
-            ):
+        there |= joined.runtime.claimed_volumes
+        for name in (mount["name"] for _, mount in patch.mounts()):
+            if name in there and not find(patch.pod.get("volumes", ()), name):
                 yield f"whether Trainer {version} lets a patch mount '{name}', a volume that it doesn't add"
 
 

@@ -13,6 +13,7 @@ from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation, shown
 from trainstack.trainer.constants import MAX_NAME, POD_PATH
 from trainstack.trainer.jobset.children import claim_templates, mounted_volumes
+from trainstack.trainer.pods import find
 from trainstack.trainer.versions import Behaviour, TrainerVersion
 
 REFUSED = "admission/jobset"
@@ -58,7 +59,10 @@ def refusals_of_layout(spec: Object) -> Iterator[Violation]:
 def refusals_of_instance(name: str, spec: Object, version: TrainerVersion) -> Iterator[Violation]:
     """Those that depend on what a TrainJob sets: the name, the number of pods, and their volumes."""
     yield from _name_length(name, spec)
-    yield from _sizes(spec)
+    for index, job in enumerate(spec.get("replicatedJobs", ())):
+        if job["replicas"] * job["template"]["spec"].get("parallelism", 1) > _MAX_INT32:
+            cause = f"replicas times parallelism must be at most {_MAX_INT32:,}."
+            yield _refusal((*JOBS, index, "template", "spec", "parallelism"), cause)
     yield from _coordinator(name, spec, version)
     yield from _claim_use(name, spec)
 
@@ -131,9 +135,8 @@ def _failure_rules(spec: Object) -> Iterator[Violation]:
         for at, reason in enumerate(rule.get("onJobFailureReasons", ())):
             if reason not in _FAILURE_REASONS:
                 hint = did_you_mean(reason, _FAILURE_REASONS, listing="Reasons")
-                yield _refusal(
-                    (*path, "onJobFailureReasons", at), f"no Job fails for {shown(reason)}. {hint}"
-                )
+                cause = f"no Job fails for {shown(reason)}. {hint}"
+                yield _refusal((*path, "onJobFailureReasons", at), cause)
         if rule["action"] in _ONE_JOB_ACTIONS:
             yield _behind_gate((*path, "action"), rule["action"], "RestartJob")
             if most_replicas > _MAX_RESTARTED_REPLICAS:
@@ -188,17 +191,9 @@ def _longest_suffix(job: Object) -> str:
     return suffix
 
 
-def _sizes(spec: Object) -> Iterator[Violation]:
-    for index, job in enumerate(spec.get("replicatedJobs", ())):
-        if job["replicas"] * job["template"]["spec"].get("parallelism", 1) > _MAX_INT32:
-            cause = f"replicas times parallelism must be at most {_MAX_INT32:,}."
-            yield _refusal((*JOBS, index, "template", "spec", "parallelism"), cause)
-
-
 def _coordinator(name: str, spec: Object, version: TrainerVersion) -> Iterator[Violation]:
     coordinator, path = spec.get("coordinator", {}), ("spec", "coordinator")
-    jobs = spec.get("replicatedJobs", ())
-    job = next((each for each in jobs if each["name"] == coordinator.get("replicatedJob")), None)
+    job = find(spec.get("replicatedJobs", ()), coordinator.get("replicatedJob"))
     if job is None:
         return
     given = job["template"]["spec"]
@@ -208,9 +203,8 @@ def _coordinator(name: str, spec: Object, version: TrainerVersion) -> Iterator[V
         return
     for field, count in (("jobIndex", job["replicas"]), ("podIndex", given["completions"])):
         if not 0 <= coordinator.get(field, 0) < count:
-            yield _refusal(
-                (*path, field), f"the coordinator's {field} must be at least 0, and below {count}."
-            )
+            cause = f"the coordinator's {field} must be at least 0, and below {count}."
+            yield _refusal((*path, field), cause)
     pod = f"{name}-{job['name']}-{coordinator.get('jobIndex', 0)}-{coordinator.get('podIndex', 0)}"
     address = f"{pod}.{spec['network'].get('subdomain') or name}"
     if len(address) > MAX_NAME and version.has(Behaviour.JOBSET_CHECKS_COORDINATOR_LABEL):
@@ -230,9 +224,8 @@ def _claim_use(name: str, spec: Object) -> Iterator[Violation]:
             )
             yield _refusal(NAME_PATH, cause)
         if not any(claim in mounted_volumes(pod) for pod in pods):
-            yield _refusal(
-                (*path, *NAME_PATH), f"no container mounts the claim '{claim}'. Mount or remove it."
-            )
+            cause = f"no container mounts the claim '{claim}'. Mount or remove it."
+            yield _refusal((*path, *NAME_PATH), cause)
         for index, pod in enumerate(pods):
             for at, volume in enumerate(pod.get("volumes", ())):
                 if volume["name"] == claim:

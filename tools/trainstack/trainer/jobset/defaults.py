@@ -1,6 +1,7 @@
 """What JobSet's mutating webhook fills in."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from trainstack.kube.manifest import Object
@@ -11,34 +12,22 @@ def with_defaults(jobset: Object) -> Object:
 
     The webhook comes before the schema, so any part may be of the wrong type. Such a part is left as it is.
     """
-    return dict(_edit(jobset, "spec", _spec))
+    return dict(_edit(jobset, _spec, "spec"))
 
 
 def _spec(spec: Object) -> Object:
     spec = _filled(spec, successPolicy={"operator": "All"}, startupPolicy={"startupPolicyOrder": "AnyOrder"})
-    spec = _edit(
-        spec,
-        "network",
-        lambda network: _filled(network, enableDNSHostnames=True, publishNotReadyAddresses=True),
-    )
-    spec = _edit_items(spec, "replicatedJobs", lambda job, _: _edit(job, "template", _job_template))
-    spec = _edit_items(
-        spec,
-        "volumeClaimPolicies",
-        lambda policy, _: _filled(policy, retentionPolicy={"whenDeleted": "Delete"}),
-    )
+    spec = _edit(spec, partial(_filled, enableDNSHostnames=True, publishNotReadyAddresses=True), "network")
+    spec = _edit_items(spec, "replicatedJobs", lambda job, _: _edit(job, _job, "template", "spec"))
+    retention = {"whenDeleted": "Delete"}
+    spec = _edit_items(spec, "volumeClaimPolicies", lambda each, _: _filled(each, retentionPolicy=retention))
     if isinstance(policy := spec.get("failurePolicy"), dict):
         spec["failurePolicy"] = _edit_items(policy, "rules", _failure_rule)
     return spec
 
 
-def _job_template(template: Object) -> Object:
-    return _edit(template, "spec", _job)
-
-
 def _job(spec: Object) -> Object:
-    indexed = _filled(spec, completionMode="Indexed")
-    return _edit(indexed, "template", lambda template: _edit(template, "spec", _pod))
+    return _edit(_filled(spec, completionMode="Indexed"), _pod, "template", "spec")
 
 
 def _pod(spec: Object) -> Object:
@@ -53,10 +42,12 @@ def _filled(value: Object, **defaults: Any) -> Object:
     return {**value, **{key: default for key, default in defaults.items() if value.get(key) is None}}
 
 
-def _edit(owner: Object, key: str, change: Callable[[Object], Object]) -> Object:
-    """`owner` with the map under `key` changed. An absent map counts as an empty one."""
+def _edit(owner: Object, change: Callable[[Object], Object], key: str, *deeper: str) -> Object:
+    """`owner` with the map at that path changed. An absent map counts as an empty one."""
     value = {} if owner.get(key) is None else owner[key]
-    return {**owner, key: change(value)} if isinstance(value, dict) else owner
+    if not isinstance(value, dict):
+        return owner
+    return {**owner, key: _edit(value, change, *deeper) if deeper else change(value)}
 
 
 def _edit_items(owner: Object, key: str, change: Callable[[Object, int], Object]) -> Object:

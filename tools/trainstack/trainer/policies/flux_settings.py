@@ -1,14 +1,16 @@
 """The Flux settings in a job's env, checked here before a pod does (manifests/flux/settings.sh)."""
 
+import re
 from dataclasses import dataclass
 
 from trainstack.documents import FieldPath, did_you_mean
 from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import REF_PATH, TRAINER_PATH
 from trainstack.trainer.join import Joined, RenderError
-from trainstack.trainer.pods import find
+from trainstack.trainer.pods import find, position
 
 VIEW_IMAGE = "FLUX_VIEW_IMAGE"
+TASK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR")
 _VIEWS = "ghcr.io/converged-computing/flux-view-ubuntu"
 _ARCH_LABEL = "kubernetes.io/arch"
 _CHOICES = {
@@ -19,7 +21,7 @@ _CHOICES = {
 _LEAST_SECONDS = {"FLUX_START_TIMEOUT": 1, "FLUX_STALL_TIMEOUT": 1, "FLUX_STOP_TIMEOUT": 0}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class FluxSettings:
     """The env of the trainer container, with the job's laid over the runtime's."""
 
@@ -36,10 +38,8 @@ class FluxSettings:
 
     def path(self, name: str) -> FieldPath:
         """The TrainJob's field that sets it, or else the reference to the runtime that does."""
-        for index, variable in enumerate(self.joined.job.trainer.get("env", ())):
-            if variable.get("name") == name:
-                return (*TRAINER_PATH, "env", index)
-        return REF_PATH
+        at = position(self.joined.job.env, name)
+        return REF_PATH if at is None else (*TRAINER_PATH, "env", at)
 
     def check(self, processes: int, gpus: int | None) -> None:
         """Raise `RenderError` for what every pod would refuse."""
@@ -47,15 +47,13 @@ class FluxSettings:
             if (value := self.value(name)) and value not in choices:
                 self._refuse(name, f"must be one of {', '.join(choices)}", did_you_mean(value, choices))
         for name, least in _LEAST_SECONDS.items():
-            if (value := self.value(name)) and not _is_number(value, least):
+            value = self.value(name)
+            if value and not (re.fullmatch("[0-9]{1,9}", value) and int(value) >= least):
                 self._refuse(name, f"must be a whole number of seconds, at least {least}")
         if (options := self.value("FLUX_RUN_OPTIONS").strip()) and not options.startswith("-"):
             self._refuse("FLUX_RUN_OPTIONS", "must hold options of `flux run`, such as `-o pmi=pmix`")
-        if (
-            self.value("FLUX_GPU_BINDING") == "per-task"
-            and gpus is not None
-            and (not gpus or gpus % processes)
-        ):
+        is_bound = self.value("FLUX_GPU_BINDING") == "per-task"
+        if is_bound and gpus is not None and (not gpus or gpus % processes):
             cause = f"{gpus} GPUs don't divide among {processes} processes"
             self._refuse("FLUX_GPU_BINDING", cause, "Change numProcPerNode or the GPU limit.")
 
@@ -67,15 +65,13 @@ class FluxSettings:
     def view_image(self, pod: Object, runtime_container: Object) -> str:
         """The image that Flux is copied from: the job's, else the runtime's, else one for the pod's CPU."""
         default = f"{_VIEWS}:{'arm' if _architectures(pod) == {'arm64'} else 'tag'}-jammy"
-        image = (
-            self.value(VIEW_IMAGE) or _literal(find(runtime_container.get("env", ()), VIEW_IMAGE)) or default
-        )
+        of_runtime = _literal(find(runtime_container.get("env", ()), VIEW_IMAGE))
+        image = self.value(VIEW_IMAGE) or of_runtime or default
         variable = self.variable(VIEW_IMAGE) or {}
         if "valueFrom" in variable or "$(" in variable.get("value", ""):
             cause = f"{VIEW_IMAGE} has no effect: an image is chosen before the pod's variables exist"
-            self.joined.report(
-                self.path(VIEW_IMAGE), f"{cause}, so {image} is used. Give it a plain `value`."
-            )
+            message = f"{cause}, so {image} is used. Give it a plain `value`."
+            self.joined.report(self.path(VIEW_IMAGE), message)
         return image
 
     def _refuse(self, name: str, cause: str, remedy: str | None = None) -> None:
@@ -86,10 +82,6 @@ class FluxSettings:
 def _literal(variable: Object | None) -> str:
     value = str((variable or {}).get("value", ""))
     return "" if "$(" in value else value
-
-
-def _is_number(text: str, least: int) -> bool:
-    return text.isascii() and text.isdigit() and len(text) < 10 and int(text) >= least
 
 
 def _architectures(pod: Object) -> set[str]:

@@ -1,19 +1,20 @@
 """MPI: a hostfile for the launcher, and an SSH key with which it reaches the nodes."""
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import partial
 
-from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.trainer.constants import LAUNCHER, NODE, NODES_PATH, PROCESSES_PATH, REF_PATH
-from trainstack.trainer.join import Joined, Launch, PodSet, RenderError
-from trainstack.trainer.pods import env, set_env, set_mounts, set_volumes
+from trainstack.trainer.join import Attachment, Joined, Launch, PodSet, RenderError
+from trainstack.trainer.pods import env, mount, set_env
 from trainstack.trainer.rendezvous import refuse_together
 from trainstack.trainer.resources import counted_resources, gpu_count
 from trainstack.trainer.versions import Behaviour, TrainerVersion
 
 _CONFIG_MAP_BYTES = 2**20
 _NEEDS_A_NUMBER = "MPI needs a number here, without quotes."
+_HOSTFILE = {"items": [{"key": "hostfile", "path": "hostfile", "mode": 0o444}]}
+_HOSTFILE_MOUNT = {"name": "mpi-hostfile", "mountPath": "/etc/mpi"}
 _KEY_FILES = (
     ("ssh-privatekey", "id_rsa", 0o640),
     ("ssh-publickey", "id_rsa.pub", 0o644),
@@ -28,25 +29,30 @@ _KEYS_WITH_MODES = {
 
 def apply(joined: Joined) -> Launch:
     """Connect the `node` job with the `launcher` job."""
-    launcher, node = joined.named(LAUNCHER), joined.named(NODE)
-    slots = _slots(joined)
+    settings, launcher, slots = joined.runtime.settings, joined.named(LAUNCHER), _slots(joined)
     secret, config_map = f"{joined.job.name}-mpi-ssh-auth", f"{joined.job.name}-mpi-hostfile"
-    keys = _ssh_volume(secret, joined.version)
-    for pod_set in filter(None, (launcher, node)):
-        _mount(pod_set, keys, joined.runtime.settings["sshAuthMountPath"])
+    keys = _KEYS_WITH_MODES if joined.version.has(Behaviour.MPI_SETS_KEY_MODES) else _KEYS
+    where = {"name": "mpi-ssh-auth", "mountPath": settings["sshAuthMountPath"]}
+    for pod_set in filter(None, (launcher, joined.named(NODE))):
+        mount(pod_set.pod, pod_set.container(), where, {"secret": {"secretName": secret, **keys}})
     if launcher:
-        _equip_launcher(joined, launcher, config_map, slots)
+        container = launcher.container()
+        mount(launcher.pod, container, _HOSTFILE_MOUNT, {"configMap": {"name": config_map, **_HOSTFILE}})
+        if container and not settings["mpiImplementation"]:
+            cause = f"The runtime '{joined.runtime.name}' has an empty mpiImplementation"
+            remedy = "Set it to OpenMPI, or leave it out."
+            raise RenderError(REF_PATH, f"{cause}, so Trainer makes no JobSet. {remedy}")
+        if container:
+            set_env(container, *(env(*pair) for pair in launcher_env(joined.version, slots).items()))
     joined.apply_job_env()
 
-    sizes = [(pod_set, *_size(joined, pod_set)) for pod_set in hosts(joined)]
-    count = sum(replicas * pods for _, replicas, pods in sizes)
+    count = sum(_listed(joined, pod_set) for pod_set in hosts(joined))
     if count * len(f"{joined.job.name}-node-0-0.{joined.subdomain} slots={slots}\n") > _CONFIG_MAP_BYTES:
-        message = (
-            f"A hostfile of {count} nodes doesn't fit in a ConfigMap. Use fewer nodes or a shorter name."
-        )
-        raise RenderError(NODES_PATH, message)
-    joined.add_config_map(config_map, partial(_hostfile, joined, slots))
-    joined.add_secret(secret, _ssh_keys, type="kubernetes.io/ssh-auth", immutable=True)
+        cause = f"A hostfile of {count} nodes doesn't fit in a ConfigMap"
+        raise RenderError(NODES_PATH, f"{cause}. Use fewer nodes or a shorter name.")
+    joined.attachments.append(Attachment("ConfigMap", config_map, partial(_hostfile, joined, slots)))
+    fields = {"type": "kubernetes.io/ssh-auth", "immutable": True}
+    joined.attachments.append(Attachment("Secret", secret, _ssh_keys, fields))
     return Launch(slots, nodes=count)
 
 
@@ -96,61 +102,24 @@ def _slots(joined: Joined) -> int:
     return asked
 
 
-def _equip_launcher(joined: Joined, launcher: PodSet, config_map: str, slots: int) -> None:
-    items = [{"key": "hostfile", "path": "hostfile", "mode": 0o444}]
-    _mount(launcher, {"name": "mpi-hostfile", "configMap": {"name": config_map, "items": items}}, "/etc/mpi")
-    if container := launcher.container():
-        if not joined.runtime.settings["mpiImplementation"]:
-            raise RenderError(
-                REF_PATH,
-                f"The runtime '{joined.runtime.name}' has an empty mpiImplementation, "
-                "so Trainer makes no JobSet. Set it to OpenMPI, or leave it out.",
-            )
-        set_env(container, *_launcher_variables(joined.version, slots))
-
-
-@lru_cache(maxsize=64)
-def _launcher_variables(version: TrainerVersion, slots: int) -> list[Object]:
-    return [env(*pair) for pair in launcher_env(version, slots).items()]
-
-
-def _mount(pod_set: PodSet, volume: Object, path: str) -> None:
-    set_volumes(pod_set.pod, volume)
-    if container := pod_set.container():
-        set_mounts(container, {"name": volume["name"], "mountPath": path})
-
-
-def _ssh_volume(secret: str, version: TrainerVersion) -> Object:
-    layout = _KEYS_WITH_MODES if version.has(Behaviour.MPI_SETS_KEY_MODES) else _KEYS
-    return {"name": "mpi-ssh-auth", "secret": {"secretName": secret, **layout}}
-
-
-def _size(joined: Joined, pod_set: PodSet) -> tuple[int, int]:
-    """The replicas that the hostfile lists, and the pods of each."""
+def _listed(joined: Joined, pod_set: PodSet) -> int:
+    """How many of its pods the hostfile lists."""
     replicas = max(pod_set.replicas, 0) if joined.version.has(Behaviour.MPI_LISTS_REPLICAS) else 1
-    return replicas, max(pod_set.count, 0)
+    return replicas * max(pod_set.count, 0)
 
 
 def _hostfile(joined: Joined, slots: int) -> dict[str, str]:
-    lines = []
-    for pod_set in hosts(joined) if joined.runtime.settings["mpiImplementation"] else ():
-        replicas, pods = _size(joined, pod_set)
-        for index in range(replicas * pods):
-            lines.append(f"{joined.host(pod_set, index % pods, index // pods)} slots={slots}\n")
-    return {"hostfile": "".join(lines)}
+    listed = hosts(joined) if joined.runtime.settings["mpiImplementation"] else ()
+    names = (joined.host(x, at % x.count, at // x.count) for x in listed for at in range(_listed(joined, x)))
+    return {"hostfile": "".join(f"{name} slots={slots}\n" for name in names)}
 
 
 def _ssh_keys() -> dict[str, str]:
     """A new ECDSA P-521 pair, in the formats that Trainer writes."""
+    from cryptography.hazmat.primitives import serialization as form
     from cryptography.hazmat.primitives.asymmetric import ec
-    from cryptography.hazmat.primitives.serialization import (
-        Encoding,
-        NoEncryption,
-        PrivateFormat,
-        PublicFormat,
-    )
 
     key = ec.generate_private_key(ec.SECP521R1())
-    private = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
-    public = key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
+    private = key.private_bytes(form.Encoding.PEM, form.PrivateFormat.TraditionalOpenSSL, form.NoEncryption())
+    public = key.public_key().public_bytes(form.Encoding.OpenSSH, form.PublicFormat.OpenSSH)
     return {"ssh-privatekey": private.decode(), "ssh-publickey": public.decode() + "\n"}

@@ -1,7 +1,8 @@
 """torchtune, which a job on a torch runtime asks for with the command `[tune, run]`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from trainstack.documents import FieldPath
 from trainstack.kube.violations import Violation
 from trainstack.trainer.constants import NODES_PATH, RENDEZVOUS_PORT, TRAINER, TRAINER_PATH
 from trainstack.trainer.join import Joined
@@ -31,12 +32,9 @@ def command(joined: Joined, nodes: int, processes: int | str) -> list[str]:
         words.append(f"--rdzv_endpoint={master_address(joined)}:{RENDEZVOUS_PORT}")
     single = nodes == 1 and 1 in (processes, gpus)
     method = _method(joined) if nodes == 1 else "full"
-    recipe = (
-        f"{'full' if method == 'full' else 'lora'}_finetune_{'single_device' if single else 'distributed'}"
-    )
-    scale = "_single_device" if single else ""
-    if nodes > 1:
-        scale = "_multinode"
+    layout = "single_device" if single else "distributed"
+    recipe = f"{'full' if method == 'full' else 'lora'}_finetune_{layout}"
+    scale = "_multinode" if nodes > 1 else f"_{layout}" if single else ""
     words += [recipe, "--config", f"{_model(joined.job)}_{method}{scale}"]
     for pod_set in joined.with_ancestor(TRAINER):
         words += filter(_is_managed, pod_set.original().get("command", ()))
@@ -56,17 +54,15 @@ def refusals(joined: Joined) -> Iterator[Violation]:
             "Call it PREFIX-llama3.2-1b, PREFIX-llama3.2-3b, PREFIX-llama3.3-70b or PREFIX-qwen2.5-1.5b.",
         )
     if nodes > 1 and model != _MULTINODE_MODEL:
-        yield _refusal(
-            NODES_PATH, f"torchtune trains only {_MULTINODE_MODEL} on several nodes. Set numNodes: 1."
-        )
+        message = f"torchtune trains only {_MULTINODE_MODEL} on several nodes. Set numNodes: 1."
+        yield _refusal(NODES_PATH, message)
     if nodes == 1 and method == "qlora":
         yield from _qlora_refusals(joined, model)
     if not joined.version.has(Behaviour.CHECKS_TORCHTUNE_ARGUMENTS):
         return
     if nodes > 1 and method != "full":
-        yield _refusal(
-            NODES_PATH, "torchtune runs LoRA on one node only. Set numNodes: 1, or drop the LoRA arguments."
-        )
+        message = "torchtune runs LoRA on one node only. Set numNodes: 1, or drop the LoRA arguments."
+        yield _refusal(NODES_PATH, message)
     for index, argument in enumerate(trainer.get("args", ())):
         if _is_managed(argument):
             key = argument.partition("=")[0]
@@ -83,8 +79,8 @@ def _qlora_refusals(joined: Joined, model: str) -> Iterator[Violation]:
             yield _refusal((*TRAINER_PATH, field), message)
 
 
-def _refusal(path: Sequence[str | int], message: str) -> Violation:
-    return Violation("admission/torchtune", tuple(path), message)
+def _refusal(path: FieldPath, message: str) -> Violation:
+    return Violation("admission/torchtune", path, message)
 
 
 def _model(job: TrainJob) -> str:

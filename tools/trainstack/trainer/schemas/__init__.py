@@ -3,13 +3,13 @@
 verdict = schema_set(DEFAULT).check(document.data)
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.custom import CustomKind
 from trainstack.kube.manifest import Object
-from trainstack.kube.openapi.node import Node
+from trainstack.kube.openapi.node import Node, Schema
 from trainstack.kube.operator import Operator
 from trainstack.kube.schemas import SchemaSet
 from trainstack.trainer.constants import (
@@ -24,7 +24,7 @@ from trainstack.trainer.constants import (
     VALIDATION_LABEL,
 )
 from trainstack.trainer.jobset.defaults import with_defaults
-from trainstack.trainer.schemas import embedded, jobset, trainer
+from trainstack.trainer.schemas import definitions, dsl
 from trainstack.trainer.versions import DEFAULT, VERSIONS, Behaviour, TrainerVersion
 
 
@@ -36,16 +36,17 @@ def schema_set(version: TrainerVersion = DEFAULT, crds: Iterable[Object] = ()) -
 @cache
 def kinds(version: TrainerVersion) -> dict[str, dict[str, CustomKind]]:
     """By API version and kind. No schema is built before an object needs it."""
-    runtime = partial(_schema, CLUSTER_RUNTIME, version)
+    runtime = partial(_schema, definitions.runtime, version)
+    train_job = partial(_schema, definitions.train_job, version)
     own = {
-        TRAIN_JOB: CustomKind(partial(_schema, TRAIN_JOB, version), namespaced=True, has_status=True),
+        TRAIN_JOB: CustomKind(train_job, namespaced=True, has_status=True),
         NAMESPACED_RUNTIME: CustomKind(runtime, namespaced=True),
         CLUSTER_RUNTIME: CustomKind(runtime, namespaced=False),
     }
     if version.has(Behaviour.HAS_OPTIMIZATION_JOB):
         reason = "no schema for OptimizationJob is built in; name its CRD with --crds"
         own["OptimizationJob"] = CustomKind(lambda: reason, namespaced=True)
-    job_set = CustomKind(partial(_schema, "JobSet", version), namespaced=True, has_status=True)
+    job_set = CustomKind(partial(_schema, definitions.job_set, version), namespaced=True, has_status=True)
     return {TRAINER_API: own, JOBSET_API: {"JobSet": job_set}}
 
 
@@ -69,9 +70,8 @@ def _operator(version: TrainerVersion) -> Operator:
 
 
 @cache
-def _schema(kind: str, version: TrainerVersion) -> Node:
-    write = {TRAIN_JOB: trainer.train_job, CLUSTER_RUNTIME: trainer.runtime, "JobSet": jobset.schema}[kind]
-    return embedded.types(version).node(write(version))
+def _schema(define: Callable[[TrainerVersion], Schema], version: TrainerVersion) -> Node:
+    return dsl.embedded_types(version).node(define(version))
 
 
 def _is_rewritten(data: Object) -> bool:

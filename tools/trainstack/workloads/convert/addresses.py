@@ -12,13 +12,12 @@ from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import JOBSET_NAME_LABEL
 from trainstack.trainer.pods import command_line
 from trainstack.workloads import kubeflow
-from trainstack.workloads.convert.roles import ReplicaRole
+from trainstack.workloads.convert.roles import NAMESPACE_VARIABLE, ReplicaRole
 from trainstack.workloads.convert.source import OldJob
 
 HostOf = Callable[[str, int], str | None]
 """The new address of a role's pod, by its index. None if there is no such pod."""
 
-NAMESPACE_VARIABLE = "TRAINJOB_NAMESPACE"
 RENDEZVOUS_FLAG = r"""rdzv[-_]endpoint(?:=|[\s\\]+)["']?"""
 
 _OLD_LABELS = "training.kubeflow.org/"
@@ -202,14 +201,6 @@ class Addresses:
 def endpoint_variables(container: Object) -> list[str]:
     """Those from which its command takes torchrun's rendezvous endpoint."""
     return re.findall(rf"{RENDEZVOUS_FLAG}\$[({{]?(\w+)", " ".join(command_line(container)))
-
-
-def define_namespace(role: ReplicaRole) -> None:
-    """Where `in_full` didn't know it. Kubernetes expands a variable only after it is set."""
-    variable = {"name": NAMESPACE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}
-    for _, container in role.containers():
-        if any(f"$({NAMESPACE_VARIABLE})" in text for text in _texts_in(container)):
-            container["env"] = [variable, *container.get("env", ())]
 
 
 def _texts_in(value: Any) -> Iterator[str]:

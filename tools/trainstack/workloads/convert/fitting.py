@@ -1,6 +1,6 @@
 """The runtime of a converted job: one of the bundle's, with patches, if the job fits it. Else its own."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -60,7 +60,7 @@ class Plan:
 
     trainer: Object
     runtime: Runtime | Object
-    patches: tuple[Object, ...] = ()
+    patches: Sequence[Object] = ()
     gaps: tuple[Shortfall, ...] = ()
     """Why it has its own."""
 
@@ -110,13 +110,12 @@ def on_shared_runtime(source: OldJob, job: Candidate) -> Plan | tuple[Shortfall,
 
 def _gaps(source: OldJob, job: Candidate, runtime: Runtime) -> Iterator[Shortfall]:
     yield from map(Shortfall, (*job.own_gaps(runtime), *source.refused))
-    patchable, image = _patchable(source), job.trainer.get("image", "")
     per_role = []
     for name, role in job.roles.items():
         base = pod_of(runtime, name)
-        if not source.version.has(Behaviour.HAS_RUNTIME_PATCHES) and _templates(role, base, patchable):
+        if not source.version.has(Behaviour.HAS_RUNTIME_PATCHES) and _templates(source, role, base):
             yield Shortfall(f"its pod in Trainer {source.version}")
-        per_role.append(list(_gaps_of_pod(role, base, patchable, image)))
+        per_role.append(list(_gaps_of_pod(source, job, role, base)))
         if not source.team:
             yield from map(Shortfall, _imposed(job, base))
     for gap in (each for gaps in per_role for each in gaps):
@@ -131,13 +130,11 @@ def _gaps(source: OldJob, job: Candidate, runtime: Runtime) -> Iterator[Shortfal
         yield Shortfall("backoffLimit")
 
 
-def _gaps_of_pod(
-    role: ReplicaRole, base: Object, patchable: frozenset[str], image: str
-) -> Iterator[Shortfall]:
+def _gaps_of_pod(source: OldJob, job: Candidate, role: ReplicaRole, base: Object) -> Iterator[Shortfall]:
     """The fields that a patch can't set, and that the runtime's pod `base` doesn't already have."""
-    node = {"imagePullPolicy": _default_pull_policy(image), **_node_of(base)}
+    node = {"imagePullPolicy": _default_pull_policy(job.trainer.get("image", "")), **_node_of(base)}
     for wanted, given, can_patch in (
-        (role.pod, base, (*patchable, "containers")),
+        (role.pod, base, (*_patchable(source), "containers")),
         (role.main, node, _PATCHABLE_IN_CONTAINER),
     ):
         for field, value in wanted.items():
@@ -222,35 +219,36 @@ def _plan(source: OldJob, job: Candidate, runtime: Runtime) -> Plan:
         for old, new in _own_names(role, base).items():
             message = f"The volume {old} is now called {new}, as {runtime.name} has another of that name."
             source.note((*role.path, "template", "spec", "volumes"), message)
-        for at, template in enumerate(_templates(role, base, _patchable(source))):
+        for at, template in enumerate(_templates(source, role, base)):
             patched.setdefault(at, []).append({"name": name, "template": {"spec": {"template": template}}})
-    patches = tuple(
-        {
-            "manager": f"{_MANAGER}-{at + 1}" if at else _MANAGER,
-            "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}},
-        }
+    patches = [
+        {"manager": f"{_MANAGER}-{at + 1}" if at else _MANAGER, "trainingRuntimeSpec": with_jobs(jobs)}
         for at, jobs in patched.items()
-    )
+    ]
     return Plan(job.trainer, runtime, patches)
+
+
+def with_jobs(jobs: list[Object], **others: Object) -> Object:
+    """A runtime's spec whose JobSet has these replicated jobs, after its `others` fields."""
+    return {"template": {"spec": {**others, "replicatedJobs": jobs}}}
 
 
 def _patchable(source: OldJob) -> frozenset[str]:
     # The Kueue that takes the job may be the bundle's or another.
-    may_queue = (
-        source.has_queue or source.peek("metadata", "labels", QUEUE_LABEL) or source.neighbours("LocalQueue")
-    )
+    is_labelled = source.peek("metadata", "labels", QUEUE_LABEL)
+    may_queue = source.has_queue or is_labelled or source.neighbours("LocalQueue")
     is_dropped = may_queue and drops_grace_period(source.job.scope.kueue_version)
     takes_grace = source.version.has(Behaviour.PATCHES_GRACE_PERIOD) and not is_dropped
     return _PATCHABLE_IN_POD | {_GRACE} if takes_grace else _PATCHABLE_IN_POD
 
 
-def _templates(role: ReplicaRole, base: Object, patchable: frozenset[str]) -> list[Object]:
+def _templates(source: OldJob, role: ReplicaRole, base: Object) -> list[Object]:
     """The role's pod as patches. One patch can mount a volume only once, so a further mount needs another."""
+    patchable = _patchable(source)
     pod = {field: value for field, value in role.pod.items() if field in patchable and value not in ([], {})}
     if "tolerations" in pod:  # A patch replaces these.
         pod["tolerations"] = _union(base.get("tolerations", []), pod["tolerations"])
-    names = _own_names(role, base)
-    if names:
+    if names := _own_names(role, base):
         pod["volumes"] = [{**each, "name": names.get(each["name"], each["name"])} for each in pod["volumes"]]
     rounds: list[list[Object]] = [[]]
     for mount in role.main.get("volumeMounts", ()):
@@ -267,10 +265,8 @@ def _templates(role: ReplicaRole, base: Object, patchable: frozenset[str]) -> li
 def _own_names(role: ReplicaRole, base: Object) -> dict[str, str]:
     """A patch would merge two volumes of one name into one with two sources."""
     theirs = base.get("volumes", ())
-    clashing = (
-        each for each in role.pod.get("volumes", ()) if find(theirs, each["name"]) not in (None, each)
-    )
-    return {each["name"]: f"own-{each['name']}" for each in clashing}
+    clashing = [x["name"] for x in role.pod.get("volumes", ()) if find(theirs, x["name"]) not in (None, x)]
+    return {name: f"own-{name}" for name in clashing}
 
 
 def filled(**fields: Any) -> Object:

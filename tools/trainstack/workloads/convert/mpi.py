@@ -19,13 +19,15 @@ from trainstack.trainer.policies.mpi import launcher_env
 from trainstack.trainer.versions import Behaviour
 from trainstack.workloads import kubeflow
 from trainstack.workloads.convert import fitting
-from trainstack.workloads.convert.addresses import Addresses, define_namespace
+from trainstack.workloads.convert.addresses import Addresses
 from trainstack.workloads.convert.fitting import BACKOFF_PATH, Plan, Shortfall
 from trainstack.workloads.convert.roles import ReplicaRole, read_roles, set_variables
 from trainstack.workloads.convert.source import OldJob, pod_of
 from trainstack.workloads.kubeflow import HOSTFILE_FOLDER, LAUNCHER, ROOT_SSH_FOLDER, WORKER
 
 _GONE_FILES = ("/etc/mpi/discover_hosts.sh", "/etc/mpi/kubexec.sh", "/opt/kube/kubectl")
+_OF_NODES = ("image", "env", "resourcesPerNode")
+"""The fields of `spec.trainer` that reach the launcher and the nodes alike."""
 _JOB_BACKOFF = 6
 """Kubernetes' default, which the MPI Operator left to its launcher's Job."""
 _TRAINERS_VOLUME, _TRAINERS_FOLDER = "mpi-ssh-auth", "/etc/mpi-ssh"
@@ -78,7 +80,7 @@ def _shape(source: OldJob) -> _MpiShape:
     for role in roles.values():
         _require_room(source, role, folder)
         addresses.follow(role)
-        define_namespace(role)
+        role.define_namespace()
         role.drop_refused_variables(source)
     source.text("spec", "launcherCreationPolicy")  # The launcher always waits for the nodes.
     has_gpus = any("gpu" in name for name in dig(launcher.main, "resources", "limits", default=()))
@@ -105,19 +107,15 @@ def _on_shared_runtime(source: OldJob, shape: _MpiShape) -> Plan | tuple[Shortfa
 
     def own_gaps(runtime: Runtime) -> Iterator[str]:
         node = find(pod_of(runtime)["containers"], NODE) or {}
+        settings, gets_image = runtime.settings, source.version.has(Behaviour.MPI_NODES_GET_IMAGE)
+        reserved = {each["name"] for each in trainer.get("env", ())} & launcher_env(source.version).keys()
         fits = {
-            "a launcher that runs no rank": shape.launcher_is_node
-            == bool(runtime.settings.get("runLauncherAsNode")),
-            "the nodes' image": trainer.get("image") == node.get("image")
-            or source.version.has(Behaviour.MPI_NODES_GET_IMAGE),
-            "sshAuthMountPath": shape.ssh_folder == runtime.settings.get("sshAuthMountPath"),
+            "a launcher that runs no rank": shape.launcher_is_node == bool(settings.get("runLauncherAsNode")),
+            "the nodes' image": gets_image or trainer.get("image") == node.get("image"),
+            "sshAuthMountPath": shape.ssh_folder == settings.get("sshAuthMountPath"),
             "the nodes' command": bool(sshd) and command_line(node)[-len(sshd) :] == sshd,
-            "Trainer's own variables": not any(
-                find(trainer.get("env", ()), name) for name in launcher_env(source.version)
-            ),
-            "nodes that differ from the launcher": all(
-                trainer.get(field) == of_worker.get(field) for field in ("image", "env", "resourcesPerNode")
-            ),
+            "Trainer's own variables": not reserved,
+            "nodes that differ from the launcher": all(trainer.get(x) == of_worker.get(x) for x in _OF_NODES),
         }
         return (what for what, is_met in fits.items() if not is_met)
 
@@ -162,8 +160,8 @@ def _on_own_runtime(source: OldJob, shape: _MpiShape, gaps: tuple[Shortfall, ...
         "sshAuthMountPath": _mount_path(shape.ssh_folder),
     }
     success = {"operator": "All", "targetReplicatedJobs": [constants.LAUNCHER]}
-    template = {"spec": {"successPolicy": success, "replicatedJobs": jobs}}
-    return Plan(trainer, {"mlPolicy": {"numNodes": 1, "mpi": policy}, "template": template}, gaps=gaps)
+    template = fitting.with_jobs(jobs, successPolicy=success)
+    return Plan(trainer, {"mlPolicy": {"numNodes": 1, "mpi": policy}, **template}, gaps=gaps)
 
 
 def _mount_path(folder: str) -> str:
@@ -215,8 +213,7 @@ def _same_resources(main: Object) -> Object:
         for side, amounts in main.get("resources", {}).items()
         if side != "claims"
     }
-    resources = {side: amounts for side, amounts in sides.items() if amounts}
-    return {"resources": resources} if resources else {}
+    return fitting.filled(resources=fitting.filled(**sides))
 
 
 def _replace_kubectl(source: OldJob, launcher: ReplicaRole, worker: ReplicaRole) -> None:

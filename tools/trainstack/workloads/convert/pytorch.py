@@ -8,7 +8,7 @@ from trainstack.documents import FieldPath, merge
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.trainer.constants import JOBSET_NAME_LABEL, NODE, RENDEZVOUS_PORT
 from trainstack.trainer.gang import VOLCANO_QUEUE
-from trainstack.trainer.pods import command_line, env, find, rank_env
+from trainstack.trainer.pods import command_line, env, field_env, find, rank_env
 from trainstack.trainer.policies import torchtune
 from trainstack.trainer.policies.torch import RESERVED_ENV
 from trainstack.trainer.versions import Behaviour
@@ -16,7 +16,6 @@ from trainstack.workloads.convert import fitting
 from trainstack.workloads.convert.addresses import (
     RENDEZVOUS_FLAG,
     Addresses,
-    define_namespace,
     endpoint_variables,
 )
 from trainstack.workloads.convert.fitting import BACKOFF_PATH, Plan, Shortfall
@@ -30,6 +29,7 @@ _SET_WITH_A_MASTER = ("PET_NODE_RANK", "PET_MASTER_ADDR", "PET_MASTER_PORT")
 _WORKER_JOB = "worker"
 _OPERATORS_PORT = 23456
 _GIVEN_TO_TORCHRUN = re.compile(rf"(?i)master[-_]port[= ]\S+|{RENDEZVOUS_FLAG}\S+")
+_JOB_INDEX = "metadata.labels['jobset.sigs.k8s.io/job-global-index']"
 _NAME_VARIABLE = "JOBSET_NAME"
 
 
@@ -61,7 +61,7 @@ def convert(source: OldJob) -> tuple[Plan, list[ReplicaRole]]:
         addresses.follow(role)
         role.drop_refused_variables(source)
         _give_variables(source, role, variables)
-        define_namespace(role)
+        role.define_namespace()
     roles = deepcopy(shape.roles)
     return _split(source, shape) if shape.is_split else _joined(source, shape), roles
 
@@ -160,13 +160,11 @@ def _processes(source: OldJob, shape: _TorchShape) -> Count | None:
     command = " ".join(command_line(role.main))
     asks_torchrun = ("torchrun" in command or "torch.distributed" in command) and "--nproc" not in command
     if written == "cpu" or (written == "gpu" and not has_gpus):
-        source.lose(
-            path, "Trainer starts a process for each GPU, or else for each CPU that the pod asks for."
-        )
+        message = "Trainer starts a process for each GPU, or else for each CPU that the pod asks for."
+        source.lose(path, message)
     elif asks_torchrun and not has_gpus:
-        source.note(
-            path, "torchrun now starts a process for each CPU that the pod asks for, not of the node."
-        )
+        message = "torchrun now starts a process for each CPU that the pod asks for, not of the node."
+        source.note(path, message)
     return None
 
 
@@ -184,17 +182,16 @@ def _variables(source: OldJob, shape: _TorchShape, addresses: Addresses) -> list
     """What the operator set, and Trainer doesn't."""
     variables = [env("PYTHONUNBUFFERED", 1)]
     if not source.manifest.name:
-        variables.append(_from_label(_NAME_VARIABLE, JOBSET_NAME_LABEL))
-    address = str(_host(source, shape, shape.roles[0].name, 0))
+        variables.append(field_env(_NAME_VARIABLE, f"metadata.labels['{JOBSET_NAME_LABEL}']"))
+    first = shape.roles[0]
+    address = str(_host(source, shape, first.name, 0))
     # Each worker of a split job is a Job, so that JobSet counts them on from the master.
-    rank = _from_label("RANK", "jobset.sigs.k8s.io/job-global-index") if shape.is_split else rank_env("RANK")
-    if shape.roles[0].name == MASTER:
-        processes = 1 if source.peek(*_ELASTIC, "nProcPerNode") else shape.processes or 1
-        size = processes
+    rank = field_env("RANK", _JOB_INDEX) if shape.is_split else rank_env("RANK")
+    if first.name == MASTER:
+        size = 1 if source.peek(*_ELASTIC, "nProcPerNode") else shape.processes or 1
         if shape.nodes != 1:
             use = "WORLD_SIZE is a multiple of it"
-            size = int(shape.nodes) * source.number(processes, ("spec", "nprocPerNode"), use)
-        first = shape.roles[0]
+            size = int(shape.nodes) * source.number(size, ("spec", "nprocPerNode"), use)
         is_endpoint = endpoint_variables(first.main)
         variables += [
             env("MASTER_ADDR", addresses.in_full(address, first.main_path()) if is_endpoint else address),
@@ -213,10 +210,6 @@ def _variables(source: OldJob, shape: _TorchShape, addresses: Addresses) -> list
     return [*variables, *_elastic_variables(source, shape, addresses, address)]
 
 
-def _from_label(name: str, label: str) -> Object:
-    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": f"metadata.labels['{label}']"}}}
-
-
 def _elastic_variables(source: OldJob, shape: _TorchShape, addresses: Addresses, first: str) -> list[Object]:
     if source.peek(*_ELASTIC) is None:
         return []
@@ -230,13 +223,12 @@ def _elastic_variables(source: OldJob, shape: _TorchShape, addresses: Addresses,
         host = addresses.in_text(written, (*_ELASTIC, "rdzvHost"))
     else:
         host = addresses.in_full(first, _ELASTIC)
-    options = maps_in(source.take(*_ELASTIC, "rdzvConf"))
+    pairs = maps_in(source.take(*_ELASTIC, "rdzvConf"))
     values = {
         "PET_RDZV_ENDPOINT": f"{host}:{source.count(*_ELASTIC, 'rdzvPort') or shape.port}",
         "PET_RDZV_BACKEND": source.text(*_ELASTIC, "rdzvBackend") or "c10d",
         "PET_RDZV_ID": source.text(*_ELASTIC, "rdzvId"),
-        "PET_RDZV_CONF": ",".join(f"{each.get('key', '')}={each.get('value', '')}" for each in options)
-        or None,
+        "PET_RDZV_CONF": ",".join(f"{x.get('key', '')}={x.get('value', '')}" for x in pairs) or None,
         "PET_MAX_RESTARTS": source.count(*_ELASTIC, "maxRestarts"),
     }
     return [env(name, value) for name, value in values.items() if value is not None]
@@ -281,9 +273,7 @@ def _joined(source: OldJob, shape: _TorchShape) -> Plan:
     role.keep_ports_apart(source, gets_trainers=shape.has_torch_policy)
     policy = {"torch": _torch_policy(source, role)} if shape.has_torch_policy else {}
     jobs = [fitting.replicated_job(source, NODE, role, backoff=_backoff(source, role), is_trainer=True)]
-    runtime = merge(
-        {"mlPolicy": {"numNodes": 1, **policy}}, gang, {"template": {"spec": {"replicatedJobs": jobs}}}
-    )
+    runtime = merge({"mlPolicy": {"numNodes": 1, **policy}}, gang, fitting.with_jobs(jobs))
     return Plan(trainer, runtime, gaps=found)
 
 
@@ -308,8 +298,7 @@ def _split(source: OldJob, shape: _TorchShape) -> Plan:
         source.lose(BACKOFF_PATH, "It now counts the restarts of each pod, and not of all together.")
     # It gets no gang, as Trainer would count one pod of the workers.
     # To end with the master, as the operator did, JobSet would delete workers that are still saving.
-    runtime = {"template": {"spec": {"replicatedJobs": jobs}}}
-    return Plan({}, runtime, gaps=(Shortfall("a master that differs from the workers"),))
+    return Plan({}, fitting.with_jobs(jobs), gaps=(Shortfall("a master that differs from the workers"),))
 
 
 def _backoff(source: OldJob, role: ReplicaRole) -> Count | None:

@@ -12,12 +12,13 @@ from trainstack.kube.openapi.node import Node
 from trainstack.kube.violations import SchemaRule, field_name
 from trainstack.kueue.policies import VISIBLE_DEVICES, shows_gpus
 from trainstack.trainer.constants import NODE, RENDEZVOUS_PORT
-from trainstack.trainer.pods import find
+from trainstack.trainer.pods import field_env, find
 from trainstack.trainer.versions import Behaviour
 from trainstack.workloads import kubeflow
 from trainstack.workloads.convert.source import Count, OldJob, has_placeholder
 from trainstack.workloads.model import INVALID_POD
 
+NAMESPACE_VARIABLE = "TRAINJOB_NAMESPACE"
 _RESTART_POLICIES = ("Never", "OnFailure", "Always", "ExitCode")
 _FREE_TEXT = frozenset({"command", "args", "env", "httpHeaders", "annotations"})
 """Fields whose values no message may quote."""
@@ -70,6 +71,15 @@ class ReplicaRole:
             if "env" in container:
                 container["env"] = list(last.values())
 
+    def define_namespace(self) -> None:
+        """Where an address needs it. Kubernetes expands a variable only after it is set."""
+        for _, container in self.containers():
+            if f"$({NAMESPACE_VARIABLE})" in repr(container):
+                container["env"] = [
+                    field_env(NAMESPACE_VARIABLE, "metadata.namespace"),
+                    *container.get("env", ()),
+                ]
+
     def keep_ports_apart(self, source: OldJob, *, gets_trainers: bool) -> None:
         """Some versions take two ports without a name for one. Trainer's own has none."""
         if source.version.has(Behaviour.KEEPS_UNNAMED_PORTS):
@@ -96,12 +106,10 @@ def read_roles(source: OldJob, main_containers: dict[str, str | None]) -> dict[s
         if name not in main_containers:
             hint = did_you_mean(name, list(main_containers), listing="Roles")
             raise source.refusal((*path, name), "there is no such role", hint)
-    roles = {
-        name: _role(source, (*path, name), main) for name, main in main_containers.items() if name in given
-    }
-    if not any(role.replicas for role in roles.values()):
+    roles = [_role(source, (*path, name), main) for name, main in main_containers.items() if name in given]
+    if not any(role.replicas for role in roles):
         raise source.refusal(path, "the job has no pods")
-    return {name: role for name, role in roles.items() if role.replicas}
+    return {role.name: role for role in roles if role.replicas}
 
 
 def set_variables(container: Object, variables: list[Object]) -> None:
@@ -178,8 +186,6 @@ def _known_part(node: Node, value: Any) -> Any:
         return [_known_part(node.items, item) for item in value if item is not None]
     if isinstance(value, dict):
         children = ((key, node.fields.get(key, node.values), child) for key, child in value.items())
-        return {
-            key: _known_part(field, child) for key, field, child in children if field and child is not None
-        }
+        return {key: _known_part(field, x) for key, field, x in children if field and x is not None}
     # A custom resource takes a fraction only as text.
     return str(value) if node.format == "quantity" and isinstance(value, float) else value

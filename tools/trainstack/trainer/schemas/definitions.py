@@ -1,6 +1,4 @@
-"""Trainer's kinds: TrainJob, and the two kinds of runtime, which share one schema."""
-
-from __future__ import annotations
+"""The schemas of a TrainJob, of the two kinds of runtime, and of the JobSet that comes with Trainer."""
 
 import re
 from typing import Any
@@ -8,7 +6,6 @@ from typing import Any
 from trainstack.documents import dig
 from trainstack.kube.openapi.node import Condition, Schema
 from trainstack.kube.violations import SchemaRule
-from trainstack.trainer.schemas import jobset
 from trainstack.trainer.schemas.dsl import (
     BOOL,
     COUNT,
@@ -17,6 +14,7 @@ from trainstack.trainer.schemas.dsl import (
     INT64,
     INT_OR_TEXT,
     METADATA,
+    TEXT,
     TEXT_MAP,
     TIME,
     at_least_one,
@@ -30,9 +28,9 @@ from trainstack.trainer.schemas.dsl import (
     text,
     where,
 )
-from trainstack.trainer.schemas.jobset import JOB_COUNTS
 from trainstack.trainer.versions import Behaviour, TrainerVersion
 
+_JOB_COUNTS = ("active", "failed", "ready", "succeeded", "suspended")
 _MANAGERS = ("trainer.kubeflow.org/trainjob-controller", "kueue.x-k8s.io/multikueue")
 _NAME = re.compile("[a-z]([-a-z0-9]*[a-z0-9])?")
 _NAME_CONDITIONS = (
@@ -55,9 +53,7 @@ _STORAGE_URI = Condition(
     "'storageUri' must be empty or start with a scheme, as hf://owner/name and s3://bucket/path do.",
 )
 _SHORT_JOB_NAMES = Condition(
-    lambda template: all(
-        len(job["name"]) <= 20 for job in dig(template, "spec", "replicatedJobs", default=())
-    ),
+    lambda jobset: all(len(job["name"]) <= 20 for job in dig(jobset, "spec", "replicatedJobs", default=())),
     "The name of a replicated job may have at most 20 characters. Shorten it.",
 )
 _FIXED_OR_ELASTIC = Condition(
@@ -159,7 +155,7 @@ class _TrainJob:
         )
 
     def status(self) -> Schema:
-        job = record(" ".join(("name", *JOB_COUNTS)), name=self.name, **dict.fromkeys(JOB_COUNTS, COUNT))
+        job = record(" ".join(("name", *_JOB_COUNTS)), name=self.name, **dict.fromkeys(_JOB_COUNTS, COUNT))
         progress = record(
             lastUpdatedTime=TIME,
             progressPercentage=where(COUNT, maximum=100),
@@ -179,12 +175,11 @@ def _template(spec: Schema) -> Schema:
 
 
 def runtime(version: TrainerVersion) -> Schema:
-    template = record(metadata=METADATA, spec=jobset.spec(version))
     short_names = _SHORT_JOB_NAMES if version.has(Behaviour.LIMITS_JOB_NAMES) else None
     spec = record(
         mlPolicy=_ml_policy(version),
         podGroupPolicy=_pod_group_policy(version),
-        template=where(template, short_names, minProperties=1),
+        template=where(_template(_job_set_spec(version)), short_names, minProperties=1),
     )
     return record(spec=where(spec, minProperties=1))
 
@@ -214,9 +209,7 @@ def _is_process_count(value: Any) -> bool:
 
 
 def _env_injection() -> Schema:
-    not_node = Condition(
-        lambda names: "node" not in names, "Remove 'node': it always gets the PET_* variables."
-    )
+    not_node = Condition(lambda it: "node" not in it, "Remove 'node': it always gets the PET_* variables.")
     target = record(
         "jobName containerNames",
         jobName=text(1, 253),
@@ -227,13 +220,12 @@ def _env_injection() -> Schema:
 
 def _mpi(version: TrainerVersion) -> Schema:
     positive = at_least_one("numProcPerNode") if version.has(Behaviour.REFUSES_LOW_COUNTS) else None
+    longest = 4096 if version.has(Behaviour.LIMITS_SIZES) else None
     return record(
         mpiImplementation=choice("OpenMPI", "", default="OpenMPI"),
         numProcPerNode=where(INT32, positive, default=1),
         runLauncherAsNode=where(BOOL, default=False),
-        sshAuthMountPath=text(
-            most=4096 if version.has(Behaviour.LIMITS_SIZES) else None, default="/root/.ssh"
-        ),
+        sshAuthMountPath=text(most=longest, default="/root/.ssh"),
     )
 
 
@@ -246,3 +238,94 @@ def _pod_group_policy(version: TrainerVersion) -> Schema:
     }
     only_one = at_most_one_of(*schedulers) if version.has(Behaviour.REFUSES_TWO_SCHEDULERS) else None
     return where(record(**schedulers), only_one)
+
+
+def job_set(version: TrainerVersion) -> Schema:
+    return record(spec=_job_set_spec(version), status=_job_set_status())
+
+
+def _job_set_spec(version: TrainerVersion) -> Schema:
+    claims = list_of(_claim_policy(), 50) if version.has(Behaviour.JOBSET_CLAIMS_VOLUMES) else None
+    fields = record(
+        replicatedJobs=keyed(_replicated_job()),
+        network=record(enableDNSHostnames=BOOL, publishNotReadyAddresses=BOOL, subdomain=TEXT),
+        successPolicy=record("operator", operator=choice("All", "Any"), targetReplicatedJobs=list_of(TEXT)),
+        failurePolicy=_failure_policy(version),
+        startupPolicy=record("startupPolicyOrder", startupPolicyOrder=choice("AnyOrder", "InOrder")),
+        coordinator=record("replicatedJob", replicatedJob=TEXT, jobIndex=INT, podIndex=INT),
+        suspend=BOOL,
+        managedBy=TEXT,
+        ttlSecondsAfterFinished=COUNT,
+        volumeClaimPolicies=claims,
+    )
+    message = "With startupPolicyOrder InOrder there must be replicatedJobs, and none may have 'dependsOn'."
+    return where(fields, Condition(_has_one_way_to_order, message))
+
+
+def _has_one_way_to_order(value: Any) -> bool:
+    if dig(value, "startupPolicy", "startupPolicyOrder") != "InOrder":
+        return True
+    return "replicatedJobs" in value and not any("dependsOn" in job for job in value["replicatedJobs"])
+
+
+def _replicated_job() -> Schema:
+    return record(
+        "name template",
+        name=TEXT,
+        groupName=text(default="default"),
+        replicas=where(INT32, default=1),
+        dependsOn=keyed(record("name status", name=TEXT, status=choice("Ready", "Complete")), 5),
+        template=ref("batch.v1.JobTemplateSpec"),
+    )
+
+
+def _failure_policy(version: TrainerVersion) -> Schema:
+    actions = ["FailJobSet", "RestartJobSet", "RestartJobSetAndIgnoreMaxRestarts"]
+    if version.has(Behaviour.JOBSET_RESTARTS_ONE_JOB):
+        actions += ["RestartJob", "RestartJobAndIgnoreMaxRestarts"]
+    strategies = ["Recreate", "BlockingRecreate"]
+    if version.has(Behaviour.JOBSET_RESTARTS_IN_PLACE):
+        strategies.append("InPlaceRestart")
+    rule = record(
+        "name action",
+        name=TEXT,
+        action=choice(*actions),
+        onJobFailureReasons=list_of(TEXT),
+        onJobFailureMessagePatterns=list_of(TEXT),
+        targetReplicatedJobs=list_of(TEXT),
+    )
+    strategy = choice(*strategies, default="Recreate")
+    return record(maxRestarts=INT32, restartStrategy=strategy, rules=list_of(rule))
+
+
+def _claim_policy() -> Schema:
+    fields = record(
+        templates=list_of(ref("PersistentVolumeClaim"), 50),
+        retentionPolicy=record(whenDeleted=choice("Delete", "Retain", default="Delete")),
+    )
+    message = "A policy needs 'templates', each with 'metadata' that has no namespace."
+    return where(fields, Condition(_claims_are_local, message))
+
+
+def _claims_are_local(policy: Any) -> bool:
+    claims = policy.get("templates", [{}])
+    return all("metadata" in claim and not claim["metadata"].get("namespace") for claim in claims)
+
+
+def _job_set_status() -> Schema:
+    job = record(
+        " ".join(("name", *_JOB_COUNTS)),
+        name=TEXT,
+        jobRestarts=list_of(INT32, 1024),
+        jobRestartsCountTowardsMax=list_of(INT32, 1024),
+        **dict.fromkeys(_JOB_COUNTS, INT32),
+    )
+    return record(
+        conditions=keyed(ref("meta.v1.Condition"), by="type"),
+        replicatedJobsStatus=keyed(job),
+        restarts=INT32,
+        restartsCountTowardsMax=INT32,
+        currentInPlaceRestartAttempt=COUNT,
+        previousInPlaceRestartAttempt=COUNT,
+        terminalState=TEXT,
+    )
