@@ -55,6 +55,14 @@ def label_value(text: str) -> str | None:
     return _word(text) if text else None
 
 
+def kind(text: str) -> str | None:
+    return rfc1035_label(text.lower())
+
+
+def api_version(text: str) -> str | None:
+    return "must have at most one '/'" if text.count("/") > 1 else None
+
+
 def path_segment(text: str) -> str | None:
     """Anything that fits in a URL path: the names of roles and bindings."""
     if text in (".", "..") or "/" in text or "%" in text:

@@ -5,11 +5,9 @@ from typing import Any
 from trainstack.kube import names
 from trainstack.kube.manifest import as_map
 from trainstack.kube.native.field import Field, unique
-from trainstack.kube.native.metadata import check_embedded_metadata
-from trainstack.kube.openapi.cel import undefined_field
-from trainstack.kube.openapi.cel_engine import NOT_INSTALLED, is_installed, syntax_error
+from trainstack.kube.openapi.cel import NOT_INSTALLED, is_installed, syntax_error, undefined_field
+from trainstack.kube.openapi.constraints import Validation
 from trainstack.kube.openapi.node import Types
-from trainstack.kube.openapi.structural import Walk
 from trainstack.kube.violations import SchemaRule
 
 _TYPES = ("object", "array", "string", "integer", "number", "boolean")
@@ -40,7 +38,7 @@ def _definition(crd: Field) -> None:
     ):
         word.named(names.rfc1035_label)
     for kind in spec["names"].each("kind", "listKind"):
-        kind.named(lambda text: names.rfc1035_label(text.lower()))
+        kind.named(names.kind)
     versions = spec["versions"]
     unique((version["name"] for version in versions), "version")
     if versions and sum(bool(version["storage"]) for version in versions) != 1:
@@ -95,9 +93,9 @@ def _check_list_type(schema: Field) -> None:
 def _check_default_and_rules(schema: Field) -> None:
     node, is_root = Types().node(schema.value), schema.key == "openAPIV3Schema"
     if schema["default"].present and not is_root:
-        walk = Walk(check_embedded_metadata)
-        walk.restrict(node, schema["default"].value, schema["default"].path)
-        for violation in walk.violations[:1]:
+        trial = Validation()
+        trial.validate(node, schema["default"].value, schema["default"].path)
+        for violation in trial.found[:1]:
             schema["default"].conflict(f"must fit its own schema: {violation.message}")
     for rule in schema["x-kubernetes-validations"]:
         rule["rule"].require()

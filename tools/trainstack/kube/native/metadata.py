@@ -18,7 +18,7 @@ def decode_metadata(value: Any, path: FieldPath, violations: list[Violation]) ->
     return decode(TYPES.named("meta.v1.ObjectMeta"), value, path, violations) or {}
 
 
-def check_embedded_metadata(value: Any, path: FieldPath, violations: list[Violation]) -> dict[str, Any]:
+def check_embedded(value: Any, path: FieldPath, violations: list[Violation]) -> dict[str, Any]:
     """Decode and check the metadata of a resource inside a custom resource, which needs no name."""
     metadata = Field(decode_metadata(value, path, violations), path, violations)
     metadata["name"].named(names.path_segment)

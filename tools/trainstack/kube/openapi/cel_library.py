@@ -1,4 +1,4 @@
-"""The functions that Kubernetes adds to CEL: quantities, URLs, addresses, lists and sets.
+"""The CEL engine, with the functions that Kubernetes adds: quantities, URLs, addresses, lists and sets.
 
 The engine takes no opaque values, so a quantity, a URL, an address or a range is a map with one key.
 """
@@ -7,11 +7,15 @@ import ipaddress
 import re
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import SplitResult, parse_qs, urlsplit
+from urllib.parse import parse_qs, urlsplit
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_bindings, ext_encoders, ext_lists, ext_math, ext_optional, ext_strings
 
 from trainstack.kube import quantity
 from trainstack.kube.openapi import formats
 
+ERROR = cel.Type.ERROR
 REFUSED = "refused: "
 """Starts the error of a call that fails on the server too, where that breaks the rule."""
 
@@ -66,16 +70,8 @@ def _url(text: str) -> _Tagged:
     return {"url": text}
 
 
-def _parts(url: _Tagged) -> SplitResult:
-    return urlsplit(url["url"])
-
-
 def _host(url: _Tagged) -> str:
-    return _parts(url).netloc.rpartition("@")[2]
-
-
-def _port(url: _Tagged) -> str:
-    return "".join(re.findall(r":([0-9]+)$", _host(url)))
+    return urlsplit(url["url"]).netloc.rpartition("@")[2]
 
 
 def _address(value: str | _Tagged) -> _Address:
@@ -104,13 +100,10 @@ def _contains_range(outer: _Tagged, inner: str | _Tagged) -> bool:
     return one.prefixlen <= other.prefixlen and other.network_address in one
 
 
-def _extreme(choose: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
-    def of(items: list[Any]) -> Any:
-        if not items:
-            raise _refuse(f"an empty list has no {choose.__name__}")
-        return choose(items)
-
-    return of
+def _filled(items: list[Any], wanted: str) -> list[Any]:
+    if not items:
+        raise _refuse(f"an empty list has no {wanted}")
+    return items
 
 
 def _positions(items: list[Any], wanted: Any) -> list[int]:
@@ -124,7 +117,7 @@ def _contains(items: list[Any], wanted: list[Any]) -> bool:
 _Overloads = tuple[tuple[str, str, Callable[..., Any]], ...]
 """For each, its name, the engine's names for the types of its parameters, and the code."""
 
-FUNCTIONS: _Overloads = (
+_FUNCTIONS: _Overloads = (
     ("quantity", "STRING", _quantity),
     ("isQuantity", "STRING", _succeeds(_quantity)),
     ("sign", "MAP", lambda amount: _compare(amount, 0)),
@@ -139,7 +132,7 @@ FUNCTIONS: _Overloads = (
     ("sets.equivalent", "LIST LIST", lambda a, b: _contains(a, b) and _contains(b, a)),
     ("sets.intersects", "LIST LIST", lambda a, b: any(each in a for each in b)),
 )
-METHODS: _Overloads = (
+_METHODS: _Overloads = (
     ("compareTo", "MAP MAP", _compare),
     ("isGreaterThan", "MAP MAP", lambda one, other: _compare(one, other) > 0),
     ("isLessThan", "MAP MAP", lambda one, other: _compare(one, other) < 0),
@@ -148,11 +141,11 @@ METHODS: _Overloads = (
     ("isInteger", "MAP", _is_integer),
     ("asInteger", "MAP", _as_integer),
     ("asApproximateFloat", "MAP", lambda amount: _nanos(amount) / 10**9),
-    ("getScheme", "MAP", lambda url: _parts(url).scheme),
+    ("getScheme", "MAP", lambda url: urlsplit(url["url"]).scheme),
     ("getHost", "MAP", _host),
     ("getHostname", "MAP", lambda url: re.sub(r":[0-9]*$", "", _host(url)).strip("[]")),
-    ("getPort", "MAP", _port),
-    ("getQuery", "MAP", lambda url: parse_qs(_parts(url).query, keep_blank_values=True)),
+    ("getPort", "MAP", lambda url: "".join(re.findall(r":([0-9]+)$", _host(url)))),
+    ("getQuery", "MAP", lambda url: parse_qs(urlsplit(url["url"]).query, keep_blank_values=True)),
     ("family", "MAP", lambda address: _address(address).version),
     ("isLoopback", "MAP", lambda address: _address(address).is_loopback),
     ("isUnspecified", "MAP", lambda address: _address(address).is_unspecified),
@@ -163,8 +156,26 @@ METHODS: _Overloads = (
     ("containsCIDR", "MAP DYN", _contains_range),
     ("isSorted", "LIST", lambda items: items == sorted(items)),
     ("sum", "LIST", sum),
-    ("min", "LIST", _extreme(min)),
-    ("max", "LIST", _extreme(max)),
+    ("min", "LIST", lambda items: min(_filled(items, "min"))),
+    ("max", "LIST", lambda items: max(_filled(items, "max"))),
     ("indexOf", "LIST DYN", lambda items, wanted: _positions(items, wanted)[0]),
     ("lastIndexOf", "LIST DYN", lambda items, wanted: _positions(items, wanted)[-1]),
 )
+
+
+def _declarations() -> list[Any]:
+    overloads: dict[str, list[Any]] = {}
+    for is_member, table in ((False, _FUNCTIONS), (True, _METHODS)):
+        for name, parameters, call in table:
+            types, key = [getattr(cel.Type, each) for each in parameters.split()], f"{name}({parameters})"
+            overload = cel.Overload(key, parameters=types, is_member=is_member, impl=call)
+            overloads.setdefault(name, []).append(overload)
+    return [cel.FunctionDecl(name, each) for name, each in overloads.items()]
+
+
+_EXTENSIONS = [
+    *(ext_strings.ExtStrings(), ext_lists.ExtLists(), ext_math.ExtMath(), ext_optional.ExtOptional()),
+    *(ext_bindings.ExtBindings(), ext_encoders.ExtEncoders()),
+    cel.CelExtension("kubernetes", _declarations()),
+]
+ENVIRONMENT = cel.NewEnv(variables={"self": cel.Type.DYN}, extensions=_EXTENSIONS)

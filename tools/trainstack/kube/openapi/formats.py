@@ -18,6 +18,10 @@ class CannotCheck(Exception):
     """A format, a pattern or a rule can't be evaluated here. The message says why."""
 
 
+def is_number(value: object) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
+
+
 def is_date(text: str) -> bool:
     try:
         return date.fromisoformat(text).isoformat() == text

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 from trainstack.documents import FieldPath
-from trainstack.kube.openapi.constraints import constraints_of
 from trainstack.kube.violations import SchemaRule
 
 Schema = Mapping[str, Any]
@@ -20,6 +19,11 @@ QUANTITY_PATTERN = (
     r"(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$"
 )
 """How CRD generators mark a quantity."""
+JUNCTORS = ("allOf", "anyOf", "oneOf", "not")
+_CONSTRAINTS = (
+    *("enum", "minLength", "minItems", "minProperties", "minimum"),
+    *("maxLength", "maxItems", "maxProperties", "maximum", "multipleOf", "pattern", "format", *JUNCTORS),
+)
 
 
 @dataclass(frozen=True)
@@ -38,10 +42,7 @@ class Types:
     def __init__(self, define: Callable[[str], Schema] | None = None) -> None:
         self._define = define
         self._nodes: dict[str, Node] = {}
-
-    @property
-    def built_in(self) -> bool:
-        return self._define is not None
+        self.built_in = define is not None
 
     def named(self, name: str) -> Node:
         if name not in self._nodes:
@@ -76,17 +77,19 @@ class Node:
         self.is_quantity: bool = self.int_or_string and schema.get("pattern") == QUANTITY_PATTERN
         self.conditions: tuple[Condition, ...] = schema.get("conditions", ())
         self.cel_rules: list[Schema] = schema.get("x-kubernetes-validations", [])
-        self.has_junctors = not schema.keys().isdisjoint(("allOf", "anyOf", "oneOf", "not"))
         self.children: Mapping[str, Node | None] = _Children(self)
         """`children[key]` describes a map's value, or is None. Unlike `fields`, it builds no other key's."""
         properties = schema.get("properties", {}).items()
         self.defaults = {key: child["default"] for key, child in properties if "default" in child}
-        limits = {**schema, "pattern": ""} if self.is_quantity else schema
-        self.constraints = constraints_of(limits, trusted=types.built_in)
-        self.has_checks = bool(self.constraints or self.has_junctors or self.conditions or self.cel_rules)
-        """Whether a value of the right type needs a further look."""
-        self.safe_lengths = self._safe_lengths()
+        idle = ("pattern" if self.is_quantity else "", "format" if self.type != "string" else "")
+        self.constraints = [key for key in _CONSTRAINTS if key in schema and key not in idle]
+        """Its keywords that restrict a value. A quantity's pattern and a number's format go with the type."""
+        self.has_rules = bool(self.conditions or self.cel_rules)
+        self.safe_lengths = range(0)
         """The lengths at which text needs no further look. Most text has no other limit."""
+        if self.type == "string" and not self.has_rules and {"minLength", "maxLength"} >= {*self.constraints}:
+            least, most = schema.get("minLength", 0), schema.get("maxLength", 2**32)
+            self.safe_lengths = range(int(least), int(most) + 1)
 
     @cached_property
     def fields(self) -> Mapping[str, Node]:
@@ -107,13 +110,6 @@ class Node:
             return self.types.node(values)
         return self.types.node({"nullable": True}) if values else None
 
-    @cached_property
-    def junctors(self) -> Mapping[str, tuple[Node, ...]]:
-        """The alternatives under `allOf`, `anyOf`, `oneOf` and `not`."""
-        listed = {key: self.schema.get(key) for key in ("allOf", "anyOf", "oneOf")}
-        listed["not"] = [self.schema["not"]] if "not" in self.schema else None
-        return {key: tuple(map(self.types.node, schemas)) for key, schemas in listed.items() if schemas}
-
     def at(self, path: FieldPath) -> Node | None:
         """The node that describes the value at `path`."""
         node: Node | None = self
@@ -121,13 +117,6 @@ class Node:
             if node is not None:
                 node = node.items if isinstance(step, int) else node.children[step]
         return node
-
-    def _safe_lengths(self) -> range:
-        schema = self.schema
-        has_others = len(self.constraints) > len(schema.keys() & {"minLength", "maxLength"})
-        if self.type != "string" or has_others or self.has_junctors or self.conditions or self.cel_rules:
-            return range(0)
-        return range(int(schema.get("minLength", 0)), int(schema.get("maxLength", 2**32)) + 1)
 
 
 class _Children(dict[str, Node | None]):
