@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from decimal import Decimal
 from functools import lru_cache
 from typing import Literal
 
@@ -126,6 +125,8 @@ def _parse(text: str) -> Quantity:
 
 def _as_json(number: float) -> str:
     """A float as Go's JSON encoder writes it, which is the text that the server parses."""
+    from decimal import Decimal  # Slow to load, and few quantities are floats.
+
     if number == 0 or 1e-6 <= abs(number) < 1e21:
         return format(Decimal(repr(number)).normalize(), "f")
     return repr(number).replace("e-0", "e-")

@@ -4,7 +4,7 @@ Cohorts form a tree. A member keeps what is above its `lendingLimit`, and offers
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trainstack.documents import dig
@@ -28,16 +28,14 @@ class Quota:
 
 def quotas_of(spec: Object) -> dict[Slot, Quota]:
     """A quota that can't be read is left out."""
-    return dict(_quotas(spec))
-
-
-def _quotas(spec: Object) -> Iterator[tuple[Slot, Quota]]:
+    quotas = {}
     for group in maps_in(spec.get("resourceGroups")):
         for flavor in maps_in(group.get("flavors")):
             for entry in maps_in(flavor.get("resources")):
                 if (nominal := _nanos(entry, "nominalQuota")) is not None:
                     quota = Quota(nominal, _nanos(entry, "borrowingLimit"), _nanos(entry, "lendingLimit"))
-                    yield (str(flavor.get("name")), str(entry.get("name"))), quota
+                    quotas[str(flavor.get("name")), str(entry.get("name"))] = quota
+    return quotas
 
 
 def usage_of(queue: Object, resource: str) -> int:

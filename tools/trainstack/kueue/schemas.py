@@ -9,25 +9,11 @@ from trainstack.kube.openapi.node import QUANTITY_PATTERN, Condition, Node, Sche
 from trainstack.kube.operator import Operator
 from trainstack.kube.schemas import SchemaSet
 from trainstack.kueue.constants import API, GROUP
-from trainstack.trainer.schemas.dsl import (
-    DNS_SUBDOMAIN,
-    INT32,
-    INT64,
-    INT_OR_TEXT,
-    TEXT,
-    TEXT_MAP,
-    TIME,
-    choice,
-    keyed,
-    list_of,
-    record,
-    set_of,
-    text,
-    where,
-)
+from trainstack.trainer.schemas import dsl
+from trainstack.trainer.schemas.dsl import TEXT, choice, keyed, list_of, record, text, where
 
-_NAME = text(most=253, pattern=f"^{DNS_SUBDOMAIN}$")
-_QUANTITY = where(INT_OR_TEXT, pattern=QUANTITY_PATTERN)
+_NAME = text(most=253, pattern=f"^{dsl.DNS_SUBDOMAIN}$")
+_QUANTITY = where(dsl.INT_OR_TEXT, pattern=QUANTITY_PATTERN)
 _FAIR_SHARING = record(weight=where(_QUANTITY, default=1))
 _STOP_POLICY = choice("None", "Hold", "HoldAndDrain", default="None")
 _STATUS: Schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
@@ -51,7 +37,7 @@ def kinds() -> dict[str, dict[str, CustomKind]]:
         "LocalQueue": _kind(_local_queue, has_status=True, namespaced=True),
         "ResourceFlavor": _kind(_flavor),
         "Topology": _kind(_topology),
-        "WorkloadPriorityClass": _kind(_priority_class),
+        "WorkloadPriorityClass": _kind(lambda: record("value", value=dsl.INT32, description=text(most=2048))),
     }
     others = {
         f"{GROUP}/v1": tuple(current),
@@ -75,49 +61,41 @@ def _no_schema(kind: str, api_version: str) -> str:
     return f"no schema for {kind} in {api_version}; name its CRD with --crds"
 
 
+def _some(item: Schema) -> Schema:
+    """From 1 to 64 items, each with a name of its own."""
+    return where(keyed(item, 64), minItems=1)
+
+
 def _resource_groups() -> Schema:
-    quota = record(
-        "name nominalQuota",
-        name=TEXT,
-        nominalQuota=_QUANTITY,
-        borrowingLimit=_QUANTITY,
-        lendingLimit=_QUANTITY,
-    )
-    flavor = record("name resources", name=_NAME, resources=where(keyed(quota, 64), minItems=1))
-    group = record(
-        "coveredResources flavors",
-        coveredResources=where(list_of(TEXT, 64), minItems=1),
-        flavors=where(keyed(flavor, 64), minItems=1),
-    )
+    amounts = dict.fromkeys(("nominalQuota", "borrowingLimit", "lendingLimit"), _QUANTITY)
+    quota = record("name nominalQuota", name=TEXT, **amounts)
+    flavor = record("name resources", name=_NAME, resources=_some(quota))
+    covered = where(list_of(TEXT, 64), minItems=1)
+    group = record("coveredResources flavors", coveredResources=covered, flavors=_some(flavor))
     covers_all = Condition(
-        lambda group: all(
-            len(each["resources"]) == len(group["coveredResources"]) for each in group["flavors"]
-        ),
+        lambda it: all(len(each["resources"]) == len(it["coveredResources"]) for each in it["flavors"]),
         "Each flavor must list as many resources as coveredResources does.",
     )
     return list_of(where(group, covers_all), 16)
 
 
 def _cluster_queue() -> Schema:
-    check = record("name", name=text(1, 316), onFlavors=set_of(_NAME, 64))
+    check = record("name", name=text(1, 316), onFlavors=dsl.set_of(_NAME, 64))
     migration = record(
         "mode",
         mode=where(choice("TryPreferredFlavors", "RetainFirstAdmission"), maxLength=253),
         constraints=record(lastAcceptableFlavorName=_NAME),
     )
     expression = record("key operator", key=TEXT, operator=TEXT, values=list_of(TEXT))
+    sharing = choice("UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing")
     spec = record(
-        admissionChecksStrategy=record(
-            "admissionChecks", admissionChecks=where(keyed(check, 64), minItems=1)
-        ),
-        admissionScope=record(
-            "admissionMode", admissionMode=choice("UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing")
-        ),
+        admissionChecksStrategy=record("admissionChecks", admissionChecks=_some(check)),
+        admissionScope=record("admissionMode", admissionMode=sharing),
         cohortName=_NAME,
         concurrentAdmissionPolicy=record("migration", migration=migration),
         fairSharing=_FAIR_SHARING,
         flavorFungibility=_fungibility(),
-        namespaceSelector=record(matchLabels=TEXT_MAP, matchExpressions=list_of(expression)),
+        namespaceSelector=record(matchLabels=dsl.TEXT_MAP, matchExpressions=list_of(expression)),
         preemption=_preemption(),
         queueingStrategy=choice("StrictFIFO", "BestEffortFIFO", default="BestEffortFIFO"),
         resourceGroups=_resource_groups(),
@@ -149,7 +127,9 @@ def _fungibility() -> Schema:
 
 
 def _preemption() -> Schema:
-    borrowing = record(maxPriorityThreshold=INT32, policy=choice("Never", "LowerPriority", default="Never"))
+    borrowing = record(
+        maxPriorityThreshold=dsl.INT32, policy=choice("Never", "LowerPriority", default="Never")
+    )
     fields = record(
         borrowWithinCohort=where(borrowing, default={}),
         reclaimWithinCohort=choice("Never", "LowerPriority", "Any", default="Never"),
@@ -176,8 +156,8 @@ def _flavor() -> Schema:
     known_effect = _each(
         lambda it: it.get("effect", "NoSchedule") in _EFFECTS, f"An effect is one of {', '.join(_EFFECTS)}."
     )
-    taint = record("key effect", key=TEXT, value=TEXT, effect=TEXT, timeAdded=TIME)
-    toleration = record(key=TEXT, operator=TEXT, value=TEXT, effect=TEXT, tolerationSeconds=INT64)
+    taint = record("key effect", key=TEXT, value=TEXT, effect=TEXT, timeAdded=dsl.TIME)
+    toleration = record(key=TEXT, operator=TEXT, value=TEXT, effect=TEXT, tolerationSeconds=dsl.INT64)
     tolerations = where(
         list_of(toleration, 8),
         known_effect,
@@ -194,7 +174,7 @@ def _flavor() -> Schema:
         _each(lambda it: it.get("operator") != "Exists" or "value" not in it, "Exists takes no value."),
     )
     spec = record(
-        nodeLabels=where(TEXT_MAP, maxProperties=8),
+        nodeLabels=where(dsl.TEXT_MAP, maxProperties=8),
         nodeTaints=where(list_of(taint, 8), known_effect),
         tolerations=tolerations,
         topologyName=_NAME,
@@ -211,7 +191,7 @@ def _each(holds: Callable[[Object], bool], message: str) -> Condition:
 
 
 def _topology() -> Schema:
-    label = text(1, 316, pattern=f"^({DNS_SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$")
+    label = text(1, 316, pattern=f"^({dsl.DNS_SUBDOMAIN}/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$")
     levels = where(
         list_of(record("nodeLabel", nodeLabel=label), 16),
         Condition(
@@ -225,7 +205,3 @@ def _topology() -> Schema:
         minItems=1,
     )
     return record(spec=record("levels", levels=levels))
-
-
-def _priority_class() -> Schema:
-    return record("value", value=INT32, description=text(most=2048))

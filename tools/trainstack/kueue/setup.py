@@ -5,7 +5,6 @@ from collections.abc import Iterable, KeysView
 from dataclasses import astuple, dataclass
 from functools import cached_property, reduce
 
-from trainstack.documents import dig
 from trainstack.kube.manifest import Manifest, Object, as_map, maps_in
 from trainstack.kueue.constants import GROUP
 from trainstack.kueue.quotas import Cohorts, Quota, Slot, cohort_of, quotas_of
@@ -96,7 +95,8 @@ class Setup:
     @cached_property
     def _cohorts(self) -> Cohorts | None:
         """None unless the members are all known, each by one definition."""
-        members = {(kind, name): specs for kind in _MEMBERS for name, specs in self._specs[kind].items()}
+        kinds = ("ClusterQueue", "Cohort")
+        members = {(kind, name): specs for kind in kinds for name, specs in self._specs[kind].items()}
         if not self._whole or any(len(specs) > 1 for specs in members.values()):
             return None
         return Cohorts({member: specs[0] for member, specs in members.items()})
@@ -124,13 +124,8 @@ class Setup:
         names = {str(spec["topologyName"]) for spec in specs or () if spec.get("topologyName")}
         if not specs or not names <= topologies.keys():
             return None
-        levels = (
-            level for name in names for spec in topologies[name] for level in maps_in(spec.get("levels"))
-        )
-        return {str(dig(level, "nodeLabel")) for level in levels}
-
-
-_MEMBERS = ("ClusterQueue", "Cohort")
+        used = (spec for name in names for spec in topologies[name])
+        return {str(level.get("nodeLabel")) for spec in used for level in maps_in(spec.get("levels"))}
 
 
 def _ceiling(flavors: list[tuple[int | None, Quota]]) -> Ceiling | None:

@@ -6,12 +6,10 @@ from trainstack.documents import FieldPath
 from trainstack.kube.manifest import Object
 from trainstack.kube.quantity import Quantity, try_parse
 
-Refusal = tuple[FieldPath, str]
-
 _LIMITS = ("borrowingLimit", "lendingLimit")
 
 
-def quota_refusals(data: Object) -> Iterator[Refusal]:
+def quota_refusals(data: Object) -> Iterator[tuple[FieldPath, str]]:
     """Each field at fault, and the message."""
     spec = data.get("spec", {})
     resources: set[str] = set()
@@ -26,9 +24,8 @@ def quota_refusals(data: Object) -> Iterator[Refusal]:
             if (name := flavor["name"]) in flavors:
                 yield (*path, "flavors", at, "name"), f"The flavor '{name}' is in two groups. Join them."
             flavors.add(name)
-            for position, pair in enumerate(
-                zip(flavor["resources"], group["coveredResources"], strict=False)
-            ):
+            pairs = zip(flavor["resources"], group["coveredResources"], strict=False)
+            for position, pair in enumerate(pairs):
                 for field, message in _quota(data, *pair):
                     yield (*path, "flavors", at, "resources", position, field), message
 

@@ -1,14 +1,13 @@
-"""Jobs and CronJobs."""
+"""The controllers that make pods, from Jobs to StatefulSets, and what scales and protects them."""
 
 import re
-from zoneinfo import available_timezones
 
 from trainstack.kube import names
 from trainstack.kube.native.field import Field
-from trainstack.kube.native.metadata import final_name
-from trainstack.kube.native.pods import check_template
+from trainstack.kube.native.metadata import final_name, selects
+from trainstack.kube.native.pods import check_template, containers_of
 from trainstack.kube.native.resources import MAX_INDEXED_PODS
-from trainstack.kube.native.workloads import check_selects_template
+from trainstack.kube.native.storage import check_claim_spec
 from trainstack.kube.openapi.formats import is_go_duration
 from trainstack.kube.violations import SchemaRule, shown
 
@@ -26,6 +25,7 @@ _CRON_FIELDS = (
     (range(7), "sun mon tue wed thu fri sat"),
 )
 """The numbers that each field of a schedule takes, and their names."""
+_METRIC_TYPES = ("Object", "Pods", "Resource", "ContainerResource", "External")
 
 
 def _job(job: Field) -> None:
@@ -33,7 +33,7 @@ def _job(job: Field) -> None:
     name, text = job["metadata"]["name"], final_name(job["metadata"].value or {})
     if spec["manualSelector"]:
         spec["selector"].require()
-        check_selects_template(spec)
+        _check_selects_template(spec)
     else:
         _check_name_length(name, names.MAX_LABEL, "it becomes a label of its pods")
         chosen = spec["selector"]["matchLabels"].value or {}
@@ -42,15 +42,13 @@ def _job(job: Field) -> None:
     if spec["completionMode"].value == "Indexed" and text:
         host = f"{text}-{max(spec['completions'].value or 1, 1) - 1}"
         if complaint := names.dns_label(host):
-            name.fail(
-                SchemaRule.INVALID_NAME, f"The host name of the Job's last pod, {shown(host)}, {complaint}."
-            )
+            message = f"The host name of the Job's last pod, {shown(host)}, {complaint}."
+            name.fail(SchemaRule.INVALID_NAME, message)
 
 
 def _check_name_length(name: Field, most: int, reason: str) -> None:
-    name.named(
-        lambda text: f"must be at most {most} characters long, as {reason}" if len(text) > most else None
-    )
+    complaint = f"must be at most {most} characters long, as {reason}"
+    name.named(lambda text: complaint if len(text) > most else None)
 
 
 def _job_spec(spec: Field) -> None:
@@ -130,8 +128,8 @@ def _check_failure_rule(rule: Field, spec: Field) -> None:
     rule.exactly_one("onExitCodes", "onPodConditions")
     if rule["action"].value == "FailIndex" and not spec["backoffLimitPerIndex"].present:
         rule["action"].conflict("can be FailIndex only with 'backoffLimitPerIndex'.")
-    pod, codes = spec["template"]["spec"], rule["onExitCodes"]
-    containers = [container["name"].value for container in (*pod["containers"], *pod["initContainers"])]
+    codes = rule["onExitCodes"]
+    containers = [container["name"].value for container in containers_of(spec["template"]["spec"])]
     if codes["containerName"].present and codes["containerName"].value not in containers:
         codes["containerName"].conflict("must name a container of the pod.")
     values = codes["values"].value or []
@@ -151,12 +149,15 @@ def _cron_job(cron_job: Field) -> None:
         count.between(0)
     if spec["jobTemplate"].present:
         spec["jobTemplate"]["spec"].require()["selector"].forbid("in a CronJob")
-    if spec["schedule"] and not _is_schedule(spec["schedule"].value):
-        spec["schedule"].invalid(
-            "must be a cron schedule such as '30 2 * * 0-6'. A time zone goes in 'timeZone'."
-        )
-    if spec["timeZone"].present and not _is_time_zone(spec["timeZone"].value):
-        spec["timeZone"].invalid("must be a time zone such as Europe/Paris or Etc/UTC.")
+    schedule, zone = spec["schedule"], spec["timeZone"]
+    if schedule and not _is_schedule(schedule.value):
+        schedule.invalid("must be a cron schedule such as '30 2 * * 0-6'. A time zone goes in 'timeZone'.")
+    if zone.present:
+        from zoneinfo import available_timezones  # Slow to load, and seldom needed.
+
+        zones = available_timezones()  # Empty on a machine with no time zone data, where any name passes.
+        if zones and zone.value not in zones:
+            zone.invalid("must be a time zone such as Europe/Paris or Etc/UTC.")
 
 
 def _is_schedule(text: str) -> bool:
@@ -165,10 +166,8 @@ def _is_schedule(text: str) -> bool:
     fields = text.split()
     if len(fields) != len(_CRON_FIELDS):
         return text in _SHORTHANDS
-    parts = (
-        (part, kind) for field, kind in zip(fields, _CRON_FIELDS, strict=True) for part in field.split(",")
-    )
-    return all(_is_cron_span(part, *kind) for part, kind in parts if part)
+    pairs = zip(fields, _CRON_FIELDS, strict=True)
+    return all(_is_cron_span(part, *kind) for field, kind in pairs for part in field.split(",") if part)
 
 
 def _is_cron_span(text: str, numbers: range, words: str) -> bool:
@@ -185,10 +184,129 @@ def _is_cron_span(text: str, numbers: range, words: str) -> bool:
     return first in ("*", "?") or (low in numbers and high in numbers and low <= high)
 
 
-def _is_time_zone(name: str) -> bool:
-    """Any name passes on a machine that has no time zone data."""
-    zones = available_timezones()
-    return name in zones or not zones
+def _check_selects_template(spec: Field) -> None:
+    selector, labels = spec["selector"], spec["template"]["metadata"]["labels"]
+    if selector and spec["template"].present and not selects(selector.value, labels.value or {}):
+        labels.conflict("of the pod template don't match 'spec.selector'. Give them the selector's labels.")
 
 
-CHECKS = {"batch.v1.Job": _job, "batch.v1.JobSpec": _job_spec, "batch.v1.CronJob": _cron_job}
+def _controller(workload: Field, claims: frozenset[str] | None = None) -> None:
+    spec = workload["spec"].require()
+    if not spec.present:
+        return
+    for count in spec.each("replicas", "minReadySeconds"):
+        count.between(0)
+    selector = spec["selector"]
+    if selector.present and not (selector["matchLabels"] or selector["matchExpressions"]):
+        selector.invalid("must select something. Add 'matchLabels'.")
+    _check_selects_template(spec)
+    check_template(spec["template"], claims=claims)
+    pod = spec["template"]["spec"]
+    pod["restartPolicy"].one_of("Always")
+    pod["activeDeadlineSeconds"].forbid(f"in a {workload['kind'].value}")
+
+
+def _deployment(deployment: Field) -> None:
+    _controller(deployment)
+    spec = deployment["spec"]
+    spec["revisionHistoryLimit"].between(0)
+    deadline = spec["progressDeadlineSeconds"]
+    if (deadline.value if deadline.present else 600) <= (spec["minReadySeconds"].value or 0):
+        deadline.conflict("must be more than 'minReadySeconds'. It is 600 if left out.")
+    update = spec["strategy"]["rollingUpdate"]
+    if spec["strategy"]["type"].value == "Recreate":
+        update.forbid("with the strategy Recreate")
+    if (_share(update["maxUnavailable"], 25), _share(update["maxSurge"], 25, most=None)) == (0, 0):
+        update["maxUnavailable"].conflict("and 'maxSurge' can't both be 0.")
+
+
+def _daemon_set(daemon_set: Field) -> None:
+    _controller(daemon_set)
+    spec = daemon_set["spec"]
+    spec["revisionHistoryLimit"].between(0)
+    update = spec["updateStrategy"]["rollingUpdate"]
+    if spec["updateStrategy"]["type"].value == "OnDelete":
+        return
+    if bool(_share(update["maxUnavailable"], 1)) == bool(_share(update["maxSurge"], 0)):
+        update["maxUnavailable"].conflict("or else 'maxSurge' must be 0, but not both. It is 1 if left out.")
+
+
+def _stateful_set(stateful_set: Field) -> None:
+    spec = stateful_set["spec"]
+    claims = spec["volumeClaimTemplates"]
+    _controller(stateful_set, frozenset(claim["metadata"]["name"].value or "" for claim in claims))
+    for claim in claims:
+        check_claim_spec(claim["spec"])
+    spec["serviceName"].named(names.dns_label)
+    spec["ordinals"]["start"].between(0)
+    spec["updateStrategy"]["rollingUpdate"]["partition"].between(0)
+    if spec["updateStrategy"]["type"].value == "OnDelete":
+        spec["updateStrategy"]["rollingUpdate"].forbid("with the strategy OnDelete")
+    for policy in spec["persistentVolumeClaimRetentionPolicy"]:
+        policy.one_of("Retain", "Delete")
+
+
+def _share(field: Field, default: int, most: int | None = 100) -> int:
+    """Check a count or a percentage, and give its number. `most` bounds a percentage."""
+    if not isinstance(field.value, str):
+        field.between(0)
+        return int(field.value) if field.present else default
+    if not re.fullmatch("[0-9]{1,18}%", field.value):
+        field.invalid("must be an integer without quotes, or a percentage such as 25%.")
+        return default
+    if most is not None and int(field.value[:-1]) > most:
+        field.invalid(f"must be at most {most}%.")
+    return int(field.value[:-1])
+
+
+def _disruption_budget(spec: Field) -> None:
+    for field in spec.each("minAvailable", "maxUnavailable"):
+        _share(field, 0)
+    if spec["minAvailable"].present:
+        spec["maxUnavailable"].forbid("beside 'minAvailable'")
+
+
+def _autoscaler(autoscaler: Field) -> None:
+    spec = autoscaler["spec"].require()
+    for count in spec.each("minReplicas", "maxReplicas", "targetCPUUtilizationPercentage"):
+        count.between(1)
+    if spec["maxReplicas"] and spec["maxReplicas"].value < (spec["minReplicas"].value or 1):
+        spec["maxReplicas"].conflict("must not be less than 'minReplicas'.")
+    target = spec["scaleTargetRef"]
+    for name in target.each("kind", "name"):
+        name.named(names.path_segment)
+    grouped = (target["apiVersion"].value or "").count("/") == 1
+    if target["kind"] and target["kind"].value != "ReplicationController" and not grouped:
+        target["apiVersion"].invalid("must name the target's API group and version, such as apps/v1.")
+
+
+def _metric(metric: Field) -> None:
+    """A type needs the field of its name, as `Pods` needs `pods`."""
+    sources = {kind: kind[0].lower() + kind[1:] for kind in _METRIC_TYPES}
+    metric["type"].one_of(*sources)
+    if source := sources.get(metric["type"].value):
+        metric[source].require()
+        metric.exactly_one(*sources.values())
+
+
+def _metric_target(target: Field) -> None:
+    target["type"].one_of("Utilization", "Value", "AverageValue")
+    target["averageUtilization"].between(1)
+    if not target.each("averageUtilization", "averageValue", "value"):
+        target.exactly_one("averageUtilization", "averageValue", "value")
+
+
+CHECKS = {
+    "batch.v1.Job": _job,
+    "batch.v1.JobSpec": _job_spec,
+    "batch.v1.CronJob": _cron_job,
+    "apps.v1.Deployment": _deployment,
+    "apps.v1.DaemonSet": _daemon_set,
+    "apps.v1.StatefulSet": _stateful_set,
+    "apps.v1.ReplicaSet": _controller,
+    "policy.v1.PodDisruptionBudgetSpec": _disruption_budget,
+    "autoscaling.v1.HorizontalPodAutoscaler": _autoscaler,
+    "autoscaling.v2.HorizontalPodAutoscaler": _autoscaler,
+    "autoscaling.v2.MetricSpec": _metric,
+    "autoscaling.v2.MetricTarget": _metric_target,
+}

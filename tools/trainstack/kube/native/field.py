@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from math import inf
 from typing import Any
 
 from trainstack.documents import FieldPath
@@ -73,11 +74,9 @@ class Field:
         if self.value not in (None, "", []):
             self.conflict(f"can't be set {circumstance}. Remove it.")
 
-    def between(self, least: int, most: int | None = None) -> None:
-        if isinstance(self.value, int | float) and (
-            self.value < least or (most is not None and self.value > most)
-        ):
-            bounds = f"at least {least}" if most is None else f"from {least} to {most}"
+    def between(self, least: int, most: float = inf) -> None:
+        if isinstance(self.value, int | float) and not least <= self.value <= most:
+            bounds = f"at least {least}" if most == inf else f"from {least} to {most}"
             self.invalid(f"must be {bounds}, not {shown(self.value)}.")
 
     def at_most(self, count: int) -> None:
@@ -113,7 +112,6 @@ def unique(fields: Iterable[Field], what: str, identity: Callable[[Field], objec
     for field in fields:
         value = identity(field) if identity else field.value
         if value and value in seen:
-            field.fail(
-                SchemaRule.DUPLICATE_ITEM, f"The {what} {shown(value)} is used twice. Change or remove one."
-            )
+            message = f"The {what} {shown(value)} is used twice. Change or remove one."
+            field.fail(SchemaRule.DUPLICATE_ITEM, message)
         seen.add(value)

@@ -5,6 +5,7 @@ from typing import Any
 from trainstack.documents import FieldPath
 from trainstack.kube import names
 from trainstack.kube.builtin.kubernetes import TYPES
+from trainstack.kube.manifest import Object, as_list, as_map, maps_in
 from trainstack.kube.native.decoding import decode
 from trainstack.kube.native.field import Field
 from trainstack.kube.violations import SchemaRule, Violation, shown
@@ -14,11 +15,11 @@ _STANDARD_FINALIZERS = ("kubernetes", "orphan", "foregroundDeletion")
 _GENERATED = "xxxxx"
 
 
-def decode_metadata(value: Any, path: FieldPath, violations: list[Violation]) -> dict[str, Any]:
+def decode_metadata(value: Any, path: FieldPath, violations: list[Violation]) -> Object:
     return decode(TYPES.named("meta.v1.ObjectMeta"), value, path, violations) or {}
 
 
-def check_embedded(value: Any, path: FieldPath, violations: list[Violation]) -> dict[str, Any]:
+def check_embedded(value: Any, path: FieldPath, violations: list[Violation]) -> Object:
     """Decode and check the metadata of a resource inside a custom resource, which needs no name."""
     metadata = Field(decode_metadata(value, path, violations), path, violations)
     metadata["name"].named(names.path_segment)
@@ -27,7 +28,7 @@ def check_embedded(value: Any, path: FieldPath, violations: list[Violation]) -> 
     return metadata.value or {}
 
 
-def final_name(metadata: dict[str, Any]) -> str:
+def final_name(metadata: Object) -> str:
     """The name, or one that the server could make from `generateName`."""
     prefix = metadata.get("generateName", "")
     return str(metadata.get("name") or (prefix and prefix[: names.MAX_LABEL - len(_GENERATED)] + _GENERATED))
@@ -64,10 +65,8 @@ def _check_lifetime(metadata: Field) -> None:
 def check_finalizers(finalizers: Field) -> None:
     for finalizer in finalizers:
         if finalizer and "/" not in finalizer.value and finalizer.value not in _STANDARD_FINALIZERS:
-            finalizer.fail(
-                SchemaRule.INVALID_NAME,
-                f"The finalizer {shown(finalizer.value)} needs a domain, as in example.com/a.",
-            )
+            message = f"The finalizer {shown(finalizer.value)} needs a domain, as in example.com/a."
+            finalizer.fail(SchemaRule.INVALID_NAME, message)
 
 
 def check_template_metadata(metadata: Field) -> None:
@@ -109,16 +108,14 @@ def check_requirement(requirement: Field, *, any_values: bool = False) -> None:
         value.named(names.label_value, SchemaRule.INVALID_LABEL)
 
 
-def selects(selector: dict[str, Any], labels: dict[str, str]) -> bool:
-    """Whether a label selector matches `labels`."""
-    wanted = selector.get("matchLabels", {})
-    return all(labels.get(key) == value for key, value in wanted.items()) and all(
-        _meets(requirement, labels) for requirement in selector.get("matchExpressions", ())
-    )
+def selects(selector: Object, labels: Object) -> bool:
+    """Whether a label selector, which may be malformed, matches `labels`."""
+    exact = all(labels.get(key) == value for key, value in as_map(selector.get("matchLabels")).items())
+    return exact and all(_meets(each, labels) for each in maps_in(selector.get("matchExpressions")))
 
 
-def _meets(requirement: dict[str, Any], labels: dict[str, str]) -> bool:
-    operator, value = requirement.get("operator"), labels.get(requirement.get("key", ""))
+def _meets(requirement: Object, labels: Object) -> bool:
+    key, operator = str(requirement.get("key", "")), requirement.get("operator")
     if operator in ("Exists", "DoesNotExist"):
-        return (value is not None) is (operator == "Exists")
-    return (value in requirement.get("values", ())) is (operator == "In")
+        return (key in labels) is (operator == "Exists")
+    return (labels.get(key) in as_list(requirement.get("values"))) is (operator == "In")

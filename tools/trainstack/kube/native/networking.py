@@ -3,11 +3,18 @@
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
 from trainstack.kube import names
-from trainstack.kube.native.containers import check_port
 from trainstack.kube.native.field import Field, unique
 from trainstack.kube.native.metadata import check_labels
 from trainstack.kube.openapi import formats
 from trainstack.kube.violations import shown
+
+_LOAD_BALANCER_ONLY = ("loadBalancerSourceRanges", "loadBalancerClass", "allocateLoadBalancerNodePorts")
+
+
+def check_port(port: Field) -> None:
+    """A port's number, or its name where a name is allowed."""
+    port.between(1, 65535)
+    port.named(names.port_name)
 
 
 def check_ip(address: Field) -> None:
@@ -43,8 +50,8 @@ def _service(service: Field) -> None:
 
 def _check_service_ports(ports: Field, kind: str) -> None:
     unique((port["name"] for port in ports), "port name")
-    unique(ports, "port", lambda port: _with_protocol(port, "port"))
-    unique(ports, "node port", lambda port: _with_protocol(port, "nodePort"))
+    unique(ports, "port", lambda port: with_protocol(port, "port"))
+    unique(ports, "node port", lambda port: with_protocol(port, "nodePort"))
     for port in ports:
         (port["name"].require() if len(ports.value) > 1 else port["name"]).named(names.dns_label)
         check_port(port["port"])
@@ -56,7 +63,8 @@ def _check_service_ports(ports: Field, kind: str) -> None:
         port["nodePort"].between(0, 65535)
 
 
-def _with_protocol(port: Field, key: str) -> str | None:
+def with_protocol(port: Field, key: str) -> str | None:
+    """Such as `80/TCP`, if the port has that number."""
     return f"{port[key].value}/{port['protocol'].value}" if port[key] else None
 
 
@@ -66,9 +74,7 @@ def _check_outside_access(spec: Field, kind: str) -> None:
     for block in spec["loadBalancerSourceRanges"]:
         _check_cidr(block, padding=" \t\n")
     if kind != "LoadBalancer":
-        for field in spec.each(
-            "loadBalancerSourceRanges", "loadBalancerClass", "allocateLoadBalancerNodePorts"
-        ):
+        for field in spec.each(*_LOAD_BALANCER_ONLY):
             field.forbid("unless 'type' is LoadBalancer")
     if kind == "ExternalName" or (kind == "ClusterIP" and not spec["externalIPs"]):
         spec["externalTrafficPolicy"].forbid("in a Service that can't be reached from outside")
@@ -79,14 +85,12 @@ def _ingress(ingress: Field) -> None:
     if spec.present and not spec["defaultBackend"].present:
         spec["rules"].require()
     spec["ingressClassName"].named(names.dns_subdomain)
-    for host in (
-        *(rule["host"] for rule in spec["rules"]),
-        *(host for tls in spec["tls"] for host in tls["hosts"]),
-    ):
+    hosts = [rule["host"] for rule in spec["rules"]]
+    for host in (*hosts, *(host for tls in spec["tls"] for host in tls["hosts"])):
         host.named(lambda text: names.dns_subdomain(text.removeprefix("*.")))
-    for rule in spec["rules"]:
-        if rule["host"] and formats.is_ip(rule["host"].value):
-            rule["host"].invalid("must be a DNS name, not an IP address.")
+    for host in hosts:
+        if host and formats.is_ip(host.value):
+            host.invalid("must be a DNS name, not an IP address.")
     for tls in spec["tls"]:
         tls["secretName"].named(names.dns_subdomain)
 
@@ -113,10 +117,10 @@ def _ingress_backend(backend: Field) -> None:
 def _policy_port(entry: Field) -> None:
     port, end = entry["port"], entry["endPort"]
     check_port(port.require() if port.present else port)
-    if not isinstance(port.value, int):
-        end.forbid("unless 'port' is a number")
-    else:
+    if isinstance(port.value, int):
         end.between(port.value, 65535)
+    else:
+        end.forbid("unless 'port' is a number")
 
 
 def _policy_peer(peer: Field) -> None:

@@ -6,25 +6,14 @@ from typing import Any
 from trainstack.documents import FieldPath
 from trainstack.kube import names
 from trainstack.kube.builtin.kubernetes import TYPES, kinds
-from trainstack.kube.native import (
-    batch,
-    containers,
-    extensions,
-    networking,
-    pods,
-    policies,
-    resources,
-    storage,
-    volumes,
-    workloads,
-)
+from trainstack.kube.native import batch, networking, pods, policies, resources, storage
 from trainstack.kube.native.decoding import decode
 from trainstack.kube.native.field import Field
 from trainstack.kube.native.metadata import check_finalizers, check_metadata, check_selector, final_name
 from trainstack.kube.openapi.node import Node, Schema
 from trainstack.kube.violations import SchemaRule, Verdict, Violation
 
-_MODULES = (batch, containers, extensions, networking, pods, policies, resources, storage, volumes, workloads)
+_MODULES = (batch, networking, pods, policies, resources, storage)
 _CHECKS: dict[str, Callable[[Field], None]] = {
     "meta.v1.LabelSelector": check_selector,
     **{name: check for module in _MODULES for name, check in module.CHECKS.items()},
@@ -97,7 +86,7 @@ def check_object(entry: Schema, data: dict[str, Any], *, strict: bool = True) ->
         if data["apiVersion"].rpartition("/")[0] not in _ANY_FINALIZER:
             check_finalizers(root["metadata"]["finalizers"])
         _visit(node, root)
-    return Verdict(decoded, tuple(violations), extensions.unparsed_expressions(data))
+    return Verdict(decoded, tuple(violations), policies.unparsed_expressions(data))
 
 
 def check_made(data: dict[str, Any]) -> list[Violation]:

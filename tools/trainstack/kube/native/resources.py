@@ -1,13 +1,21 @@
-"""Resource requests and limits, and claims for devices."""
+"""Resources: requests and limits, the quotas and ranges that bound them, and claims for devices."""
 
-from trainstack.kube import names, quantity
+import re
+from itertools import combinations
+
+from trainstack.kube import names
 from trainstack.kube.native.field import Field, unique
+from trainstack.kube.quantity import parse, try_parse
 from trainstack.kube.violations import SchemaRule
 
 MAX_INDEXED_PODS = 100_000
 """The most pods that an indexed Job runs at once."""
 
 _STANDARD = ("cpu", "memory", "ephemeral-storage")
+_STANDARD_QUOTAS = (
+    r"((requests|limits)\.)?(cpu|memory|ephemeral-storage)|(requests\.)?(storage|hugepages-.*)|pods|secrets|"
+    r"services(\.nodeports|\.loadbalancers)?|configmaps|persistentvolumeclaims|replicationcontrollers|resourcequotas"
+)
 _HUGE_PAGES = "hugepages-"
 
 
@@ -18,7 +26,7 @@ def is_extended(name: str) -> bool:
 
 def is_part_of_a_device(resource: str, amount: str | float) -> bool:
     """As half a GPU is."""
-    return is_extended(resource) and not quantity.parse(amount).is_whole
+    return is_extended(resource) and not parse(amount).is_whole
 
 
 def check_requirements(resources: Field) -> None:
@@ -26,7 +34,7 @@ def check_requirements(resources: Field) -> None:
     entries = [*limits, *requests]
     for entry in entries:
         entry.key_named(_container_resource)
-        check_amount(entry)
+        _check_amount(entry)
     for request in requests:
         _check_against_limit(request, limits[request.key])
     asked = {entry.key for entry in entries}
@@ -44,24 +52,19 @@ def check_pod_resources(pod: Field) -> None:
             entry.fail(SchemaRule.INVALID_NAME, "A whole pod can have only cpu, memory and huge pages.")
     for limit in resources["limits"]:
         for own in (each["resources"]["limits"][limit.key] for each in pod["containers"]):
-            if own.present and quantity.parse(own.value) > quantity.parse(limit.value):
+            if own.present and parse(own.value) > parse(limit.value):
                 limit.conflict(f"must not be less than a container's limit of {own.value}.")
     sidecars = [each for each in pod["initContainers"] if each["restartPolicy"].value == "Always"]
     for request in resources["requests"]:
         asked = (each["resources"]["requests"][request.key] for each in (*pod["containers"], *sidecars))
-        if (
-            sum(quantity.parse(each.value).nanos for each in asked if each)
-            > quantity.parse(request.value).nanos
-        ):
+        if sum(parse(each.value).nanos for each in asked if each) > parse(request.value).nanos:
             request.conflict("must not be less than what the containers request together.")
 
 
-def check_amount(entry: Field) -> None:
+def _check_amount(entry: Field) -> None:
     """One entry of a map from resource names to quantities."""
-    amount = quantity.parse(entry.value)
-    page = (
-        quantity.try_parse(entry.key.removeprefix(_HUGE_PAGES)) if entry.key.startswith(_HUGE_PAGES) else None
-    )
+    amount = parse(entry.value)
+    page = try_parse(entry.key.removeprefix(_HUGE_PAGES)) if entry.key.startswith(_HUGE_PAGES) else None
     if amount.nanos < 0:
         entry.fail(SchemaRule.INVALID_QUANTITY, f"{entry.label} must not be negative.")
     elif is_extended(entry.key) and not entry.key.startswith("requests.") and amount.milli % 1000:
@@ -72,7 +75,7 @@ def check_amount(entry: Field) -> None:
 
 def _container_resource(name: str) -> str | None:
     if name.startswith(_HUGE_PAGES) and "/" not in name:
-        size = quantity.try_parse(name.removeprefix(_HUGE_PAGES))
+        size = try_parse(name.removeprefix(_HUGE_PAGES))
         return None if size and size.nanos > 0 else "must end with a page size, as hugepages-2Mi does"
     if "/" not in name and name not in _STANDARD:
         return f"must be {', '.join(_STANDARD)}, hugepages-SIZE, or have a domain, as nvidia.com/gpu does"
@@ -82,12 +85,47 @@ def _container_resource(name: str) -> str | None:
 
 
 def _check_against_limit(request: Field, limit: Field) -> None:
-    wanted, most = quantity.parse(request.value), quantity.try_parse(limit.value)
+    wanted, most = parse(request.value), try_parse(limit.value)
     if is_extended(request.key) or request.key.startswith(_HUGE_PAGES):
         if most is None or most.milli != wanted.milli:
             request.conflict(f"can't be overcommitted, so it needs a limit equal to its request of {wanted}.")
     elif most is not None and wanted.milli > most.milli:
         request.conflict(f"requests {wanted}, which is more than its limit of {most}.")
+
+
+def _quota(spec: Field) -> None:
+    for entry in spec["hard"]:
+        entry.key_named(_quota_resource)
+        _check_amount(entry)
+
+
+def _quota_resource(name: str) -> str | None:
+    if "/" not in name and not re.fullmatch(_STANDARD_QUOTAS, name):
+        return "must be a standard resource, or have a domain, as requests.nvidia.com/gpu does"
+    return names.qualified_name(name)
+
+
+def _limit_range(item: Field) -> None:
+    for amounts in item.each("min", "max", "default", "defaultRequest"):
+        for entry in amounts:
+            entry.key_named(_quota_resource)
+    if "/" not in (item["type"].value or ""):
+        item["type"].one_of("Pod", "Container", "PersistentVolumeClaim")
+    if item["type"].value == "Pod":
+        for default in filter(None, item.each("default", "defaultRequest")):
+            default.forbid("for the type Pod")
+    if item["type"].value == "PersistentVolumeClaim" and not item["max"]["storage"].present:
+        item["min"]["storage"].require()
+    for lower, higher in combinations(item.each("min", "defaultRequest", "default", "max"), 2):
+        for entry in lower:
+            if higher[entry.key].present and parse(entry.value) > parse(higher[entry.key].value):
+                entry.conflict(f"must not be more in '{lower.key}' than in '{higher.key}'.")
+    for ratio in item["maxLimitRequestRatio"]:
+        least, most = (parse(item[side][ratio.key].value or 0).nanos for side in ("min", "max"))
+        if parse(ratio.value) < parse(1):
+            ratio.invalid("must be at least 1.")
+        elif least and most and parse(ratio.value).nanos * least > most * parse(1).nanos:
+            ratio.conflict("must not be more than 'max' divided by 'min'.")
 
 
 def _claim(claim: Field) -> None:
@@ -116,6 +154,9 @@ def _devices(request: Field) -> None:
 
 
 CHECKS = {
+    "core.v1.ResourceQuotaSpec": _quota,
+    "core.v1.LimitRangeSpec": lambda spec: unique((item["type"] for item in spec["limits"]), "type"),
+    "core.v1.LimitRangeItem": _limit_range,
     "resource.v1.DeviceClaim": _claim,
     "resource.v1.DeviceRequest": _request,
     "resource.v1.ExactDeviceRequest": _devices,
