@@ -11,7 +11,7 @@ from trainstack.kube.violations import SchemaRule, Violation, shown
 Known = Mapping[str, Collection[str]]
 """Kinds by API version."""
 
-_VERSION = re.compile(r"v(\d{1,9})(?:(alpha|beta)(\d{1,9}))?")
+_VERSION = r"v(\d{1,9})(?:(alpha|beta)(\d{1,9}))?"
 _STAGES = ("alpha", "beta", None)
 _STABLE = _STAGES.index(None)
 _WITHDRAWN = (
@@ -62,15 +62,12 @@ def unknown_kind(api_version: str, kind: str, known: Known, keywords: Mapping[st
     is_new_place = has_home or api_version not in kubernetes.kinds()
     if is_new_place and _maturity(api_version)[1] < _STABLE and may_be_newer(api_version, kind):
         return None
-    elsewhere = [each for each, kinds in known.items() if kind in kinds]
     in_group = {name for each, kinds in known.items() if _group(each) == group for name in kinds}
     # Other CRDs may add kinds to a group that only a user's CRD has, but not to these.
     closed = group in ("extensions", *keywords, *map(_group, kubernetes.kinds()))
-    right = [
-        each
-        for each in elsewhere
-        if closed or "." not in group or _is_same_group(group, _group(each), keywords)
-    ]
+    right = [each for each, kinds in known.items() if kind in kinds]
+    if not closed and "." in group:
+        right = [each for each in right if _is_same_group(group, _group(each), keywords)]
     if right and api_version == f"{group}/v1" and all(_is_preview(each, kind, group) for each in right):
         return None  # A later Kubernetes may have made it stable.
     if right:
@@ -89,21 +86,18 @@ def may_be_newer(api_version: str, kind: str) -> bool:
 
     `PodGroup` in `scheduling.k8s.io/v1alpha2` may be. A slip, a withdrawn kind or an old version is not.
     """
-    group, built_in = _group(api_version), kubernetes.kinds()
-    if "." not in group or group not in map(_group, built_in) or not _maturity(api_version)[0]:
+    group, maturity, built_in = _group(api_version), _maturity(api_version), kubernetes.kinds()
+    if "." not in group or group not in map(_group, built_in) or not maturity[0]:
         return False
     if homes := [each for each, kinds in built_in.items() if kind in kinds]:
-        return all(
-            _is_preview(each, kind, group) and _maturity(each) < _maturity(api_version) for each in homes
-        )
-    return kind not in _WITHDRAWN and not any(
-        _is_typo(kind, name) for kinds in built_in.values() for name in kinds
-    )
+        return all(_is_preview(each, kind, group) and _maturity(each) < maturity for each in homes)
+    is_slip = any(_is_typo(kind, name) for kinds in built_in.values() for name in kinds)
+    return kind not in _WITHDRAWN and not is_slip
 
 
 def _maturity(api_version: str) -> tuple[int, int, int]:
     """A key that orders v1alpha2, v1beta1, v1 and v2alpha1. It starts with 0 for what is no version."""
-    match = _VERSION.fullmatch(api_version.rpartition("/")[2])
+    match = re.fullmatch(_VERSION, api_version.rpartition("/")[2])
     return (int(match[1]), _STAGES.index(match[2]), int(match[3] or 0)) if match else (0, 0, 0)
 
 

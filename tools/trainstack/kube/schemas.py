@@ -36,13 +36,23 @@ class SchemaSet:
         api_version, kind = data.get("apiVersion"), data.get("kind")
         if not (api_version and kind and isinstance(api_version, str) and isinstance(kind, str)):
             return Verdict(data, _identity_violations(data))
-        if (known := self._custom.get(api_version, {}).get(kind)) is not None:
+        if known := self.custom_kind(api_version, kind):
             return self._check_custom(known, data)
         if (entry := kubernetes.kinds().get(api_version, {}).get(kind)) is None:
             return self._unknown(data, api_version, kind)
         if "type" not in entry:
             return Verdict(data, unchecked=(f"no schema for {api_version} is built in",), has_schema=False)
         return _with_hints(check_object(entry, data), kubernetes.TYPES.named(entry["type"]), {})
+
+    def custom_kind(self, api_version: str, kind: str) -> custom.CustomKind | None:
+        return self._custom.get(api_version, {}).get(kind)
+
+    def root(self, api_version: str, kind: str) -> Node | None:
+        """The schema of a whole object, if there is one."""
+        if known := self.custom_kind(api_version, kind):
+            return None if isinstance(known.node, str) else known.node
+        entry = kubernetes.kinds().get(api_version, {}).get(kind, {})
+        return kubernetes.TYPES.named(entry["type"]) if "type" in entry else None
 
     def _check_custom(self, known: custom.CustomKind, data: Object) -> Verdict:
         operator = self._operator
@@ -67,9 +77,8 @@ class SchemaSet:
         known: hints.Known = {**kubernetes.kinds(), **self._custom}
         if violation := hints.unknown_kind(api_version, kind, known, self._operator.keywords):
             if remedy := self._operator.hint(data, ("kind",)):
-                violation = violation._replace(
-                    message=f"There is no kind '{kind}' in '{api_version}'. {remedy}"
-                )
+                message = f"There is no kind '{kind}' in '{api_version}'. {remedy}"
+                violation = violation._replace(message=message)
             return Verdict(data, (violation,))
         reason = f"no schema for {kind} in {api_version}; name its CRD with --crds"
         return Verdict(data, unchecked=(reason,), has_schema=False)
@@ -127,7 +136,6 @@ def _one_per_field(violations: tuple[Violation, ...]) -> list[Violation]:
     ill_typed = {each.path for each in violations if each.rule == SchemaRule.WRONG_TYPE}
     for each in violations:
         if not any(each.path[:depth] in ill_typed for depth in range(len(each.path))):
-            first.setdefault(
-                (each.path, each.message if each.rule == SchemaRule.VALIDATION_RULE else ""), each
-            )
+            is_rule = each.rule == SchemaRule.VALIDATION_RULE  # A field may break several.
+            first.setdefault((each.path, each.message if is_rule else ""), each)
     return list(first.values())

@@ -113,7 +113,7 @@ def _visit(node: Node, field: Field) -> None:
             _visit(node.items, item)
     elif node.name and isinstance(field.value, dict):
         for key in node.required:
-            if f"{node.name}.{key}" not in _OPTIONAL:
+            if not field.value.get(key) and f"{node.name}.{key}" not in _OPTIONAL:
                 field[key].require()
         if check := _CHECKS.get(node.name):
             check(field)

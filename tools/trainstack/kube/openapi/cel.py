@@ -17,7 +17,7 @@ from trainstack.kube.violations import SchemaRule, Violation, field_name
 
 NOT_INSTALLED = "the CEL engine, cel-expr-python, is not installed for this Python"
 
-_STRING_LITERAL = re.compile(r"""(?s)'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?""")
+_STRING_LITERAL = r"""(?s)'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
 _ESCAPES = {"__": "__underscores__", ".": "__dot__", "-": "__dash__", "/": "__slash__"}
 _RESERVED = frozenset(
     "true false null in as break const continue else for function if import let loop package "  # noqa: SIM905
@@ -42,7 +42,7 @@ def is_installed() -> bool:
 def check_rule(rule: Schema, node: Node, value: Any, path: FieldPath) -> Violation | None:
     """Apply one entry of `x-kubernetes-validations` as on creation, when there is no old object."""
     source = rule.get("rule", "")
-    if re.search(r"(?<![\w.])oldSelf\b", _STRING_LITERAL.sub("", source)):
+    if re.search(r"(?<![\w.])oldSelf\b", re.sub(_STRING_LITERAL, "", source)):
         if not rule.get("optionalOldSelf"):
             return None
         source = f"cel.bind(oldSelf, dyn(optional.none()), {source}\n)"
@@ -66,7 +66,7 @@ def check_rule(rule: Schema, node: Node, value: Any, path: FieldPath) -> Violati
 
 def undefined_field(source: str, node: Node, *, is_resource: bool) -> str | None:
     """A field that a rule selects, as in `self.spec.nope`, and that the schema lacks."""
-    code = re.sub("//.*", "", _STRING_LITERAL.sub("''", source))  # Without strings and comments.
+    code = re.sub("//.*", "", re.sub(_STRING_LITERAL, "''", source))  # Without strings and comments.
     for chain in re.findall(r"(?<![\w.])self((?:\.\w+\b(?!\s*\())+)", code):
         owner, has_identity = node, is_resource
         for name in chain.split(".")[1:]:
