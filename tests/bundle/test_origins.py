@@ -159,3 +159,11 @@ RUNTIME = """{% import "manifests/runtimes/_pod.j2" as pod with context %}
 def test_a_fault_in_the_arguments_of_our_macro_is_at_its_call(findings, tmp_path):
     team_manifest(tmp_path / "d", "a.j2", RUNTIME)
     assert findings("kind-training", "--data", "d") == [("d/manifests/a.j2:2", "schema/unknown-field", None)]
+
+
+def test_a_value_is_followed_into_a_runtime_that_a_team_adds_lines_to(findings, tmp_path):
+    extended = RUNTIME.replace("workDir", "workingDir") + "  podGroupPolicy: {coscheduling: {}}"
+    team_manifest(tmp_path / "d", "a.j2", extended)
+    assert findings("kind-training", "--data", "d", "--set", "training-runtimes:shmSizeLimit=7") == [
+        ("--set", "job/tiny-memory", "shmSizeLimit")
+    ]

@@ -83,9 +83,15 @@ def test_no_mpi_rank_runs_after_the_script_has_failed(tcpxo, tmp_path, script):
 
 
 def test_every_pod_with_the_script_has_its_folder_and_the_daemon_for_cuda_13(tcpxo):
-    pods = [pod for name in tcpxo.runtimes if name.endswith("-fullnode") for pod in tcpxo.pods(name)]
-    assert len(pods) == 7
-    for pod in pods:
+    pods = {name: tcpxo.pods(name) for name in tcpxo.runtimes if name.endswith("-fullnode")}
+    assert {name.partition("-")[0]: len(each) for name, each in pods.items()} == {
+        "torch": 1,
+        "mpi": 2,
+        "deepspeed": 2,
+        "jax": 1,
+        "flux": 1,
+    }
+    for pod in (pod for each in pods.values() for pod in each):
         env = {each["name"]: each["value"] for each in pod["spec"]["containers"][0]["env"]}
         assert f"{env['NCCL_LIB_DIR']}/nccl-env-profile.sh" == env["TRAINSTACK_FABRIC_SCRIPT"] == SCRIPT
         assert pod["spec"]["initContainers"][0]["image"].endswith("/tcpgpudmarxd-dev:v1.0.23")

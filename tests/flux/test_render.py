@@ -253,7 +253,7 @@ def test_a_setting_without_effect_is_reported(variant, changes, report):
 )
 def test_a_job_that_could_not_run_is_refused(variant, changes, cause):
     result = variant(**changes)
-    assert (result.code != 0, result.out) == (True, "")
+    assert (result.code, result.out) == (1, "")
     assert cause in result.err
 
 

@@ -81,7 +81,12 @@ def test_whatever_holds_jobs_or_data_is_kept_by_every_deployer(bundle):
         for each in bundle.objects(name)
         if each["kind"] in kinds
     ]
-    assert len(kept) == 8
+    assert sorted(f"{each['kind']}/{each['metadata']['name']}" for each in kept) == [
+        *("Namespace/llm", "Namespace/vision"),
+        *("PersistentVolume/team-llm.home", "PersistentVolume/team-llm.scratch"),
+        *("PersistentVolumeClaim/home", "PersistentVolumeClaim/scratch"),
+        *("ServiceAccount/trainer", "ServiceAccount/trainer"),
+    ]
     for annotations in (each["metadata"]["annotations"] for each in kept):
         assert annotations["helm.sh/resource-policy"] == "keep"
         assert annotations["argocd.argoproj.io/sync-options"] == "Prune=false,Delete=false"

@@ -7,8 +7,6 @@ from trainstack.bundle.check import check_objects, check_values
 from trainstack.bundle.checksums import CHECKSUMS_FILE, GIT_ATTRIBUTES, checksums
 from trainstack.bundle.deployers import steps_of
 from trainstack.bundle.deployers.options import with_options
-from trainstack.bundle.images.mirror import mirror_charts, mirror_manifests, mirror_of
-from trainstack.bundle.images.pull_secrets import add_pull_secrets
 from trainstack.bundle.lock import Lock, earlier_lock
 from trainstack.bundle.model import Bundle
 from trainstack.bundle.plan import plan
@@ -63,14 +61,18 @@ def _planned(recipe: Recipe) -> tuple[Recipe, Bundle]:
 
 def _transformed(recipe: Recipe) -> tuple[Recipe, Bundle]:
     """A mirror changes the recipe's values, so both are returned."""
+    if recipe.options.registry is None and not recipe.options.pull_secrets:
+        return recipe, with_options(plan(recipe), recipe)
+    from trainstack.bundle.images import mirror, pull_secrets  # Most runs need neither.
+
     if recipe.options.registry is None:
         bundle = plan(recipe)
     else:
-        mirror = mirror_of(recipe)
-        recipe = mirror_charts(recipe, mirror)
-        bundle = mirror_manifests(plan(recipe), mirror)
+        registry = mirror.mirror_of(recipe)
+        recipe = mirror.mirror_charts(recipe, registry)
+        bundle = mirror.mirror_manifests(plan(recipe), registry)
     if recipe.options.pull_secrets:
-        bundle = add_pull_secrets(bundle, recipe)
+        bundle = pull_secrets.add_pull_secrets(bundle, recipe)
     return recipe, with_options(bundle, recipe)
 
 

@@ -13,16 +13,15 @@ from trainstack.bundlefile.deployers import deployer_named
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
 from trainstack.documents import FieldPath, Location, dig, is_built_in
+from trainstack.documents.secrets import secrets_in
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
 from trainstack.helm.loading import find_chart, list_charts, load_chart
-from trainstack.helm.render import Request
 from trainstack.helm.size import stored_bytes
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import SchemaRule
 from trainstack.lint.engine import evaluate
-from trainstack.lint.inputs.charts import read_chart
-from trainstack.lint.inputs.files import items_in
+from trainstack.lint.inputs.files import items_in, unrendered_items
 from trainstack.lint.model import Finding, Installation, Report, Target, ValuesLayer
 from trainstack.lint.reading import Batch, Item, Reading
 from trainstack.lint.rules.values import first_leaf
@@ -128,18 +127,18 @@ def _release(bundle: Bundle, release: Release, fields: _Fields) -> Reading:
     whole = Installation(release.name, Location(release.path or release.name), needs=release.needs)
     if not release.path:
         return Reading((replace(whole, absent_chart=release.chart_name),))
-    whole = replace(whole, chart=bundle.chart(release))
-    reading = read_chart(whole, Request(release.name, release.namespace), None)
-    if not (objects := bundle.below(release.path, bundle.objects)):
-        return reading
-    items: list[Item] = [*reading.manifests, *reading.results]
-    for name, held in objects.items():
-        items += _items(f"{release.path}/{name}", held, fields, default_namespace=release.namespace)
-    items.sort(key=lambda each: getattr(each, "file", ""))  # As Helm reads them.
-    chart = bundle.chart(release, with_objects=True)
-    outputs = map(chart.text, chart.object_templates())
-    whole = replace(whole, stored_bytes=stored_bytes(chart, {}, outputs, least=NEARLY_FULL * SECRET_BYTES))
-    return Reading.of(whole, items, texts=reading.texts, secrets=reading.secrets)
+    chart, objects = bundle.chart(release, with_objects=True), bundle.below(release.path, bundle.objects)
+    texts = {name: chart.text(name) for name in chart.object_templates()}
+    items: list[Item] = []
+    for name, text in texts.items():
+        if name in objects:
+            items += _items(chart.file(name), objects[name], fields, default_namespace=release.namespace)
+        else:
+            items += unrendered_items(text, chart.file(name), default_namespace=release.namespace)
+    size = stored_bytes(chart, {}, texts.values(), least=NEARLY_FULL * SECRET_BYTES)
+    quotable = {chart.file(name): text for name, text in texts.items() if name not in objects}
+    whole = replace(whole, chart=chart, stored_bytes=size)
+    return Reading.of(whole, items, texts=quotable, secrets=tuple(secrets_in(chart.defaults)))
 
 
 def _items(file: str, held: Objects, fields: _Fields, **traits: Any) -> Iterator[Item]:

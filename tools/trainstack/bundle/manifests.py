@@ -19,7 +19,6 @@ from trainstack.bundlefile.roles import Role
 from trainstack.bundlefile.teams import teams_of
 from trainstack.documents import Location, TrainstackError, dig, spelling
 from trainstack.helm.templates.mask import masked_objects
-from trainstack.helm.unhook import drop_lasting_hooks
 from trainstack.kube.manifest import Object
 from trainstack.kueue.constants import KUEUE
 from trainstack.kueue.runtimes import drops_grace_period
@@ -122,6 +121,8 @@ class Manifests:
         if kept == {False}:
             return
         if file.dialect.renders_manifests:
+            from trainstack.helm.unhook import drop_lasting_hooks  # Only AICR's catalog needs it.
+
             text = _AICR_DEFAULT.sub(r'(ternary \2 \1 (has (toString \1) (list "" "<nil>")))', text)
             beside = [each.text for each in siblings if each is not file]
             text, dropped = drop_lasting_hooks(text, path, beside)

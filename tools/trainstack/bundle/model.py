@@ -100,10 +100,7 @@ class Bundle:
     def chart(self, release: Release, *, with_objects: bool = False) -> Chart:
         """A chart of ours, with the files that are text already, or with the text of its objects too."""
         folder = release.path or ""
-        held = {
-            **self.below(folder, self.files),
-            **(self.below(folder, self.objects) if with_objects else {}),
-        }
+        held = [*self.below(folder, self.files), *self.below(folder, self.objects if with_objects else {})]
         files = {name: self.content(_inside(release, name)) for name in held}
         if metadata := self.data.get(_inside(release, CHART_FILE)):
             return _UnwrittenChart(files, folder, known=(dict(metadata), self.values(release)))

@@ -72,9 +72,8 @@ def _lay_out(recipe: Recipe) -> list[_Slot]:
                     cause = f"the component '{other}' and another both make a release called '{name}'"
                     raise TrainstackError(cause, remedy="Rename one of the components.")
                 release = Release(name, namespace, component.name, needs=needs)
-                slots[name] = _Slot(
-                    _in_folder(release, f"{number:03}-{name}", component, files), component, files
-                )
+                release = _in_folder(release, f"{number:03}-{name}", component, files)
+                slots[name] = _Slot(release, component, files)
             needs = tuple(places) or needs
         ends[component.name] = needs
     return _teams_first(list(slots.values()), recipe)
@@ -160,9 +159,8 @@ def _is_unused(recipe: Recipe, slot: _Slot, parts: Sequence[Rendered]) -> bool:
     """The Flux scripts are left out if no runtime runs Flux, unless their `enabled` was set."""
     if slot.release.role is not Role.FLUX_SCRIPTS or slot.component.setting_of(("enabled",)):
         return False
-    kept = (
-        each for part in parts for each in part.runtimes if name_of(each) not in recipe.options.drop_runtimes
-    )
+    dropped = recipe.options.drop_runtimes
+    kept = (each for part in parts for each in part.runtimes if name_of(each) not in dropped)
     return recipe.component_for(Role.RUNTIMES) in recipe.installed and not any(map(_runs_flux, kept))
 
 
@@ -186,11 +184,7 @@ def _check_drops(recipe: Recipe, parts: Sequence[Rendered]) -> None:
 def _index(recipe: Recipe, releases: Sequence[Release], parts: Sequence[Rendered]) -> BundleIndex:
     runtimes = recipe.component_for(Role.RUNTIMES)
     pods = runtimes.values if runtimes else {}
-    notices = [
-        *recipe.notices,
-        *notes_on(recipe.trainer_version),
-        *(x for part in parts for x in part.notices),
-    ]
+    given = [notice for part in parts for notice in part.notices]
     return BundleIndex(
         releases=tuple(releases),
         deployer=recipe.options.deployer,
@@ -203,7 +197,7 @@ def _index(recipe: Recipe, releases: Sequence[Release], parts: Sequence[Rendered
         workload_namespaces=tuple(sorted(recipe.job_namespaces)),
         teams=recipe.teams,
         constraints=recipe.constraints,
-        notices=tuple(dict.fromkeys(notices)),
+        notices=tuple(dict.fromkeys([*recipe.notices, *notes_on(recipe.trainer_version), *given])),
         external=tuple(_external(each) for each in recipe.components if each not in recipe.installed),
     )
 

@@ -12,7 +12,7 @@ from jinja2 import nodes, pass_context
 from jinja2.compiler import CodeGenerator, Frame
 
 from trainstack.bundle.origins import origin_of, plain, traced
-from trainstack.documents import Document, FieldPath, Location, is_built_in, spelling
+from trainstack.documents import Document, FieldPath, Location, dig, is_built_in, spelling
 from trainstack.kube.manifest import Object
 
 PRINT_FILTER = "_printed"
@@ -99,21 +99,19 @@ class Output:
         below = self.text.count("\n", start, offset) if piece.is_literal and where == piece.where else 0
         return Location(where.file, (where.line or 1) + below)
 
-    def traced(self, document: Document, data: Any, path: FieldPath) -> Any:
-        """The `data` at `path` in a document of the output, with the origins of what was printed there."""
+    def traced(self, document: Document, data: Any, path: FieldPath, printed: Any = None) -> Any:
+        """The `data` at `path` in a document of the output, with the origins of what was `printed` there."""
         offset = self._offset(document.locate(path))
         at = bisect_left(self._values, offset, key=lambda pair: pair[0])
         if at < len(self._values) and _SAME_FIELD.fullmatch(self.text, offset, self._values[at][0]):
-            value = self._values[at][1]
-            if not isinstance(data, dict | list):
-                return traced(data, origin_of(value))
-            if value == data:
-                return value
-        if isinstance(data, dict):
-            return {key: self.traced(document, item, (*path, key)) for key, item in data.items()}
-        if isinstance(data, list):
-            return [self.traced(document, item, (*path, at)) for at, item in enumerate(data)]
-        return data
+            printed = self._values[at][1]
+        if not isinstance(data, dict | list):
+            return traced(data, origin_of(printed))
+        if printed == data:
+            return printed
+        steps: Iterable[Any] = data if isinstance(data, dict) else range(len(data))
+        inner = {step: self.traced(document, data[step], (*path, step), dig(printed, step)) for step in steps}
+        return inner if isinstance(data, dict) else list(inner.values())
 
     def _offset(self, place: Location) -> int:
         line = min(place.line or 1, len(self._line_starts))

@@ -11,7 +11,8 @@ from trainstack.bundle.manifests import is_jinja
 from trainstack.bundle.model import Bundle, Objects
 from trainstack.documents import FieldPath, Location, dig, format_path, leaves, scalars_in
 from trainstack.documents.assignments import assign, parse_path
-from trainstack.helm.templates.mask import is_masked, masked_objects
+from trainstack.helm.templates import is_masked
+from trainstack.helm.templates.mask import masked_objects
 from trainstack.recipe.entry import Entry
 from trainstack.recipe.model import Component, Recipe
 from trainstack.recipe.values import Setting, Source

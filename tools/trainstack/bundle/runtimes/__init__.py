@@ -1,8 +1,7 @@
 """Builds the training runtimes. The templates in manifests/runtimes/ say which, and call these as `helpers`.
 
-settings.py   one runtime's settings, after `from`        fabric.py   what a whole node's pod needs
-pods.py       a pod template, from layers                 jobs.py     a whole runtime
-mpi.py, flux.py and torchtune.py have what is particular to those. supervisors.py has the sidecars.
+settings.py gives one runtime's settings, pods.py lays a pod out, and jobs.py puts a runtime around it.
+supervisors.py has the sidecars that judge a pod's end, and nothing else knows their scripts.
 """
 
 from collections.abc import Callable
@@ -26,6 +25,7 @@ def helpers(read: ReadFile) -> dict[str, Callable[..., Any]]:
         "failure_policy": jobs.failure_policy,
         "example": examples.example,
         "collectives": examples.collectives,
+        "flux_examples": examples.on_flux,
         "one_job": partial(jobs.one_job, read),
         "mpi": partial(mpi.runtime, read),
         "flux_launch": partial(flux.launch, read),

@@ -57,6 +57,16 @@ def collectives(values: Values, namespace: str) -> Iterator[Object]:
             yield example(this, whole if this.fullnode else plain, namespace)
 
 
+def on_flux(values: Values, namespace: str, has_scripts: bool) -> Iterator[Object]:
+    """These need nothing in the image but bash."""
+    small = {"resourcesPerNode": {"requests": {"cpu": 1, "memory": "1Gi"}}}
+    echo = {"numNodes": 2, "args": ["bash", "-c", 'echo "rank $RANK of $WORLD_SIZE on $HOSTNAME"']}
+    for this in enabled_runtimes(values, "flux-launch") if has_scripts else ():
+        yield example(this, echo if this.fullnode else {"numProcPerNode": 2, **small, **echo}, namespace)
+    for this in enabled_runtimes(values, "flux-distributed"):
+        yield example(this, {"numNodes": 2, "command": ["hostname"], **small}, namespace)
+
+
 def example(this: RuntimeSetup, trainer: Object, namespace: str) -> Object:
     """A TrainJob for the bundle's examples, named after its runtime."""
     if "resourcesPerNode" in trainer and (own := this.settings["pod"].get("resources")):

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from trainstack.documents import Document, YamlError, scan
 from trainstack.helm.templates import CLOSE, OPEN
-from trainstack.helm.templates import is_masked as is_masked
 from trainstack.helm.templates.gotemplate import STRING, Action, Node, Text, parse_template, unquote
 from trainstack.kube.manifest import Manifest, manifests_of
 

@@ -14,14 +14,13 @@ from trainstack.helm.kinds import api_versions
 from trainstack.helm.render import Rendering, Request, error_location, source_of
 from trainstack.helm.size import stored_bytes
 from trainstack.helm.static import crd_files
-from trainstack.helm.templates.gotemplate import syntax_fault
 from trainstack.helm.templates.mask import static_text
 from trainstack.helm.templates.outline import Outline
 from trainstack.helm.values import enabled_scopes, schema_violations
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
 from trainstack.lint.hiding import excerpt
-from trainstack.lint.inputs.files import fault, items_in, masked_items, sentence
+from trainstack.lint.inputs.files import fault, items_in, sentence, static_items, unrendered_items
 from trainstack.lint.model import Installation, ValuesLayer
 from trainstack.lint.reading import Item, Reading
 
@@ -96,24 +95,12 @@ def read_values(file: str, text: str) -> tuple[list[ValuesLayer], Reading]:
 
 
 def _static(chart: Chart, name: str, text: str, traits: _Traits) -> Iterator[Item]:
-    for each in scan(text, chart.file(name)):
-        if isinstance(each, Document):
-            yield from items_in(each.data, each.locate, each.file, **traits(chart, name))
-        else:
-            yield fault(each, by_helm=True)
+    return static_items(text, chart.file(name), **traits(chart, name))
 
 
 def _unrendered(chart: Chart, traits: _Traits) -> Iterator[Item]:
     for name in chart.object_templates():
-        source, file = chart.text(name), chart.file(name)
-        if (text := static_text(source)) is not None:
-            yield from _static(chart, name, text, traits)
-        elif broken := syntax_fault(source):
-            line, cause = broken
-            message = f"Helm can't parse the template: {cause}."
-            yield Violation("release/render-failed", (), message, subject=Location(file, line))
-        else:
-            yield from masked_items(source, file, **traits(chart, name))
+        yield from unrendered_items(chart.text(name), chart.file(name), **traits(chart, name))
 
 
 def _render(chart: Chart, values: dict[str, Any], request: Request, renderer: Renderer) -> Rendering:

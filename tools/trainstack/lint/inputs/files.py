@@ -105,6 +105,29 @@ def is_recipe(text: str) -> bool:
     return is_ours and nearest(str(fields.get("kind")), _RECIPE_KINDS, likeness=0.8) is not None
 
 
+def static_items(text: str, file: str, **traits: Any) -> Iterator[Item]:
+    """Those of a chart's file that needs no rendering."""
+    for each in scan(text, file):
+        if isinstance(each, Document):
+            yield from items_in(each.data, each.locate, file, **traits)
+        else:
+            yield fault(each, by_helm=True)
+
+
+def unrendered_items(source: str, file: str, **traits: Any) -> Iterator[Item]:
+    """Those of a chart's template, as far as they are known without helm."""
+    from trainstack.helm.templates import gotemplate, mask  # Plain manifests needn't load these.
+
+    if (text := mask.static_text(source)) is not None:
+        yield from static_items(text, file, **traits)
+    elif broken := gotemplate.syntax_fault(source):
+        line, cause = broken
+        message = f"Helm can't parse the template: {cause}."
+        yield Violation("release/render-failed", (), message, subject=Location(file, line))
+    else:
+        yield from masked_items(source, file, **traits)
+
+
 def masked_items(source: str, file: str, **traits: Any) -> list[Item]:
     """What can be read of a Go template without rendering it."""
     from trainstack.helm.templates.mask import masked_objects  # Plain manifests needn't load it.
