@@ -15,7 +15,7 @@ from trainstack.lint.judge import Judge
 from trainstack.lint.model import Report, Target, Unchecked
 from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.rules.checks import Result
-from trainstack.lint.rules.job import flux
+from trainstack.lint.rules.job.flux import is_corrected_by_render
 from trainstack.lint.run import Run
 from trainstack.lint.settings import Settings
 from trainstack.trainer.constants import GROUP, RUNTIME_KINDS, TRAIN_JOB
@@ -132,7 +132,7 @@ def _results(
     used = {*outcomes, *run.scope.shared(Admission).used}
     corrected = set()
     for each in results_of(_FAMILIES, run, stands):
-        if each.subject in used and isinstance(each, Violation) and each.rule in flux.RULES:
+        if each.subject in used and isinstance(each, Violation) and is_corrected_by_render(each.rule):
             corrected.add(each.rule)
         elif each.subject in used and each not in repeated:
             results.append(each)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from trainstack.documents import Location, did_you_mean
+from trainstack.documents import did_you_mean
 from trainstack.kube.manifest import Manifest, Object
 from trainstack.kube.violations import Violation
 from trainstack.kueue.policies import OWN_RUNTIMES
@@ -25,13 +25,11 @@ from trainstack.trainer.model import Runtime, RuntimeKey, TrainJob
 from trainstack.trainer.render import complete
 from trainstack.trainer.schemas import schema_set
 from trainstack.trainer.versions import Behaviour
-from trainstack.workloads.model import SHARED_MEMORY, Place, Premise
+from trainstack.workloads.model import NOBODY, SHARED_MEMORY, Place, Premise
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TEMPLATE_PATH, JoinedPods, KnownRuntime, TrainerJob
 
 _EMPTY_JOB = TrainJob.of({"metadata": {"name": "x"}, "spec": {"trainer": {}}})
-_NOBODY = Manifest({}, "", lambda path: Location(""))
-"""The object of a stand-in."""
 _FLUX_VOLUMES = frozenset({"flux-install", "flux-curve", "spack-install", "shared-memory"})
 """What Trainer's own Flux policy adds."""
 
@@ -48,7 +46,7 @@ class Admission:
         """Those of the runtimes, by kind and namespace."""
         self._why_missing: dict[RuntimeKey, str] = {}
         self._known: dict[Manifest, KnownRuntime | None] = {}
-        self._barest = KnownRuntime(_NOBODY, True, join(_EMPTY_JOB, _barest_runtime(), scope.trainer))
+        self._barest = KnownRuntime(NOBODY, True, join(_EMPTY_JOB, _barest_runtime(), scope.trainer))
         self.unchecked: list[tuple[Manifest, str]] = []
         """Why an object could not be read as this version of Trainer reads it."""
         self.used: set[Manifest] = set()
@@ -136,7 +134,7 @@ class Admission:
         premise: Premise,
     ) -> None:
         is_runtime, lacks_runtime = given is _EMPTY_JOB, runtime is self._barest
-        user, is_flux = _NOBODY if is_runtime else manifest, joined.runtime.policy == "flux"
+        user, is_flux = NOBODY if is_runtime else manifest, joined.runtime.policy == "flux"
         obstacles: tuple[Violation, ...] = ()
         try:
             # Our Flux policy corrects Trainer's, so the Flux rules work out what Trainer's would do.
@@ -185,7 +183,6 @@ class Admission:
             runtime=runtime,
             refusals=refusals,
             joined=joined,
-            user=user,
         )
 
     def _without_its_team(self, job: TrainJob) -> Iterator[Violation]:

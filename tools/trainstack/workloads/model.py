@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from trainstack.documents import FieldPath
+from trainstack.documents import FieldPath, Location
 from trainstack.kube.manifest import Manifest, Object, as_map
 from trainstack.kube.violations import Severity, Violation
 from trainstack.trainer.commands import Command
@@ -15,6 +15,8 @@ from trainstack.workloads.scope import Scope
 
 SHARED_MEMORY = "/dev/shm"
 INVALID_POD = "job/invalid-pod"
+NOBODY = Manifest({}, "", lambda path: Location(""))
+"""The object of a stand-in."""
 
 
 @dataclass(frozen=True)
@@ -177,6 +179,11 @@ class Job:
     """Whether it is a runtime by itself, which waits for a job."""
 
     @property
+    def user(self) -> Manifest:
+        """The job's object. A runtime has a stand-in, and what is said of that is never reported."""
+        return NOBODY if self.is_runtime else self.manifest
+
+    @property
     def has_peers(self) -> bool:
         return self.size is not None
 
@@ -201,6 +208,10 @@ class Job:
         return [
             Program(pods, x, Command(x)) for pods in self.pod_sets for x in pods.spec.get("containers", ())
         ]
+
+    def at(self, rule: str, path: FieldPath, message: str, severity: Severity | None = None) -> Violation:
+        """A violation at a field of the job's own object."""
+        return Place(self.user, path).violation(rule, message, severity)
 
     def place_in_spec(self, *path: str | int) -> Place:
         """A field of `spec`."""

@@ -197,8 +197,6 @@ class TrainerJob(Job):
     """Why Trainer's webhook refuses it."""
     joined: Joined
     """Completed, unless there are `obstacles`. Under `mlPolicy.flux`, Flux is not yet added."""
-    user: Manifest
-    """The TrainJob. An empty one is not among the inputs, so what is said of it is never reported."""
     lacks_runtime: bool = False
     assumed_pods: tuple[JoinedPods, ...] = ()
     """Those that it has on the stand-in for its runtime."""
@@ -223,10 +221,6 @@ class TrainerJob(Job):
 
     def place_in_spec(self, *path: str | int) -> Place:
         return self.runtime.place(("spec", "template", "spec", *path), self.user)
-
-    def at(self, rule: str, path: FieldPath, message: str, severity: Severity | None = None) -> Violation:
-        """A violation at a field of the TrainJob."""
-        return Place(self.user, path).violation(rule, message, severity)
 
     def at_runtime(
         self, rule: str, path: FieldPath, message: str, severity: Severity | None = None

@@ -6,20 +6,15 @@ from trainstack.kube.violations import Violation
 from trainstack.kueue.constants import API
 from trainstack.kueue.webhook import quota_refusals
 from trainstack.lint.model import Unchecked
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import Claim, Result, check, whole_run
 from trainstack.lint.run import Run
 from trainstack.trainer import admission
 from trainstack.trainer.constants import REF_PATH
 from trainstack.workloads.admission import Admission
-from trainstack.workloads.model import Premise
+from trainstack.workloads.model import Place, Premise
 from trainstack.workloads.trainjob import TrainerJob
 
-PRIORITY_CLASS = Rule("admission/priority-class")
-DEPRECATED_RUNTIME = Rule("admission/deprecated-runtime")
-
 _DEPRECATED = "is deprecated, and a later release of Trainer will remove it. Move to another runtime."
-KUEUE_QUOTA = Rule("admission/kueue-quota")
 
 
 @check(whole_run)
@@ -28,7 +23,9 @@ def of_runtimes(run: Run) -> Iterator[Violation]:
         yield from runtime.refusals
         if admission.is_deprecated(runtime.bare.runtime, run.target.trainer):
             path = ("metadata", "labels", admission.SUPPORT_LABEL)
-            yield DEPRECATED_RUNTIME.at(runtime.manifest, path, f"This runtime {_DEPRECATED}")
+            yield Place(runtime.manifest, path).violation(
+                "admission/deprecated-runtime", f"This runtime {_DEPRECATED}"
+            )
 
 
 @check(whole_run)
@@ -46,11 +43,13 @@ def _of_job(job: TrainerJob, priority_classes: set[str]) -> Iterator[Result]:
     if scope.complete and (missing := scope.shared(Admission).missing_runtime(job)):
         yield missing
     if admission.is_deprecated(runtime, scope.trainer):
-        yield job.at(DEPRECATED_RUNTIME, REF_PATH, f"The runtime '{runtime.name}' {_DEPRECATED}")
+        yield job.at("admission/deprecated-runtime", REF_PATH, f"The runtime '{runtime.name}' {_DEPRECATED}")
     for name in admission.priority_classes(job.joined):
         if name not in priority_classes:
             message = f"Under Volcano the PriorityClass '{name}' must exist first. Add it to the inputs."
-            violation = job.at(PRIORITY_CLASS, ("spec", "templateSpec", "priorityClassName"), message)
+            violation = job.at(
+                "admission/priority-class", ("spec", "templateSpec", "priorityClassName"), message
+            )
             yield violation._replace(anchor=REF_PATH) if scope.complete else Unchecked(job.manifest, message)
 
 
@@ -59,4 +58,5 @@ def kueue_quotas(run: Run) -> Iterator[Violation]:
     for manifest in run.objects:
         has_quotas = manifest.kind in ("ClusterQueue", "Cohort") and manifest.api_version == API
         if has_quotas and (data := run.scope.stored(manifest)):
-            yield from (KUEUE_QUOTA.at(manifest, path, message) for path, message in quota_refusals(data))
+            for path, message in quota_refusals(data):
+                yield Violation("admission/kueue-quota", path, message, subject=manifest)

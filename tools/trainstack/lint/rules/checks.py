@@ -1,12 +1,10 @@
 """How a rule is written: a function from one subject to what is wrong with it.
 
-    NO_LIMIT = Rule("job/NAME")
-
     @check(pod_sets)
     def memory_limit(pods: Pods) -> Iterator[Violation]:
         for container in pods.containers:
             if not dig(container, "resources", "limits", "memory"):
-                yield pods.place_in(container, "resources").violation(NO_LIMIT, "What happens. What to do.")
+                yield pods.place_in(container, "resources").violation("job/NAME", "What happens. What to do.")
 
 The argument of `check` chooses the subjects, and is one of the functions below. The rule's page gives
 its severity. A check changes nothing, and knows no settings. The engine then finds the line, and applies

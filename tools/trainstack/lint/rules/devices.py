@@ -6,7 +6,6 @@ from trainstack.documents import dig
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kube.violations import Violation
 from trainstack.kueue.policies import DEVICES, VISIBLE_DEVICES, shows_gpus
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, jobs, whole_run
 from trainstack.lint.run import Run
 from trainstack.trainer.commands import Command
@@ -14,7 +13,7 @@ from trainstack.trainer.constants import CLUSTER_RUNTIME, JOBS_PATH, POD_PATH
 from trainstack.trainer.pods import find
 from trainstack.workloads.model import Job, Pods, Program
 
-UNCHARGED_GPUS = Rule("admission/uncharged-gpus")
+UNCHARGED_GPUS = "admission/uncharged-gpus"
 
 _REFUSED = "can give a container GPUs that Kueue hasn't charged, so this namespace refuses it."
 _REMEDY = "Remove it, and ask for GPUs by resources.limits."
@@ -77,4 +76,4 @@ def sources_of_variables(run: Run) -> Iterator[Violation]:
                 entry = {"name": VISIBLE_DEVICES, "value": values.get(VISIBLE_DEVICES)}
                 if VISIBLE_DEVICES in values and (manifest.kind == "Secret" or shows_gpus(entry)):
                     message = f"Through envFrom, this key {_REFUSED} {_REMEDY}"
-                    yield UNCHARGED_GPUS.at(manifest, (field, VISIBLE_DEVICES), message)
+                    yield Violation(UNCHARGED_GPUS, (field, VISIBLE_DEVICES), message, subject=manifest)

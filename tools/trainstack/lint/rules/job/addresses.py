@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from trainstack.documents import dig
 from trainstack.kube.violations import Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, jobs
 from trainstack.trainer.commands import Starter
 from trainstack.trainer.constants import LAUNCHER, PLAIN
@@ -15,9 +14,6 @@ from trainstack.workloads.kinds import read_jobs
 from trainstack.workloads.model import Job, Pods, Program
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
-
-UNRESOLVED_ADDRESS = Rule("job/unresolved-address")
-NO_CLUSTER_DNS = Rule("job/no-cluster-dns")
 
 _VARIABLES = ("MASTER_ADDR", "MASTER_ADDRESS", "COORDINATOR_ADDRESS", "RDZV_ENDPOINT", "DMLC_TRACKER_URI")
 """What the name of a variable that holds such an address ends in."""
@@ -54,7 +50,7 @@ def addresses(job: Job) -> Iterator[Violation]:
             ):
                 is_flag = source.startswith("-")
                 place = program.place_of_command(host) if is_flag else program.place_of_variable(source)
-                yield place.violation(UNRESOLVED_ADDRESS, f"{source} is {host}, {fault}")
+                yield place.violation("job/unresolved-address", f"{source} is {host}, {fault}")
 
 
 def _fault(job: Job, program: Program, source: str, host: str) -> str | None:
@@ -148,7 +144,7 @@ def cluster_dns(job: Job) -> Iterator[Violation]:
             f"peers' names. Set dnsPolicy: {'ClusterFirstWithHostNet' if on_host else 'ClusterFirst'}."
         )
         field = "dnsPolicy" if policy == "Default" else "hostNetwork"
-        yield pods.place("spec", field).violation(NO_CLUSTER_DNS, message)
+        yield pods.place("spec", field).violation("job/no-cluster-dns", message)
 
 
 def _looks_up_peers(job: Job, pods: Pods) -> bool:

@@ -8,7 +8,6 @@ from collections.abc import Container, Iterable, Iterator
 
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, joined_jobs, runtime_check
 from trainstack.lint.rules.job import count_of
 from trainstack.lint.rules.job.pods import shared_memory_mount
@@ -25,32 +24,16 @@ from trainstack.trainer.resources import counted_resources, cpu_count, gpu_count
 from trainstack.trainer.versions import Behaviour
 from trainstack.workloads.trainjob import KnownRuntime, TrainerJob, Worker
 
-NUM_NODES = Rule("job/flux-num-nodes")
-GPUS = Rule("job/flux-gpus")
-CORES = Rule("job/flux-cores")
-SHARED_MEMORY = Rule("job/flux-shared-memory")
-ARGUMENTS = Rule("job/flux-arguments")
-NO_COMMAND = Rule("job/flux-no-command")
-NAME_TOO_LONG = Rule("job/flux-name-too-long")
-VALUE_FROM = Rule("job/flux-value-from")
-STOCK_SCRIPTS = Rule("job/flux-stock-scripts")
-
-RULES = (
-    NUM_NODES,
-    GPUS,
-    CORES,
-    SHARED_MEMORY,
-    ARGUMENTS,
-    NO_COMMAND,
-    NAME_TOO_LONG,
-    VALUE_FROM,
-    STOCK_SCRIPTS,
-)
+ARGUMENTS = "job/flux-arguments"
 
 _SETTINGS = ("FLUX_VIEW_IMAGE", "FLUX_NETWORK_DEVICE", "FLUX_QUEUE_POLICY")
 _SPLIT = re.compile(r"\s|^$")
 _JOINED = "Trainer joins the command into one unquoted string, so this word"
 _INSTEAD = "Use the flux-launch runtime"
+
+
+def is_corrected_by_render(rule: str) -> bool:
+    return rule.startswith("job/flux-") and not rule.startswith("job/flux-launch-")
 
 
 @check(joined_jobs)
@@ -75,27 +58,29 @@ def _job(job: TrainerJob) -> Iterator[Violation]:
             f"Without spec.trainer.numNodes, Trainer {joined.version}'s Flux plugin panics: the job gets no "
             "JobSet, no event and no status. Set numNodes, even if the runtime has it."
         )
-        yield job.at(NUM_NODES, NODES_PATH, message)
+        yield job.at("job/flux-num-nodes", NODES_PATH, message)
     if len(joined.job.name) > FLUX_NAME_ROOM and name_room(joined)[0] > FLUX_NAME_ROOM:
         message = (
             f"Trainer names a volume JOB-flux-entrypoint, which would exceed {MAX_NAME} characters, "
             f"so no pod starts. The longest name that fits has {FLUX_NAME_ROOM} characters."
         )
-        yield job.at(NAME_TOO_LONG, ("metadata", "name"), message)
+        yield job.at("job/flux-name-too-long", ("metadata", "name"), message)
     message = (
         "Trainer's Flux scripts exit 0 when the job fails, and their key can be computed from the "
         f"TrainJob's UID. {_INSTEAD}."
     )
-    yield job.at(STOCK_SCRIPTS, REF_PATH, message)
+    yield job.at("job/flux-stock-scripts", REF_PATH, message)
 
 
 def _settings(job: TrainerJob, worker: Worker) -> Iterator[Violation]:
     joined = job.joined
     own = {variable["name"] for variable in joined.job.env}
     for index, message in _unresolved(joined.job.env, overridden=()):
-        yield job.at(VALUE_FROM, (*TRAINER_PATH, "env", index), message)
+        yield job.at("job/flux-value-from", (*TRAINER_PATH, "env", index), message)
     for index, message in _unresolved(worker.pod_set.original().get("env", ()), overridden=own):
-        yield job.at_runtime(VALUE_FROM, job.runtime.node_path(worker.pod_set, "env", index), message)
+        yield job.at_runtime(
+            "job/flux-value-from", job.runtime.node_path(worker.pod_set, "env", index), message
+        )
 
 
 def _unresolved(variables: Iterable[Object], overridden: Container[str]) -> Iterator[tuple[int, str]]:
@@ -114,13 +99,13 @@ def _gpus(job: TrainerJob, worker: Worker, processes: int) -> Iterator[Violation
             f"{counted * processes} on a node that has {counted}. Nothing runs, and the pods exit 0. "
             f"{_INSTEAD}, or set numProcPerNode: 1."
         )
-        yield job.at(GPUS, PROCESSES_PATH, message)
+        yield job.at("job/flux-gpus", PROCESSES_PATH, message)
     elif worker.gpus and not counted:
         message = (
             f"Each pod has {count_of(worker.gpus, 'GPU')}, but Trainer counts none, so Flux hides them from "
             f"the job. {_INSTEAD}, or repeat the GPU limit in resourcesPerNode."
         )
-        yield job.at(GPUS, RESOURCES_PATH, message)
+        yield job.at("job/flux-gpus", RESOURCES_PATH, message)
 
 
 def _cores(job: TrainerJob, worker: Worker, processes: int) -> Iterator[Violation]:
@@ -134,14 +119,14 @@ def _cores(job: TrainerJob, worker: Worker, processes: int) -> Iterator[Violatio
             f"Trainer declares one core for each process, so a pod with {has} runs the job on "
             f"{count_of(processes, 'core')}. {_INSTEAD}."
         )
-        yield job.at(CORES, PROCESSES_PATH, message)
+        yield job.at("job/flux-cores", PROCESSES_PATH, message)
 
 
 def _shared_memory(job: TrainerJob, worker: Worker, processes: int) -> Iterator[Violation]:
     joined = job.joined
     if joined.version.has(Behaviour.FLUX_MOUNTS_SHARED_MEMORY) and (processes > 1 or worker.gpus):
         message = f"Trainer mounts /dev/shm read-only, and MPI and NCCL need to write there. {_INSTEAD}."
-        yield job.at(SHARED_MEMORY, REF_PATH, message)
+        yield job.at("job/flux-shared-memory", REF_PATH, message)
 
 
 @runtime_check
@@ -155,7 +140,7 @@ def replaced_shared_memory(runtime: KnownRuntime) -> Iterator[Violation]:
     if mount := shared_memory_mount(container):
         path = runtime.node_path(trainer, "volumeMounts", container["volumeMounts"].index(mount))
         message = f"Under mlPolicy.flux, Trainer replaces this mount with a read-only one. {_INSTEAD}."
-        yield Violation(SHARED_MEMORY, path, message)
+        yield Violation("job/flux-shared-memory", path, message)
 
 
 def _arguments(job: TrainerJob, worker: Worker) -> Iterator[Violation]:
@@ -190,4 +175,4 @@ def _arguments(job: TrainerJob, worker: Worker) -> Iterator[Violation]:
             "Without a command Trainer starts an interactive Flux, which stops at once without a tty "
             f"and leaves the workers hanging. {_INSTEAD}, or give a command."
         )
-        yield job.at(NO_COMMAND, TRAINER_PATH, message)
+        yield job.at("job/flux-no-command", TRAINER_PATH, message)

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from trainstack.kube.violations import Violation
 from trainstack.lint.model import Unchecked
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import Result, check, joined_jobs
-from trainstack.lint.rules.job.settings import INEFFECTIVE_SETTING
 from trainstack.lint.run import Run
 from trainstack.trainer.constants import FLUX_SCRIPTS, TRAINER_PATH
 from trainstack.trainer.join import RenderError
@@ -14,10 +12,6 @@ from trainstack.trainer.pods import command_line, find
 from trainstack.trainer.policies.flux_settings import VIEW_IMAGE, FluxSettings
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
-
-COMMAND = Rule("job/flux-launch-command")
-SETTING = Rule("job/flux-launch-setting")
-NAMESPACE = Rule("job/flux-launch-namespace")
 
 _SDK_HOOK = {"name": "BASH_ENV", "value": "/etc/flux-config/sdk.sh"}
 
@@ -39,7 +33,7 @@ def scripts_in_namespace(job: TrainerJob) -> Iterator[Result]:
             f"The ConfigMap {FLUX_SCRIPTS} is in {', '.join(sorted(served))} but not in '{namespace}', "
             f"and no pod starts without it. Write the bundle with --workload-namespace {namespace}."
         )
-        violation = job.at(NAMESPACE, ("metadata", "namespace"), message)
+        violation = job.at("job/flux-launch-namespace", ("metadata", "namespace"), message)
         yield violation if job.scope.complete else Unchecked(job.manifest, message)
 
 
@@ -58,13 +52,13 @@ def command(job: TrainerJob) -> Iterator[Violation]:
                 "A command replaces the runtime's Flux entrypoint, so Flux never starts and each pod runs "
                 "it alone. Move these words to the front of args."
             )
-            yield job.at(COMMAND, (*TRAINER_PATH, "command"), message)
+            yield job.at("job/flux-launch-command", (*TRAINER_PATH, "command"), message)
         elif find(job.given.env, "BASH_ENV") or _SDK_HOOK not in original.get("env", ()):
             message = (
                 "A function from the SDK starts Flux only if the runtime's BASH_ENV is "
                 f"{_SDK_HOOK['value']}. Call your own variable FLUX_BASH_ENV."
             )
-            yield job.at(COMMAND, (*TRAINER_PATH, "command"), message)
+            yield job.at("job/flux-launch-command", (*TRAINER_PATH, "command"), message)
 
 
 def _is_sdk_function(words: list[str]) -> bool:
@@ -85,11 +79,11 @@ def settings(job: TrainerJob) -> Iterator[Violation]:
         try:
             env.check(max(joined.launch.processes, 1), worker.gpus or (None if uncounted else 0))
         except RenderError as error:
-            yield job.at(SETTING, error.violation.path, error.violation.message)
+            yield job.at("job/flux-launch-setting", error.violation.path, error.violation.message)
         installed = env.value("FLUX_INSTALLED_VIEW")
         if any(each["name"] == VIEW_IMAGE for each in joined.job.env) and env.value(VIEW_IMAGE) != installed:
             message = (
                 f"{VIEW_IMAGE} has no effect: a TrainJob can't change the image of the runtime's installer. "
                 "Set the runtime's viewImage in the bundle."
             )
-            yield job.at(INEFFECTIVE_SETTING, env.path(VIEW_IMAGE), message)
+            yield job.at("job/ineffective-setting", env.path(VIEW_IMAGE), message)

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 from trainstack.documents import dig
 from trainstack.kube.violations import Severity, Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, jobs
 from trainstack.trainer.constants import INITIALIZERS
 from trainstack.workloads.model import Job, Place, Program
 from trainstack.workloads.trainjob import TrainerJob
 
-STORAGE_URI = Rule("job/storage-uri")
+STORAGE_URI = "job/storage-uri"
 
 _VARIABLE = "STORAGE_URI"
 _STOCK_IMAGE = re.compile(r"(?:.*/)?kubeflow/trainer/(dataset|model)-initializer(?::([^@]*))?(?:@.*)?")

@@ -9,7 +9,6 @@ from trainstack.kube.manifest import Object
 from trainstack.kube.native.resources import is_extended
 from trainstack.kube.quantity import Quantity, parse
 from trainstack.kube.violations import Severity, Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, jobs, joined_jobs, sized_pods
 from trainstack.lint.rules.job import count_of
 from trainstack.lint.rules.job.queues import applicants_of
@@ -19,10 +18,6 @@ from trainstack.trainer.resources import Amounts, is_mig_slice, scheduled_reques
 from trainstack.workloads.model import Job, Place, Pods
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
-
-EXCEEDS_MACHINE = Rule("job/exceeds-machine")
-NO_FABRIC = Rule("job/no-fabric")
-FABRIC_SETTINGS = Rule("job/fabric-settings")
 
 _GKE_INTERFACES = "networking.gke.io/interfaces"
 
@@ -35,7 +30,7 @@ def devices(pods: Pods) -> Iterator[Violation]:
         # A job's own resources can lower an amount, but can't take another vendor's resource away.
         is_known = name in (machine.gpu_resource, machine.fabric.resource) or pods.lacks_runtime
         place = pods.place_in(asker, "resources") if is_known else pods.place_of_amount(asker, name)
-        yield place.violation(EXCEEDS_MACHINE, message)
+        yield place.violation("job/exceeds-machine", message)
 
 
 def _excessive_devices(asked: dict[str, int], machine: Machine) -> Iterator[tuple[str, str]]:
@@ -79,7 +74,7 @@ def fabric(job: Job) -> Iterator[Violation]:
             f"The job has GPUs on several nodes but no {fabric.kind or 'fabric'}, so they talk over TCP. "
             f"{lead} {addition}."
         )
-        yield job.size.violation(NO_FABRIC, message)
+        yield job.size.violation("job/no-fabric", message)
 
 
 @check(joined_jobs)
@@ -101,7 +96,7 @@ def fabric_settings(job: TrainerJob) -> Iterator[Violation]:
                 f"The command doesn't source {script}, so NCCL lacks its settings for the fabric. "
                 f"Start it with [bash, -c, 'source {script}; exec \"$@\"', bash]."
             )
-            yield job.at(FABRIC_SETTINGS, (*TRAINER_PATH, "command"), message)
+            yield job.at("job/fabric-settings", (*TRAINER_PATH, "command"), message)
 
 
 def _devices(containers: Iterable[Object]) -> dict[str, int]:
@@ -169,7 +164,7 @@ def _excessive_amounts(
         else:
             continue
         message = f"{fact}, and {node} has {has}, so {outcome}. The amount is for one node: lower it."
-        yield _place(pods, name).violation(EXCEEDS_MACHINE, message, severity)
+        yield _place(pods, name).violation("job/exceeds-machine", message, severity)
 
 
 def _place(pods: Pods, name: str) -> Place:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, joined_jobs, runtime_check
 from trainstack.trainer.constants import (
     LAUNCHER,
@@ -19,13 +18,6 @@ from trainstack.trainer.constants import (
 from trainstack.trainer.join import PodSet, takes_job_resources
 from trainstack.trainer.pods import command_line
 from trainstack.workloads.trainjob import KnownRuntime, TrainerJob
-
-LAUNCHER_COUNT = Rule("job/mpi-launcher-count")
-EXTRA_POD = Rule("job/mpi-extra-pod")
-NODE_RESOURCES = Rule("job/mpi-node-resources")
-NODE_IMAGE = Rule("job/mpi-node-image")
-SSHD_REPLACED = Rule("job/mpi-sshd-replaced")
-ENV_NOT_FORWARDED = Rule("job/mpi-env-not-forwarded")
 
 _MPIRUN = re.compile(r"(?:^|[\s/;&|(])(?:mpirun|mpiexec|orterun)(?:\.openmpi)?(?:\s|$)")
 _EXPORTED = re.compile(r"(?:^|\s)--?x\s+['\"]?([^\s='\"]+)")
@@ -42,7 +34,7 @@ def launcher_count(runtime: KnownRuntime) -> Iterator[Violation]:
             f"Under MPI this is the number of launchers, so {launcher.count} pods each run mpirun. "
             "Set numNodes: 1 here, and the number of nodes in each TrainJob."
         )
-        yield Violation(LAUNCHER_COUNT, ("spec", "mlPolicy", "numNodes"), message)
+        yield Violation("job/mpi-launcher-count", ("spec", "mlPolicy", "numNodes"), message)
 
 
 @check(joined_jobs)
@@ -66,7 +58,7 @@ def _extra_pod(job: TrainerJob, launcher: PodSet, node: PodSet) -> Iterator[Viol
             "For one node Trainer makes two full-size pods, the launcher and a node, and mpirun uses both. "
             "Set numNodes: 2 if that is meant, or use a runtime that has only a launcher."
         )
-        yield job.at(EXTRA_POD, NODES_PATH, message)
+        yield job.at("job/mpi-extra-pod", NODES_PATH, message)
 
 
 def _resources(job: TrainerJob, node: PodSet) -> Iterator[Violation]:
@@ -76,7 +68,7 @@ def _resources(job: TrainerJob, node: PodSet) -> Iterator[Violation]:
             f"Trainer {joined.version} gives these resources to the launcher, and not to the nodes that run "
             "the ranks. Set runLauncherAsNode: true in the runtime, or put the resources in its 'node' job."
         )
-        yield job.at(NODE_RESOURCES, RESOURCES_PATH, message)
+        yield job.at("job/mpi-node-resources", RESOURCES_PATH, message)
 
 
 def _image(
@@ -88,10 +80,10 @@ def _image(
     fact = f"The launcher runs {launcher_image} and the nodes run {node_image}, so the ranks may differ."
     if "image" in joined.job.trainer:
         remedy = "A job's image reaches only the trainer job: set it in the runtime, for both."
-        yield job.at(NODE_IMAGE, (*TRAINER_PATH, "image"), f"{fact} {remedy}")
+        yield job.at("job/mpi-node-image", (*TRAINER_PATH, "image"), f"{fact} {remedy}")
     else:
         path = job.runtime.node_path(node, "image")
-        yield job.at_runtime(NODE_IMAGE, path, f"{fact} Use one image for both.")
+        yield job.at_runtime("job/mpi-node-image", path, f"{fact} Use one image for both.")
 
 
 def _sshd(job: TrainerJob, node: PodSet, container: Object) -> Iterator[Violation]:
@@ -106,7 +98,7 @@ def _sshd(job: TrainerJob, node: PodSet, container: Object) -> Iterator[Violatio
             f"The runtime's trainer job is 'node', so the job's {field} replaces that of the nodes' sshd, "
             "and mpirun can't reach them. Move the runtime's trainer label to the job 'launcher'."
         )
-        yield job.at(SSHD_REPLACED, (*TRAINER_PATH, field), message)
+        yield job.at("job/mpi-sshd-replaced", (*TRAINER_PATH, field), message)
 
 
 def _env(job: TrainerJob, launcher: Object) -> Iterator[Violation]:
@@ -129,4 +121,4 @@ def _env(job: TrainerJob, launcher: Object) -> Iterator[Violation]:
             f"Ranks on other nodes start through sshd, and don't see {', '.join(lost)}. "
             f"Add {' '.join(f'-x {name}' for name in lost)} to mpirun."
         )
-        yield job.at(ENV_NOT_FORWARDED, (*TRAINER_PATH, "env", names.index(lost[0])), message)
+        yield job.at("job/mpi-env-not-forwarded", (*TRAINER_PATH, "env", names.index(lost[0])), message)

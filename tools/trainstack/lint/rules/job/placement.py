@@ -6,17 +6,12 @@ from trainstack.documents import dig
 from trainstack.kube.manifest import Object, as_map
 from trainstack.kube.violations import Violation
 from trainstack.kueue import groups
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, jobs, joined_jobs, pod_sets
 from trainstack.trainer.constants import POD_PATH
 from trainstack.trainer.patches import job_patches
 from trainstack.trainer.pods import find
 from trainstack.workloads.model import Job, Place, Pods
 from trainstack.workloads.trainjob import TrainerJob
-
-DROPPED_TOLERATIONS = Rule("job/dropped-tolerations")
-SELECTOR_CONFLICT = Rule("job/selector-conflict")
-TOPOLOGY_GROUP = Rule("job/topology-group")
 
 _REQUIRED_TERMS = ("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 
@@ -33,7 +28,7 @@ def patches(job: TrainerJob) -> Iterator[Violation]:
                     f"{key}={given}. Remove it, or use a runtime for those nodes."
                 )
                 place = pods.place("spec", "nodeSelector", key)
-                yield place.violation(SELECTOR_CONFLICT, message)
+                yield place.violation("job/selector-conflict", message)
 
 
 def _tolerations(pods: Pods, before: list[Object]) -> Iterator[Violation]:
@@ -45,7 +40,7 @@ def _tolerations(pods: Pods, before: list[Object]) -> Iterator[Violation]:
             f"A patch replaces the runtime's tolerations, so the pods of '{pods.name}' no longer tolerate "
             f"{keys}, and stay off the nodes with such a taint. Repeat the runtime's tolerations here."
         )
-        yield pods.place("spec", "tolerations").violation(DROPPED_TOLERATIONS, message)
+        yield pods.place("spec", "tolerations").violation("job/dropped-tolerations", message)
 
 
 def _covers(new: Object, old: Object) -> bool:
@@ -73,7 +68,7 @@ def affinity(pods: Pods) -> Iterator[Violation]:
         place = pods.place(
             "spec", "nodeSelector" if pods.in_job("spec", "nodeSelector", keys[0]) else "affinity"
         )
-        yield place.violation(SELECTOR_CONFLICT, message, "error")
+        yield place.violation("job/selector-conflict", message, "error")
 
 
 def _excluded(selector: Object, term: Object) -> str:
@@ -98,7 +93,7 @@ def topology_groups(job: Job) -> Iterator[Violation]:
     for name, group in members.items():
         if fault := _fault_of_group(group):
             message = f"Kueue refuses the pod group '{name}', so the job gets no pods: {fault}"
-            yield _place_of_annotations(group).violation(TOPOLOGY_GROUP, message)
+            yield _place_of_annotations(group).violation("job/topology-group", message)
     is_mpi = isinstance(job, TrainerJob) and job.joined.runtime.settings.get("runLauncherAsNode")
     asking = [pods for pods in job.pod_sets if groups.may_join(_annotations(pods))]
     if is_mpi and asking and not members:
@@ -106,7 +101,7 @@ def topology_groups(job: Job) -> Iterator[Violation]:
             "Kueue places the launcher and the nodes each on their own, so they may land far apart. "
             f"Give both pods the same level, and the annotation `{groups.NAME}: mpi`."
         )
-        yield _place_of_annotations(asking).violation(TOPOLOGY_GROUP, message, "warning")
+        yield _place_of_annotations(asking).violation("job/topology-group", message, "warning")
 
 
 def _annotations(pods: Pods) -> Object:

@@ -6,18 +6,12 @@ from dataclasses import replace
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, pod_sets
 from trainstack.trainer.constants import LAUNCHER, NODE, TRAINER, TRAINER_PATH
 from trainstack.trainer.pods import command_line, find
 from trainstack.workloads.kubeflow import PYTORCH_JOB, PYTORCH_PORT
 from trainstack.workloads.model import INVALID_POD, SHARED_MEMORY, Place, Pods
 from trainstack.workloads.trainjob import JoinedPods
-
-NO_IMAGE = Rule("job/no-image")
-INVALID_VOLUME = Rule("job/invalid-volume")
-UNKNOWN_PORT = Rule("job/unknown-port")
-NO_SHARED_MEMORY = Rule("job/no-shared-memory")
 
 _NEW_SOURCE = "A patch can't change a volume's source: give it a new name, and mount that at the same path."
 _CHECKS = (
@@ -45,7 +39,7 @@ def _no_image(pods: Pods, container: Object) -> Iterator[Violation]:
     elif not pods.original(container):
         return  # See job/patch-target.
     message = f"The container '{container['name']}' of '{pods.name}' has no image, so no pod starts."
-    yield place.violation(NO_IMAGE, f"{message} {remedy}")
+    yield place.violation("job/no-image", f"{message} {remedy}")
 
 
 @check(pod_sets)
@@ -63,7 +57,7 @@ def volume_sources(pods: Pods) -> Iterator[Violation]:
             sources = " and ".join(key for key in volume if key != "name")
             remedy = _NEW_SOURCE if pods.in_job("spec", "volumes", at) else "Keep one."
             message = f"The volume '{volume['name']}' ends up with {sources}, so no pod starts. {remedy}"
-            yield pods.place_of_volume(at).violation(INVALID_VOLUME, message)
+            yield pods.place_of_volume(at).violation("job/invalid-volume", message)
 
 
 @check(pod_sets)
@@ -77,7 +71,7 @@ def mounts(pods: Pods) -> Iterator[Violation]:
                     "so no pod starts. Add it."
                 )
                 place = _place_of_mounts(pods, container, at)
-                yield place.violation(INVALID_VOLUME, message, "warning" if pods.provisional else None)
+                yield place.violation("job/invalid-volume", message, "warning" if pods.provisional else None)
 
 
 def _place_of_mounts(pods: Pods, container: Object, at: int) -> Place:
@@ -101,7 +95,7 @@ def named_ports(pods: Pods) -> Iterator[Violation]:
                         f"The {owner[-1]} of '{container['name']}' names the port '{port}', which that "
                         "container lacks, so it never succeeds. Add the port, or give its number."
                     )
-                    yield pods.place_in(container, *path).violation(UNKNOWN_PORT, message)
+                    yield pods.place_in(container, *path).violation("job/unknown-port", message)
 
 
 def _has_port(pods: Pods, container: Object, name: str) -> bool:
@@ -125,7 +119,7 @@ def shared_memory(pods: Pods) -> Iterator[Violation]:
                 f"The pods of '{pods.name}' have GPUs but no writable /dev/shm in memory, and the default "
                 "64 MB is too small for NCCL and data loaders. Mount an emptyDir with `medium: Memory` there."
             )
-            yield pods.in_source(*pods.path_of(container)).violation(NO_SHARED_MEMORY, message)
+            yield pods.in_source(*pods.path_of(container)).violation("job/no-shared-memory", message)
 
 
 def _computes_nothing(container: Object) -> bool:

@@ -20,7 +20,6 @@ from trainstack.kueue.constants import (
 from trainstack.kueue.runtimes import drops_grace_period
 from trainstack.kueue.setup import Queue, Setup
 from trainstack.lint.model import Unchecked
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import Result, check, jobs
 from trainstack.lint.run import Run
 from trainstack.trainer.constants import NODES_PATH, RESOURCES_PATH
@@ -31,17 +30,9 @@ from trainstack.workloads.model import Job, Place, Pods, Premise, whole_number
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
 
-UNKNOWN_QUEUE = Rule("job/unknown-queue")
-NO_QUEUE = Rule("job/no-queue")
-GRACE_PERIOD = Rule("job/queued-grace-period")
-UNKNOWN_PRIORITY_CLASS = Rule("job/unknown-priority-class")
-UNKNOWN_TOPOLOGY_LEVEL = Rule("job/unknown-topology-level")
-
 _LABELS = ("metadata", "labels")
 _GRACE = "terminationGracePeriodSeconds"
 _LISTED = 8
-EXCEEDS_QUOTA = Rule("job/exceeds-quota")
-UNDERCHARGED = Rule("job/undercharged")
 
 _NOTHING = Quantity()
 _ONE_POD = {"pods": Quantity(10**9)}
@@ -105,8 +96,8 @@ def applicants(run: Run) -> Iterator[Applicant]:
 
 @check(applicants)
 def queue(applicant: Applicant) -> Iterator[Result]:
-    setup, manifest = applicant.setup, applicant.job.manifest
-    name, namespace = applicant.label(QUEUE_LABEL), manifest.namespace
+    setup, job = applicant.setup, applicant.job
+    name, namespace = applicant.label(QUEUE_LABEL), job.manifest.namespace
     targets = setup.cluster_queues(namespace, name or DEFAULT_QUEUE)
     path = (*_LABELS, QUEUE_LABEL)
     if applicant.queue or "$" in name + namespace:
@@ -117,14 +108,14 @@ def queue(applicant: Applicant) -> Iterator[Result]:
             f"The LocalQueue '{name or DEFAULT_QUEUE}' points at the ClusterQueue '{absent}', which doesn't "
             "exist, so the job waits for ever. Correct the LocalQueue."
         )
-        yield applicant.missing(UNKNOWN_QUEUE.at(manifest, path, message), f"the ClusterQueue '{absent}'")
+        yield applicant.missing(job.at("job/unknown-queue", path, message), f"the ClusterQueue '{absent}'")
     elif name:
         place = f" in the namespace '{namespace}'" if namespace else ""
         remedy = _choices(name, setup, namespace) if applicant.is_whole else ""
         message = f"There is no LocalQueue '{name}'{place}, so Kueue holds the job for ever. {remedy}"
-        yield applicant.missing(UNKNOWN_QUEUE.at(manifest, path, message), f"the LocalQueue '{name}'")
-    elif applicant.is_whole and setup.has_queues and _needs_a_queue(applicant.job):
-        yield _unqueued(applicant)
+        yield applicant.missing(job.at("job/unknown-queue", path, message), f"the LocalQueue '{name}'")
+    elif applicant.is_whole and setup.has_queues and _needs_a_queue(job):
+        yield _unqueued(job, setup)
 
 
 def _choices(name: str, setup: Setup, namespace: str) -> str:
@@ -148,18 +139,16 @@ def _needs_a_queue(job: Job) -> bool:
     return job.manifest.kind != "Job" or any(pods.gpu_workers for pods in job.pod_sets)
 
 
-def _unqueued(applicant: Applicant) -> Violation:
-    setup, manifest = applicant.setup, applicant.job.manifest
-    if names := sorted(setup.local_queues(manifest.namespace)):
+def _unqueued(job: Job, setup: Setup) -> Violation:
+    namespace = job.manifest.namespace
+    if names := sorted(setup.local_queues(namespace)):
         message = (
             f"The job names no queue, and there is none called '{DEFAULT_QUEUE}', so no quota covers it. "
             f"Add the label {QUEUE_LABEL}. Queues: {_some(names)}."
         )
-        return NO_QUEUE.at(manifest, _LABELS, message)
-    message = (
-        f"The namespace '{manifest.namespace}' has no queue, so no quota covers the job. {_namespaces(setup)}"
-    )
-    return NO_QUEUE.at(manifest, ("metadata", "namespace"), message)
+        return job.at("job/no-queue", _LABELS, message)
+    message = f"The namespace '{namespace}' has no queue, so no quota covers the job. {_namespaces(setup)}"
+    return job.at("job/no-queue", ("metadata", "namespace"), message)
 
 
 @check(applicants)
@@ -172,8 +161,9 @@ def priority_class(applicant: Applicant) -> Iterator[Result]:
         )
         # A bundle that makes no class leaves them to its user.
         severity: Severity | None = None if known or applicant.job.scope.complete else "warning"
-        path = (*_LABELS, PRIORITY_LABEL)
-        violation = UNKNOWN_PRIORITY_CLASS.at(applicant.job.manifest, path, message, severity=severity)
+        violation = applicant.job.at(
+            "job/unknown-priority-class", (*_LABELS, PRIORITY_LABEL), message, severity
+        )
         yield applicant.missing(violation, f"the WorkloadPriorityClass '{name}'")
 
 
@@ -187,7 +177,7 @@ def grace_period(applicant: Applicant) -> Iterator[Violation]:
         )
         for patch in job_patches(job.given):
             if patch.pod.get(_GRACE) is not None:
-                yield job.at(GRACE_PERIOD, (*patch.pod_path, _GRACE), message)
+                yield job.at("job/queued-grace-period", (*patch.pod_path, _GRACE), message)
 
 
 @check(applicants)
@@ -205,7 +195,7 @@ def topology_levels(applicant: Applicant) -> Iterator[Result]:
             remedy = did_you_mean(level, queue.levels, listing="Levels") or "Remove the annotation."
             message = f"The job's queue has {fact}, so Kueue never admits the job. {remedy}"
             place = pods.place("metadata", "annotations", key)
-            yield place.violation(UNKNOWN_TOPOLOGY_LEVEL, message)
+            yield place.violation("job/unknown-topology-level", message)
 
 
 @check(applicants)
@@ -245,7 +235,7 @@ def _over_quota(job: Job, queue: Queue, charged: dict[Pods, Amounts]) -> Iterato
                 "Make the job smaller, or raise the quota."
             )
             largest = list(charged)[parts.index(max(parts))]
-            yield _place_of_size(job, largest).violation(EXCEEDS_QUOTA, message)
+            yield _place_of_size(job, largest).violation("job/exceeds-quota", message)
 
 
 def _admitted_together(job: Job, pods: Pods) -> int:
@@ -283,7 +273,7 @@ def _undercharged(
             f"resourcesPerNode alone, and Trainer adds the runtime's resources. State {additions} here too, "
             "or leave resourcesPerNode out."
         )
-        yield UNDERCHARGED.at(job.manifest, RESOURCES_PATH, message, severity=None if queue else "warning")
+        yield job.at("job/undercharged", RESOURCES_PATH, message, None if queue else "warning")
 
 
 def _total(requests: dict[Pods, Amounts], name: str) -> Quantity:

@@ -7,17 +7,14 @@ from trainstack.documents import did_you_mean, dig
 from trainstack.helm.references import Reference, names_in
 from trainstack.kube.manifest import Manifest, as_map, maps_in
 from trainstack.lint.model import Unchecked
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import Result, check, jobs
-from trainstack.lint.rules.job.queues import UNKNOWN_PRIORITY_CLASS, has_own_queues
+from trainstack.lint.rules.job.queues import has_own_queues
 from trainstack.trainer import admission
 from trainstack.trainer.constants import CLUSTER_RUNTIME, FLUX_SCRIPTS, RUNTIME_KINDS, TRAIN_JOB, TRAINER_PATH
 from trainstack.trainer.pods import find
 from trainstack.workloads.model import Job, Place
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
-
-MISSING_OBJECT = Rule("job/missing-object")
 
 _PRIORITY_CLASS, _CLAIM = "PriorityClass", "PersistentVolumeClaim"
 _KINDS = (_PRIORITY_CLASS, _CLAIM, "Secret", "ConfigMap", "ServiceAccount")
@@ -148,8 +145,10 @@ def _missing(job: Job, place: Place, reference: Reference, others: set[str]) -> 
     remedy = did_you_mean(name, others) or "Add it to the inputs."
     if kind == _PRIORITY_CLASS:
         message = f"There is no PriorityClass '{name}', so the API server refuses the pods. {remedy}"
-        return place.violation(UNKNOWN_PRIORITY_CLASS, message, None if job.scope.complete else "warning")
+        return place.violation(
+            "job/unknown-priority-class", message, None if job.scope.complete else "warning"
+        )
     where = f" in the namespace '{namespace}'" if namespace else ""
     return place.violation(
-        MISSING_OBJECT, f"Nothing makes the {kind} '{name}'{where}, so no pod starts. {remedy}"
+        "job/missing-object", f"Nothing makes the {kind} '{name}'{where}, so no pod starts. {remedy}"
     )

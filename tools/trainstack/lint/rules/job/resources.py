@@ -8,7 +8,6 @@ from trainstack.kube.manifest import Object
 from trainstack.kube.native.resources import is_extended, is_part_of_a_device
 from trainstack.kube.quantity import parse, try_parse
 from trainstack.kube.violations import Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, joined_jobs, sized_pods
 from trainstack.lint.rules.job import count_of
 from trainstack.trainer import gang
@@ -20,11 +19,7 @@ from trainstack.trainer.versions import Behaviour, first_with
 from trainstack.workloads.model import Place, Pods
 from trainstack.workloads.trainjob import TrainerJob, Worker
 
-RESOURCE_LIMIT = Rule("job/resource-limit")
-TINY_MEMORY = Rule("job/tiny-memory")
-DROPPED_RESOURCES = Rule("job/dropped-resources")
-PROCESSES_AND_GPUS = Rule("job/processes-and-gpus")
-GANG_WITHOUT_GPUS = Rule("job/gang-without-gpus")
+TINY_MEMORY = "job/tiny-memory"
 
 _IN_BYTES = ("memory", "ephemeral-storage")
 _MEBIBYTE = 2**20
@@ -42,7 +37,9 @@ def limits(pods: Pods) -> Iterator[Violation]:
                 outcome = ", unless the runtime has that limit" if is_open else ""
             message = f"The API server refuses the {pods.holder}{outcome}: {reason}"
             place = pods.place_of_amount(container, name)
-            yield place.violation(RESOURCE_LIMIT, message, "warning" if pods.provisional or is_open else None)
+            yield place.violation(
+                "job/resource-limit", message, "warning" if pods.provisional or is_open else None
+            )
 
 
 def _refused_amounts(resources: Object) -> Iterator[tuple[str, str]]:
@@ -128,13 +125,13 @@ def dropped(job: TrainerJob) -> Iterator[Violation]:
             f"{', '.join(sorted(lost))}. Repeat them here, "
             f"or use Trainer {first_with(Behaviour.MERGES_RESOURCES)}, which merges."
         )
-        yield job.at(DROPPED_RESOURCES, RESOURCES_PATH, message)
+        yield job.at("job/dropped-resources", RESOURCES_PATH, message)
     if claims and not joined.version.has(Behaviour.SUPPORTS_RESOURCE_CLAIMS):
         message = (
             f"With resourcesPerNode, Trainer {joined.version} drops the container's claims "
             f"({', '.join(sorted(claims))}), so it gets no such device. Put all resources in the runtime."
         )
-        yield job.at(DROPPED_RESOURCES, RESOURCES_PATH, message)
+        yield job.at("job/dropped-resources", RESOURCES_PATH, message)
 
 
 @check(joined_jobs)
@@ -154,11 +151,13 @@ def processes_and_gpus(job: TrainerJob) -> Iterator[Violation]:
     )
     if asked and policy != "xgboost":
         yield job.at(
-            PROCESSES_AND_GPUS, PROCESSES_PATH, f"{fact}. Make the two equal, or leave numProcPerNode out."
+            "job/processes-and-gpus",
+            PROCESSES_PATH,
+            f"{fact}. Make the two equal, or leave numProcPerNode out.",
         )
     elif not job.is_runtime:
         path = RESOURCES_PATH if joined.job.resources is not None else ("spec", "trainer")
-        yield job.at(PROCESSES_AND_GPUS, path, f"{fact}, {_miscount(job, worker)}")
+        yield job.at("job/processes-and-gpus", path, f"{fact}, {_miscount(job, worker)}")
 
 
 def _shares_gpus(job: TrainerJob, worker: Worker) -> bool:
@@ -197,10 +196,10 @@ def gang_gpus(job: TrainerJob) -> Iterator[Violation]:
                 f"admitted without its GPUs. Add a request of {gpus} too."
             )
             if job.given.resources is not None:
-                yield job.at(GANG_WITHOUT_GPUS, RESOURCES_PATH, message)
+                yield job.at("job/gang-without-gpus", RESOURCES_PATH, message)
             else:
                 path = job.runtime.node_path(worker.pod_set, "resources")
-                yield job.at_runtime(GANG_WITHOUT_GPUS, path, message)
+                yield job.at_runtime("job/gang-without-gpus", path, message)
 
 
 def _names(resources: Object) -> set[str]:

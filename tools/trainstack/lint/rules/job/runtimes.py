@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 
 from trainstack.kube.violations import Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import runtime_check
 from trainstack.trainer.constants import ANCESTOR_LABEL, JOBS_PATH, NODE, PLAIN, RENDEZVOUS_PORT
 from trainstack.trainer.rendezvous import PORT, same_port
 from trainstack.workloads.trainjob import KnownRuntime
 
-NO_TRAINER_JOB = Rule("job/no-trainer-job")
-MASTER_ADDRESS = Rule("job/master-address")
-PORT_REPLACED = Rule("job/port-replaced")
+MASTER_ADDRESS = "job/master-address"
 
 _SPEC = JOBS_PATH[:-1]
 _WITH_PORT = ("torch", "jax", "xgboost")
@@ -25,7 +22,7 @@ def trainer_job(runtime: KnownRuntime) -> Iterator[Violation]:
             f"No replicated job has the label {ANCESTOR_LABEL}: trainer, so a TrainJob's settings reach "
             "no pod. Add it to the template of the job that trains."
         )
-        yield Violation(NO_TRAINER_JOB, JOBS_PATH, message)
+        yield Violation("job/no-trainer-job", JOBS_PATH, message)
 
 
 @runtime_check
@@ -56,5 +53,5 @@ def replaced_port(runtime: KnownRuntime) -> Iterator[Violation]:
                     f"Trainer {joined.version} replaces a port without a name with its own, "
                     f"{RENDEZVOUS_PORT}, so {port['containerPort']} is lost. Give it a name."
                 )
-                yield Violation(PORT_REPLACED, runtime.node_path(trainer, "ports", index), message)
+                yield Violation("job/port-replaced", runtime.node_path(trainer, "ports", index), message)
             return

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from trainstack.documents import did_you_mean, dig
 from trainstack.kube.violations import Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, joined_jobs, train_jobs
 from trainstack.trainer.constants import (
     ANCESTOR_LABEL,
@@ -26,11 +25,8 @@ from trainstack.trainer.rendezvous import is_configured
 from trainstack.trainer.versions import Behaviour
 from trainstack.workloads.trainjob import TrainerJob
 
-NAME_TOO_LONG = Rule("job/name-too-long")
-INVALID_COUNT = Rule("job/invalid-count")
-NO_TRAINER_SPEC = Rule("job/no-trainer-spec")
-PATCH_TARGET = Rule("job/patch-target")
-INEFFECTIVE_SETTING = Rule("job/ineffective-setting")
+INVALID_COUNT = "job/invalid-count"
+INEFFECTIVE_SETTING = "job/ineffective-setting"
 
 FLUX_NAME_ROOM = MAX_NAME - len("-flux-entrypoint")
 """The longest name of a job under Trainer's own Flux policy, which names a volume after it."""
@@ -63,7 +59,7 @@ def name_length(job: TrainerJob) -> Iterator[Violation]:
             f"so the names of the pods of '{pods}' would exceed {MAX_NAME} and JobSet refuses the job. The"
         )
     message = f"The name has {length} characters, {cause} longest name that fits has {room} characters."
-    yield job.at(NAME_TOO_LONG, ("metadata", "name"), message, "warning" if job.lacks_runtime else None)
+    yield job.at("job/name-too-long", ("metadata", "name"), message, "warning" if job.lacks_runtime else None)
 
 
 @check(train_jobs)
@@ -95,7 +91,7 @@ def trainer_spec(job: TrainerJob) -> Iterator[Violation]:
             f"Without spec.trainer, Trainer {joined.version} sets none of the {joined.runtime.policy} "
             "variables, so the processes don't find each other. Add `trainer: {}`."
         )
-        yield job.at(NO_TRAINER_SPEC, ("spec",), message)
+        yield job.at("job/no-trainer-spec", ("spec",), message)
 
 
 @check(joined_jobs)
@@ -143,7 +139,7 @@ def patch_targets(job: TrainerJob) -> Iterator[Violation]:
         if entry is None:
             hint = did_you_mean(patch.name, runtime.job_names, listing="Its jobs")
             message = f"The runtime has no job '{patch.name}', so the patch adds one that can't run. {hint}"
-            yield job.at(PATCH_TARGET, patch.name_path, message)
+            yield job.at("job/patch-target", patch.name_path, message)
             continue
         for kind in CONTAINER_LISTS:
             known = [container["name"] for container in dig(entry, *POD_PATH, kind, default=())]
@@ -154,4 +150,4 @@ def patch_targets(job: TrainerJob) -> Iterator[Violation]:
                         f"'{name}' is not among the {kind} of the job '{patch.name}'. The patch adds it "
                         f"without an image, so no pod starts. {hint}"
                     )
-                    yield job.at(PATCH_TARGET, (*patch.pod_path, kind, index, "name"), message)
+                    yield job.at("job/patch-target", (*patch.pod_path, kind, index, "name"), message)

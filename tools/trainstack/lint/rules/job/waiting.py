@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, jobs
 from trainstack.lint.rules.job import count_of
 from trainstack.trainer import gang, shell
@@ -15,9 +14,6 @@ from trainstack.trainer.pods import command_line
 from trainstack.workloads.model import Job, Pods, whole_number
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
-
-NEVER_COMPLETES = Rule("job/never-completes")
-GANG_DEADLOCK = Rule("job/gang-deadlock")
 
 _MPI = re.compile(r"sshd|mpirun|mpiexec")
 _DEFAULT = "default-scheduler"
@@ -46,7 +42,7 @@ def success(job: Job) -> Iterator[Violation]:
         f"Set successPolicy: {{operator: All, targetReplicatedJobs: [{main}]}}."
     )
     place = job.place_in_spec("successPolicy" if policy.get("targetReplicatedJobs") else "replicatedJobs")
-    yield place.violation(NEVER_COMPLETES, message, None if endless else "warning")
+    yield place.violation("job/never-completes", message, None if endless else "warning")
 
 
 def _likely_servers(job: Job) -> set[str]:
@@ -124,7 +120,7 @@ def _deadlock(job: Job, waits: dict[str, FieldPath], remedy: str) -> Violation:
         f"The gang counts the pods of '{name}', which because of {path[-1]} exist only once earlier pods "
         f"have run. Those wait for the whole gang, so nothing starts. {remedy}"
     )
-    return job.place_in_spec(*path).violation(GANG_DEADLOCK, message)
+    return job.place_in_spec(*path).violation("job/gang-deadlock", message)
 
 
 def _of_operator(job: Job) -> Iterator[Violation]:
@@ -138,4 +134,4 @@ def _of_operator(job: Job) -> Iterator[Violation]:
             f"The gang needs {needed} pods, and the job has {count_of(early, 'pod')}{until}, so under a "
             f"gang scheduler nothing starts. Set minAvailable: {early}."
         )
-        yield job.place_in_spec(*path).violation(GANG_DEADLOCK, message, "warning")
+        yield job.place_in_spec(*path).violation("job/gang-deadlock", message, "warning")

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from trainstack.documents import dig
 from trainstack.kube.violations import Severity, Violation
-from trainstack.lint.registry import Rule
 from trainstack.lint.rules.checks import check, jobs
 from trainstack.lint.rules.job import count_of
 from trainstack.trainer.commands import Command, Starter
@@ -15,7 +14,7 @@ from trainstack.trainer.rendezvous import is_configured
 from trainstack.workloads.model import Job, Program, whole_number
 from trainstack.workloads.trainjob import TrainerJob
 
-WORLD_SIZE = Rule("job/world-size")
+WORLD_SIZE = "job/world-size"
 
 _ARRANGES_ITSELF = re.compile(
     r"PET_|(?:RANK|WORLD_SIZE)=|--(?:node.)?rank|world.size[ =]|spawn|subprocess|torchrun"
