@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +15,7 @@ from trainstack.bundle.checksums import CHECKSUMS_FILE, read_checksums
 from trainstack.bundlefile.marker import INDEX_FILE
 from trainstack.documents import Location, TrainstackError, dump, dump_json, replace_file
 from trainstack.documents.precious import Inputs
+from trainstack.documents.secrets import masked
 from trainstack.documents.tables import printable
 from trainstack.kube.manifest import Object
 from trainstack.lint.formats import describe, gaps
@@ -48,9 +49,10 @@ class NotRenderedError(RefusedError):
 class RenderedJobs(list[Object]):
     """The objects that TrainJobs become, each job's in the order in which to apply them."""
 
-    def __init__(self, made: Preview, config: Path | None, *, secrets: bool, show_secrets: bool) -> None:
-        # Jobs share parts with each other. The trip through JSON gives each object its own.
-        self._by_job = [json.loads(json.dumps(list(objects(job, secrets=secrets)))) for job in made.jobs]
+    def __init__(
+        self, made: Preview, by_job: list[list[Object]], config: Path | None, show_secrets: bool
+    ) -> None:
+        self._by_job = by_job
         super().__init__(each for of_job in self._by_job for each in of_job)
         report, target = made.report, made.target
         self.findings, self.unchecked, self.notes = report.findings, report.unchecked, report.notes
@@ -65,7 +67,10 @@ class RenderedJobs(list[Object]):
     @cached_property
     def summaries(self) -> tuple[Summary, ...]:
         """Each job in figures."""
-        return tuple(each if self._show_secrets else each.without_secrets() for each in self._figures)
+        if self._show_secrets:
+            return tuple(self._figures)
+        hidden = cache(partial(masked, path=("command",)))  # Many jobs have the same command.
+        return tuple(replace(each, command=list(hidden(tuple(each.command)))) for each in self._figures)
 
     def __repr__(self) -> str:
         return f"RenderedJobs({super().__repr__()}, warnings={self.warnings!r})"
@@ -89,7 +94,7 @@ class RenderedJobs(list[Object]):
         inputs.refuse_file(path)
         path.mkdir(parents=True, exist_ok=True)
         written = []
-        for job, of_job in zip(self._figures, self._by_job, strict=True):
+        for job, of_job in zip(self._figures, self._by_job, strict=False):
             parts: dict[str, list[Object]] = {}
             for item in of_job:
                 parts.setdefault("secret" if item["kind"] == "Secret" else "jobset", []).append(item)
@@ -125,16 +130,21 @@ def render(
     secrets: bool = True,
     config: PathLike | None = None,
     show_secrets: bool = False,
+    only_summaries: bool = False,
 ) -> RenderedJobs:
     """The objects that the TrainJobs in `paths` become. Raises `NotRenderedError` if one can't be rendered.
 
     The objects are whole. `show_secrets` is for the findings and the summaries.
+    With `only_summaries`, the objects are not made, and the list is empty.
     """
     settings = replace(settings_of(config, trainer_version), show_secrets=show_secrets)
     made = preview([os.fspath(path) for path in paths], settings, path_of(bundle))
     if made.failures:
         raise NotRenderedError(made.failures, made.report)
-    return RenderedJobs(made, path_of(config), secrets=secrets, show_secrets=show_secrets)
+    jobs = () if only_summaries else made.jobs
+    # Jobs share parts with each other. The trip through JSON gives each object its own.
+    by_job = [json.loads(json.dumps(list(objects(job, secrets=secrets)))) for job in jobs]
+    return RenderedJobs(made, by_job, path_of(config), show_secrets)
 
 
 def _warnings(report: Report) -> tuple[str, ...]:

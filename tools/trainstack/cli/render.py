@@ -82,9 +82,10 @@ def command(
             *paths,
             bundle=bundle,
             trainer_version=trainer_version,
-            secrets=not (no_secrets or summary),
+            secrets=not no_secrets,
             config=config or api.find_settings(Path()),
             show_secrets=show_secrets,
+            only_summaries=summary,
         )
     except api.NotRenderedError as error:
         click.echo("\n".join(error.warnings), err=True)

@@ -1,7 +1,6 @@
 """Runs the checks over what was read, once for each cluster that an object goes to."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from trainstack.kube.manifest import Manifest
@@ -18,17 +17,6 @@ from trainstack.lint.settings import Settings
 from trainstack.lint.stand_ins import results_with_stand_ins
 
 
-@dataclass(frozen=True)
-class View:
-    """Objects to check, and the cluster that they meet."""
-
-    target: Target
-    installations: tuple[Installation, ...]
-    manifests: tuple[Manifest, ...]
-    neighbours: tuple[Manifest, ...]
-    variant: str
-
-
 def evaluate(batches: Iterable[Batch], settings: Settings) -> tuple[Report, dict[Finding, Violation]]:
     """The report on these batches, and the violation behind each finding that has a fix."""
     judge = Judge(settings)
@@ -41,14 +29,12 @@ def evaluate(batches: Iterable[Batch], settings: Settings) -> tuple[Report, dict
         judge.add(batch, results_of(once, whole, judge.stands))
         templated = batch.reading.templated
         fields = {each: found for each in templated if (found := list(find_fields(each.data)))}
-        for view in _views(batch):
-            objects = tuple(manifest for manifest in view.manifests if not manifest.masked)
-            run = Run(objects, view.target, view.installations, batch.bundle, view.neighbours, settings.is_on)
+        for run, manifests, variant in _views(batch, settings):
             if fields:
                 results = results_with_stand_ins(partial(results_of, each_view), run, judge.stands, fields)
             else:
                 results = results_of(each_view, run, judge.stands)
-            judge.add_view(view.target, view.manifests, view.variant, results)
+            judge.add_view(run.target, manifests, variant, results)
     return judge.report(), judge.fixable
 
 
@@ -58,8 +44,8 @@ def results_of(families: Iterable[str], run: Run, stands: Callable[[Violation], 
     return (each.result for each in claims if each.premise.holds(stands))
 
 
-def _views(batch: Batch) -> Iterator[View]:
-    """Each object is in one view for each of its bundles.
+def _views(batch: Batch, settings: Settings) -> Iterator[tuple[Run, Iterable[Manifest], str]]:
+    """Each view's run, its objects with the masked ones, and its variant. An object has one for each bundle.
 
     Say `jobs/` goes to two bundles, and `overlays/dev` and `overlays/prod` build the same base. Each of the
     three is checked against each bundle, which makes six views. In a view, the other objects that go to its
@@ -83,7 +69,9 @@ def _views(batch: Batch) -> Iterator[View]:
             for each, bundles in bundles_of.items()
             if each not in checked and not each.masked and (not bundle or bundle in bundles or "" in bundles)
         ]
-        yield View(targets[bundle], tuple(group), tuple(checked), tuple(others), variant)
+        objects = tuple(each for each in checked if not each.masked)
+        run = Run(objects, targets[bundle], tuple(group), batch.bundle, tuple(others), settings.is_on)
+        yield run, checked, variant
 
 
 def _by_file(installation: Installation) -> dict[str, list[Manifest]]:

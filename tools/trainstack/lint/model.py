@@ -94,7 +94,7 @@ class Report:
         return bool(self.findings if self.strict else self.errors)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ValuesLayer:
     """Values given to a chart, and where each key was set."""
 
@@ -106,7 +106,7 @@ class ValuesLayer:
     """Whether the user chose the value, as against a catalog or a chart's own tests."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Installation:
     """Objects that are installed together: a chart's, a kustomization's, or one folder's files'."""
 

@@ -47,7 +47,7 @@ class Rule(str):
         return Violation(self, path, message, fix=fix, severity=severity, subject=subject)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Page:
     """What a rule's page says."""
 

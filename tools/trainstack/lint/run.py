@@ -10,7 +10,7 @@ from trainstack.lint.model import Installation, Target
 from trainstack.workloads.scope import Scope
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Run:
     """The objects that go to one cluster, and what is known of it."""
 

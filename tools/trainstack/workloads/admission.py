@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from trainstack.documents import did_you_mean
 from trainstack.kube.manifest import Manifest, Object
+from trainstack.kube.names import env_name
 from trainstack.kube.violations import Violation
 from trainstack.kueue.policies import OWN_RUNTIMES
 from trainstack.trainer import admission
@@ -30,6 +31,8 @@ from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TEMPLATE_PATH, JoinedPods, KnownRuntime, TrainerJob
 
 _EMPTY_JOB = TrainJob.of({"metadata": {"name": "x"}, "spec": {"trainer": {}}})
+_ANY_VALUE = ("command", "args", "image", "env", "numNodes")
+"""The fields of `spec.trainer` whose text can't make a pod invalid, and those that are judged apart."""
 _FLUX_VOLUMES = frozenset({"flux-install", "flux-curve", "spack-install", "shared-memory"})
 """What Trainer's own Flux policy adds."""
 
@@ -96,9 +99,7 @@ class Admission:
             self._known[manifest], version = None, self._scope.trainer
             if data := self._stored(manifest):
                 runtime = Runtime(data, manifest.data)
-                refusals = tuple(
-                    each.about(manifest) for each in admission.runtime_refusals(runtime, version)
-                )
+                refusals = tuple(x.about(manifest) for x in admission.runtime_refusals(runtime, version))
                 known = KnownRuntime(manifest, is_input, join(_EMPTY_JOB, runtime, version), refusals)
                 self._known[manifest], self.users[known] = known, []
         return self._known[manifest]
@@ -141,11 +142,9 @@ class Admission:
             joined = complete(joined, PLAIN if is_flux else None)
         except RenderError as error:
             failure = error.violation
-            obstacles = (
-                Place(manifest, ("spec",) if is_runtime else failure.path).violation(
-                    failure.rule, failure.message
-                ),
-            )
+            place = Place(manifest, ("spec",) if is_runtime else failure.path)
+            obstacles = (place.violation(failure.rule, failure.message),)
+        shape = runtime, is_runtime, _shape(given)
         claimed = joined.runtime.claimed_volumes
         mounts_shared_memory = is_flux and joined.version.has(Behaviour.FLUX_MOUNTS_SHARED_MEMORY)
         pod_sets = tuple(
@@ -161,6 +160,7 @@ class Admission:
                 provisional=is_runtime,
                 lacks_runtime=lacks_runtime,
                 premise=premise,
+                shape=(shape, each.name),
                 user=user,
                 runtime=runtime,
                 joined=joined,
@@ -178,6 +178,7 @@ class Admission:
             obstacles=obstacles,
             premise=premise,
             is_runtime=is_runtime,
+            shape=shape,
             lacks_runtime=lacks_runtime,
             given=given,
             runtime=runtime,
@@ -210,6 +211,14 @@ class Admission:
         reason = f"its CRD allows what Trainer {version} can't read, so only its schema was checked"
         self.unchecked.append((manifest, reason))
         return None
+
+
+def _shape(job: TrainJob) -> str:
+    """All of a job that can decide whether its pods are valid."""
+    trainer = {key: value for key, value in job.trainer.items() if key not in _ANY_VALUE}
+    variables = [each for each in job.env if "valueFrom" in each or env_name(each["name"])]
+    others = {key: value for key, value in job.spec.items() if key not in ("trainer", "runtimeRef")}
+    return repr((trainer, variables, others, "trainer" in job.spec))
 
 
 def _of_kinds(manifests: Iterable[Manifest], *kinds: str) -> Iterator[Manifest]:

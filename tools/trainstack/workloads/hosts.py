@@ -10,7 +10,7 @@ from trainstack.workloads.trainjob import TrainerJob
 _INDEXED = re.compile(r"(.*?)((?:-\d{1,9})+)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Hosts:
     """`train-workers-0-3.train` has the stem `train-workers`, the indexes 0 and 3, and a subdomain."""
 

@@ -1,6 +1,6 @@
 """A job of any kind as sets of pods, each with the way back to where its fields are written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +19,7 @@ NOBODY = Manifest({}, "", lambda path: Location(""))
 """The object of a stand-in."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Place:
     """The field of an input at which something is reported."""
 
@@ -32,7 +32,7 @@ class Place:
         return Violation(rule, self.path, self.preface + message, severity=severity, subject=self.subject)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Premise:
     """The refusals that decide whether something is worth reporting.
 
@@ -73,8 +73,10 @@ class Pods:
     """What the controller makes of the template, for messages."""
     premise: Premise = Premise()
     """That of their job."""
+    shape: Hashable = None
+    """That of their job, with their name."""
 
-    @property
+    @cached_property
     def spec(self) -> Object:
         spec: Object = self.template.get("spec", {})
         return spec
@@ -99,11 +101,8 @@ class Pods:
     def path_of(self, container: Object, *rest: str | int) -> FieldPath:
         """A field of one of `containers`."""
         at, others = self.containers.index(container), len(self.spec.get("containers", ()))
-        return (
-            ("spec", "containers", at, *rest)
-            if at < others
-            else ("spec", "initContainers", at - others, *rest)
-        )
+        kind, index = ("containers", at) if at < others else ("initContainers", at - others)
+        return ("spec", kind, index, *rest)
 
     def original(self, container: Object) -> Object:
         """The container as `source` has it. Empty for one that a patch has added."""
@@ -177,6 +176,8 @@ class Job:
     """What must hold for anything that is said of its pods to be reported."""
     is_runtime: bool = False
     """Whether it is a runtime by itself, which waits for a job."""
+    shape: Hashable = None
+    """The same for TrainJobs that differ only in name, image, command, plain variables and number of pods."""
 
     @property
     def user(self) -> Manifest:

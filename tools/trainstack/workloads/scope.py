@@ -19,7 +19,7 @@ from trainstack.trainer.versions import TrainerVersion
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Scope:
     """The objects that go to one cluster."""
 

@@ -25,7 +25,7 @@ class Holder(Enum):
     STATEFUL_SET = "StatefulSet"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class PodRole:
     """One template, and what the controller does to it."""
 
@@ -45,7 +45,7 @@ class PodRole:
     """Whether it adds only the volumes and mounts that the template lacks."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class MadeName:
     """A name or a label that a controller derives from a field."""
 

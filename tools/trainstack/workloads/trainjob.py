@@ -38,7 +38,7 @@ _Layer = tuple[FieldPath, FieldPath, Object]
 """A part of a TrainJob: its path there, the path at which it lands in a replicated job, and its data."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class KnownRuntime:
     """A runtime among the inputs or, unless `is_input`, in the bundle that they are checked against."""
 
@@ -173,7 +173,7 @@ def _present(data: Object, path: FieldPath) -> FieldPath:
     return path
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Worker:
     """A replicated job whose pods train, with its `node` container and that container's GPUs."""
 

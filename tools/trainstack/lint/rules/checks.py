@@ -11,7 +11,7 @@ its severity. A check changes nothing, and knows no settings. The engine then fi
 the settings and the suppressions.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, TypeVar
@@ -30,7 +30,7 @@ Subject = TypeVar("Subject")
 _ALWAYS = Premise()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Claim:
     """A result, which is reported if its premise holds. A plain result has that of its check's subject."""
 
@@ -38,17 +38,28 @@ class Claim:
     premise: Premise
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Check:
+    """A function, with the arguments of its `check`."""
+
     subjects: Callable[[Run], Iterable[Any]]
     function: Callable[[Any], Iterable[Result | Claim]]
+    alike: Callable[[Any], Hashable] | None = None
 
 
 def check(
-    subjects: Callable[[Run], Iterable[Subject]],
+    subjects: Callable[[Run], Iterable[Subject]], *, alike: Callable[[Subject], Hashable] | None = None
 ) -> Callable[[Callable[[Subject], Iterable[Result | Claim]]], Check]:
-    """Make a function of a module that `FAMILIES` gives a check, which is called for each of the subjects."""
-    return lambda function: Check(subjects, function)
+    """Make a function of a module that `FAMILIES` gives a check, which is called for each of the subjects.
+
+    `alike` gives all that the check reads of a subject. Once one has passed, the others like it do too.
+    """
+    return lambda function: Check(subjects, function, alike)
+
+
+def by_shape(subject: Job | Pods) -> Hashable:
+    """For a check that reads no name, image, command, plain variable or number of pods of a TrainJob."""
+    return subject.shape or subject
 
 
 def runtime_check(function: Callable[[KnownRuntime], Iterable[Violation]]) -> Check:
@@ -60,9 +71,8 @@ def runtime_check(function: Callable[[KnownRuntime], Iterable[Violation]]) -> Ch
                 if runtime.is_input:
                     yield Claim(each.about(runtime.manifest), Premise(runtime.refusals))
                 for job in () if runtime.is_input else users:
-                    yield Claim(
-                        job.at_runtime(each.rule, each.path, each.message, each.severity), job.premise
-                    )
+                    told = job.at_runtime(each.rule, each.path, each.message, each.severity)
+                    yield Claim(told, job.premise)
 
     return Check(whole_run, reported)
 
@@ -70,15 +80,19 @@ def runtime_check(function: Callable[[KnownRuntime], Iterable[Violation]]) -> Ch
 def claims_of(modules: Iterable[ModuleType], run: Run) -> Iterator[Claim]:
     """What the checks in these modules say."""
     checks = (each for module in modules for each in vars(module).values() if isinstance(each, Check))
-    by_subjects: dict[Callable[[Run], Iterable[Any]], list[Check]] = {}
+    groups: dict[Hashable, list[Check]] = {}
     for each in dict.fromkeys(checks):
-        by_subjects.setdefault(each.subjects, []).append(each)
-    for subjects, group in by_subjects.items():
-        for subject in subjects(run):
-            premise = getattr(subject, "premise", _ALWAYS)
-            for each in group:
-                for said in each.function(subject):
-                    yield said if isinstance(said, Claim) else Claim(said, premise)
+        groups.setdefault((each.subjects, each.alike), []).append(each)
+    for group in groups.values():
+        alike, passed = group[0].alike, set()
+        for subject in group[0].subjects(run):
+            if (key := alike and alike(subject)) in passed:
+                continue
+            found = [said for each in group for said in each.function(subject)]
+            for said in found:
+                yield said if isinstance(said, Claim) else Claim(said, getattr(subject, "premise", _ALWAYS))
+            if alike and not found:
+                passed.add(key)
 
 
 def whole_run(run: Run) -> Iterable[Run]:

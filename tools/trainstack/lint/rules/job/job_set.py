@@ -4,23 +4,20 @@ It goes through the same checks as a JobSet that a user writes. A runtime's own 
 for the runtime. A job is told of all others, at the field that leads to them.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from trainstack.documents import FieldPath
 from trainstack.kube.manifest import Object
-from trainstack.kube.names import env_name
 from trainstack.kube.native.batch import check_job_size
 from trainstack.kube.native.field import Field
 from trainstack.kube.native.metadata import check_template_metadata
 from trainstack.kube.native.objects import check_part
 from trainstack.kube.native.resources import MAX_INDEXED_PODS
 from trainstack.kube.violations import Severity, Violation
-from trainstack.lint.rules.checks import Claim, check, runtime_check, train_jobs, whole_run
-from trainstack.lint.run import Run
-from trainstack.trainer.constants import NODES_PATH, REF_PATH, TRAINER_PATH
+from trainstack.lint.rules.checks import by_shape, check, runtime_check, train_jobs
+from trainstack.trainer.constants import NODES_PATH, REF_PATH
 from trainstack.trainer.jobset import admission
 from trainstack.trainer.jobset.defaults import with_defaults
-from trainstack.trainer.model import TrainJob
 from trainstack.trainer.patches import job_patches, metadata_patches
 from trainstack.trainer.pods import find
 from trainstack.workloads import refusals
@@ -33,8 +30,6 @@ _TEMPLATE = ("spec", "template")
 """Where a runtime has its JobSet."""
 _WHOLE_IN_A_PATCH = ("nodeSelector", "tolerations", "serviceAccountName")
 """The fields that mean the same on any runtime."""
-_ANY_VALUE = ("command", "args", "image", "env", "numNodes")
-"""The fields of `spec.trainer` whose text can't make a pod invalid, and those that are judged apart."""
 
 
 @runtime_check
@@ -53,30 +48,12 @@ def of_runtime(runtime: KnownRuntime) -> Iterator[Violation]:
         yield Violation(INVALID_JOBSET, each.path, _JOBSET_REFUSED + each.message)
 
 
-@check(whole_run)
-def of_jobs(run: Run) -> Iterator[Claim]:
-    """Jobs that differ only in their commands and the like share one verdict, if it is a pass."""
-    passed: set[object] = set()
-    for job in train_jobs(run):
-        shape = job.runtime, _shape(job.given)
-        size = len(job.given.name), *(pods.count for pods in job.sized_pods)
-        for judge, key in ((_of_instance, (shape, size)), (_of_pods, shape)):
-            if key not in passed:
-                found = [Claim(each, job.premise) for each in judge(job)]
-                yield from found
-                if not (found or job.is_runtime):
-                    passed.add(key)
+def _by_shape_and_size(job: TrainerJob) -> Hashable:
+    return job.shape, len(job.given.name), *(pods.count for pods in job.sized_pods)
 
 
-def _shape(job: TrainJob) -> str:
-    """All of a job that can decide whether its pods are valid."""
-    trainer = {key: value for key, value in job.trainer.items() if key not in _ANY_VALUE}
-    variables = [each for each in job.env if "valueFrom" in each or env_name(each["name"])]
-    others = {key: value for key, value in job.spec.items() if key not in ("trainer", "runtimeRef")}
-    return repr((trainer, variables, others, "trainer" in job.spec))
-
-
-def _of_instance(job: TrainerJob) -> Iterator[Violation]:
+@check(train_jobs, alike=_by_shape_and_size)
+def of_instance(job: TrainerJob) -> Iterator[Violation]:
     """What depends on the job's name and size. Its missing half could still put that right."""
     if any(pods.pod_set.count < 1 for pods in job.sized_pods):
         return  # See job/invalid-count.
@@ -93,7 +70,8 @@ def _of_instance(job: TrainerJob) -> Iterator[Violation]:
             yield place.violation(INVALID_JOBSET, JOB_REFUSED + each.message, severity)
 
 
-def _of_pods(job: TrainerJob) -> Iterator[Violation]:
+@check(train_jobs, alike=by_shape)
+def of_pods(job: TrainerJob) -> Iterator[Violation]:
     """What the API server refuses in the Jobs as they are rendered, and not in the runtime's own."""
     runtime = job.joined.runtime
     for pods in () if job.is_runtime else job.sized_pods:
@@ -111,21 +89,7 @@ def _of_pods(job: TrainerJob) -> Iterator[Violation]:
                 yield place.violation(INVALID_JOBSET, each.message)
 
 
-@check(train_jobs)
-def of_variables(job: TrainerJob) -> Iterator[Violation]:
-    """Of one that has both `value` and `valueFrom`, the rendered pod shows only the second."""
-    initializers = job.given.spec.get("initializer", {})
-    owners = {TRAINER_PATH: job.given.trainer} | {
-        ("spec", "initializer", x): initializers[x] for x in initializers
-    }
-    for path, owner in owners.items():
-        for at, variable in enumerate(owner.get("env", ())):
-            if "valueFrom" in variable and variable.get("value"):
-                for each in check_part("core.v1.EnvVar", variable, (*path, "env", at)):
-                    yield job.at(INVALID_JOBSET, each.path, JOB_REFUSED + each.message)
-
-
-@check(train_jobs)
+@check(train_jobs, alike=by_shape)
 def of_patches(job: TrainerJob) -> Iterator[Violation]:
     """What they give the JobSet itself and, where the runtime is not at hand, any pod."""
     for path, metadata in metadata_patches(job.given):

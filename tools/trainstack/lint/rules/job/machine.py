@@ -9,7 +9,7 @@ from trainstack.kube.manifest import Object
 from trainstack.kube.native.resources import is_extended
 from trainstack.kube.quantity import Quantity, parse
 from trainstack.kube.violations import Severity, Violation
-from trainstack.lint.rules.checks import check, jobs, joined_jobs, sized_pods
+from trainstack.lint.rules.checks import by_shape, check, jobs, joined_jobs, sized_pods
 from trainstack.lint.rules.job import count_of
 from trainstack.lint.rules.job.queues import applicants_of
 from trainstack.trainer.constants import FABRIC_SCRIPT, GROUP, LAUNCHER_LABEL, SIDES, TRAINER_PATH
@@ -22,7 +22,7 @@ from trainstack.workloads.trainjob import TrainerJob
 _GKE_INTERFACES = "networking.gke.io/interfaces"
 
 
-@check(sized_pods)
+@check(sized_pods, alike=by_shape)
 def devices(pods: Pods) -> Iterator[Violation]:
     machine, containers = pods.scope.machine, pods.spec.get("containers", ())
     for name, message in _excessive_devices(_devices(containers), machine) if machine else ():
@@ -58,9 +58,11 @@ def _excessive_devices(asked: dict[str, int], machine: Machine) -> Iterator[tupl
 
 @check(jobs)
 def fabric(job: Job) -> Iterator[Violation]:
+    if job.size is None or not job.scope.machine:
+        return
     fabric = job.scope.machine.fabric
     with_gpus = [pods for pods in job.pod_sets if pods.gpu_workers] if fabric.count or fabric.networks else []
-    if job.size is None or sum(pods.count for pods in with_gpus) < 2:
+    if sum(pods.count for pods in with_gpus) < 2:
         return
     if fabric.count and fabric.resource:
         attached = all(_devices([x]).get(fabric.resource) for pods in with_gpus for x in pods.gpu_workers)

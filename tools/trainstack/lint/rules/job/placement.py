@@ -6,7 +6,7 @@ from trainstack.documents import dig
 from trainstack.kube.manifest import Object, as_map
 from trainstack.kube.violations import Violation
 from trainstack.kueue import groups
-from trainstack.lint.rules.checks import check, jobs, joined_jobs, pod_sets
+from trainstack.lint.rules.checks import by_shape, check, jobs, joined_jobs, pod_sets
 from trainstack.trainer.constants import POD_PATH
 from trainstack.trainer.patches import job_patches
 from trainstack.trainer.pods import find
@@ -16,7 +16,7 @@ from trainstack.workloads.trainjob import TrainerJob
 _REQUIRED_TERMS = ("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 
 
-@check(joined_jobs)
+@check(joined_jobs, alike=by_shape)
 def patches(job: TrainerJob) -> Iterator[Violation]:
     for pods in job.pod_sets if job_patches(job.given) else ():
         before = dig(find(job.joined.runtime.jobs, pods.name), *POD_PATH, default={})
@@ -54,7 +54,7 @@ def _covers(new: Object, old: Object) -> bool:
     )
 
 
-@check(pod_sets)
+@check(pod_sets, alike=by_shape)
 def affinity(pods: Pods) -> Iterator[Violation]:
     if "affinity" not in pods.spec:
         return

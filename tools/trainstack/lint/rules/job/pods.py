@@ -6,7 +6,7 @@ from dataclasses import replace
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
-from trainstack.lint.rules.checks import check, pod_sets
+from trainstack.lint.rules.checks import by_shape, check, pod_sets
 from trainstack.trainer.constants import LAUNCHER, NODE, TRAINER, TRAINER_PATH
 from trainstack.trainer.pods import command_line, find
 from trainstack.workloads.kubeflow import PYTORCH_JOB, PYTORCH_PORT
@@ -42,7 +42,7 @@ def _no_image(pods: Pods, container: Object) -> Iterator[Violation]:
     yield place.violation("job/no-image", f"{message} {remedy}")
 
 
-@check(pod_sets)
+@check(pod_sets, alike=by_shape)
 def gates(pods: Pods) -> Iterator[Violation]:
     """Like white space around an image, this passes in a template and is refused in a pod."""
     if pods.spec.get("nodeName") and pods.spec.get("schedulingGates"):
@@ -50,7 +50,7 @@ def gates(pods: Pods) -> Iterator[Violation]:
         yield pods.place("spec", "nodeName").violation(INVALID_POD, message)
 
 
-@check(pod_sets)
+@check(pod_sets, alike=by_shape)
 def volume_sources(pods: Pods) -> Iterator[Violation]:
     for at, volume in enumerate(pods.spec.get("volumes", ())):
         if len(volume) > 2:
@@ -60,7 +60,7 @@ def volume_sources(pods: Pods) -> Iterator[Violation]:
             yield pods.place_of_volume(at).violation("job/invalid-volume", message)
 
 
-@check(pod_sets)
+@check(pod_sets, alike=by_shape)
 def mounts(pods: Pods) -> Iterator[Violation]:
     known = pods.added_volumes.union([volume["name"] for volume in pods.spec.get("volumes", ())])
     for container in pods.containers:
@@ -84,7 +84,7 @@ def _place_of_mounts(pods: Pods, container: Object, at: int) -> Place:
     return replace(patched, path=patched.path[:-1]) if patched else pods.in_source(*path)
 
 
-@check(pod_sets)
+@check(pod_sets, alike=by_shape)
 def named_ports(pods: Pods) -> Iterator[Violation]:
     for container in pods.containers:
         for owner in (each for each in _CHECKS if each[0] in container):
@@ -111,10 +111,10 @@ def _has_port(pods: Pods, container: Object, name: str) -> bool:
 def shared_memory(pods: Pods) -> Iterator[Violation]:
     if isinstance(pods, JoinedPods) and pods.name == LAUNCHER and not pods.workers:
         return  # It runs only mpirun.
-    for container in filter(pods.gpus, pods.spec.get("containers", ())):
+    for container in pods.spec.get("containers", ()):
         if SHARED_MEMORY in pods.added_mounts and container in pods.workers:
             continue  # Ray adds a good one. For Flux, see job/flux-shared-memory.
-        if not (_has_shared_memory(pods.spec, container) or _computes_nothing(container)):
+        if not _has_shared_memory(pods.spec, container) and pods.gpus(container) and _computes(container):
             message = (
                 f"The pods of '{pods.name}' have GPUs but no writable /dev/shm in memory, and the default "
                 "64 MB is too small for NCCL and data loaders. Mount an emptyDir with `medium: Memory` there."
@@ -122,11 +122,10 @@ def shared_memory(pods: Pods) -> Iterator[Violation]:
             yield pods.in_source(*pods.path_of(container)).violation("job/no-shared-memory", message)
 
 
-def _computes_nothing(container: Object) -> bool:
+def _computes(container: Object) -> bool:
     """A demonstration of scheduling holds a GPU, and waits or runs one of Kubernetes' own test images."""
-    return command_line(container)[:1] == ["pause"] or container.get("image", "").startswith(
-        "registry.k8s.io/"
-    )
+    is_test_image = container.get("image", "").startswith("registry.k8s.io/")
+    return not is_test_image and command_line(container)[:1] != ["pause"]
 
 
 def _has_shared_memory(pod: Object, container: Object) -> bool:

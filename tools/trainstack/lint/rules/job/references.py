@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from trainstack.documents import did_you_mean, dig
 from trainstack.helm.references import Reference, names_in
 from trainstack.kube.manifest import Manifest, as_map, maps_in
+from trainstack.kube.violations import Severity
 from trainstack.lint.model import Unchecked
 from trainstack.lint.rules.checks import Result, check, jobs
 from trainstack.lint.rules.job.queues import has_own_queues
@@ -37,7 +38,7 @@ class _Stock:
     def __init__(self, scope: Scope) -> None:
         self._names: dict[tuple[str, str | None], set[str]] = defaultdict(set)
         """By kind and namespace. None holds those of all namespaces."""
-        self._named: dict[Manifest, list[Reference]] = {}
+        self._lacking: dict[tuple[Manifest, str], list[Reference]] = {}
         self._runtimes: dict[str, list[Manifest]] = defaultdict(list)
         self.knows_priorities = has_own_queues(scope)
         self._promised: dict[str, set[tuple[str, str]]] = {}
@@ -52,13 +53,16 @@ class _Stock:
         """Their names. An object with no namespace, be it the job or the other, may land in any."""
         return [self._names[kind, each] for each in ((namespace, "") if namespace else (None,))]
 
-    def named_by(self, runtime: Manifest) -> list[Reference]:
-        if runtime not in self._named:
-            self._named[runtime] = _references(runtime)
-        return self._named[runtime]
+    def lacks(self, owner: Manifest, namespace: str) -> list[Reference]:
+        """What a job or a runtime names, and a pod in that namespace may not find."""
+        if (owner, namespace) not in self._lacking:
+            self._lacking[owner, namespace] = [x for x in _references(owner) if not self._has(x, namespace)]
+        return self._lacking[owner, namespace]
 
-    def is_promised(self, reference: Reference, namespace: str) -> bool:
-        """Whether a runtime of the bundle names it. The bundle then makes it, or says that it exists."""
+    def _has(self, reference: Reference, namespace: str) -> bool:
+        """If a runtime of the bundle names it, the bundle makes it, or says that it exists."""
+        if any(reference.name in names for names in self.within_reach(reference.kind, namespace)):
+            return True
         for each in {namespace, ""} - self._promised.keys():
             self._promised[each] = {_key(x) for runtime in self._runtimes[each] for x in _references(runtime)}
         return any(_key(reference) in self._promised[each] for each in (namespace, ""))
@@ -86,18 +90,17 @@ def named_objects(job: Job) -> Iterator[Result]:
     if job.is_runtime:
         return
     scope, namespace, stock = job.scope, job.manifest.namespace, job.scope.shared(_Stock)
-    named = [(job.manifest, each) for each in _references(job.manifest)]
+    named = [(job.manifest, each) for each in stock.lacks(job.manifest, namespace)]
     if isinstance(job, TrainerJob) and job.runtime.is_input and not scope.is_bundle:
-        named += ((job.runtime.manifest, each) for each in stock.named_by(job.runtime.manifest))
+        named += ((job.runtime.manifest, each) for each in stock.lacks(job.runtime.manifest, namespace))
     unknown: dict[str, None] = {}
     for owner, reference in named:
         kind, name = _key(reference)
-        reach = stock.within_reach(kind, namespace)
-        is_there = any(name in names for names in reach) or stock.is_promised(reference, namespace)
-        if is_there or not _is_needed(job, reference):
+        if not _is_needed(job, reference):
             continue
         if scope.complete or (kind == _PRIORITY_CLASS and stock.knows_priorities):
-            yield _missing(job, Place(owner, reference.path), reference, set().union(*reach))
+            others = set().union(*stock.within_reach(kind, namespace))
+            yield _missing(job, Place(owner, reference.path), reference, others)
         else:
             unknown[f"the {kind} '{name}'"] = None
     if unknown:
@@ -145,10 +148,8 @@ def _missing(job: Job, place: Place, reference: Reference, others: set[str]) -> 
     remedy = did_you_mean(name, others) or "Add it to the inputs."
     if kind == _PRIORITY_CLASS:
         message = f"There is no PriorityClass '{name}', so the API server refuses the pods. {remedy}"
-        return place.violation(
-            "job/unknown-priority-class", message, None if job.scope.complete else "warning"
-        )
+        severity: Severity | None = None if job.scope.complete else "warning"
+        return place.violation("job/unknown-priority-class", message, severity)
     where = f" in the namespace '{namespace}'" if namespace else ""
-    return place.violation(
-        "job/missing-object", f"Nothing makes the {kind} '{name}'{where}, so no pod starts. {remedy}"
-    )
+    message = f"Nothing makes the {kind} '{name}'{where}, so no pod starts. {remedy}"
+    return place.violation("job/missing-object", message)

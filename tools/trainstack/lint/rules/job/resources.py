@@ -8,7 +8,7 @@ from trainstack.kube.manifest import Object
 from trainstack.kube.native.resources import is_extended, is_part_of_a_device
 from trainstack.kube.quantity import parse, try_parse
 from trainstack.kube.violations import Violation
-from trainstack.lint.rules.checks import check, joined_jobs, sized_pods
+from trainstack.lint.rules.checks import by_shape, check, joined_jobs, sized_pods
 from trainstack.lint.rules.job import count_of
 from trainstack.trainer import gang
 from trainstack.trainer.constants import PROCESSES_PATH, RESOURCES_PATH, SIDES
@@ -25,7 +25,7 @@ _IN_BYTES = ("memory", "ephemeral-storage")
 _MEBIBYTE = 2**20
 
 
-@check(sized_pods)
+@check(sized_pods, alike=by_shape)
 def limits(pods: Pods) -> Iterator[Violation]:
     """Where the missing half of a TrainJob could put it right, it is only a warning."""
     may_inherit = pods.lacks_runtime and pods.scope.trainer.has(Behaviour.MERGES_RESOURCES)
@@ -60,7 +60,7 @@ def _refused_amounts(resources: Object) -> Iterator[tuple[str, str]]:
             yield name, f"{name} is {limit}, but devices come whole. Ask for a whole number."
 
 
-@check(sized_pods)
+@check(sized_pods, alike=by_shape)
 def units(pods: Pods) -> Iterator[Violation]:
     for container in pods.containers:
         for name, side, amount in _tiny(container["resources"]) if container.get("resources") else ():
@@ -107,7 +107,7 @@ def _misread(amount: object) -> str:
     return f"{text} bytes. Add a unit, such as Mi or Gi." if text[-1].isdigit() else f"{text}. Use Mi or Gi."
 
 
-@check(joined_jobs)
+@check(joined_jobs, alike=by_shape)
 def dropped(job: TrainerJob) -> Iterator[Violation]:
     joined, given = job.joined, job.given.resources
     if given is None:
@@ -182,7 +182,7 @@ def _miscount(job: TrainerJob, worker: Worker) -> str:
     return f"because Trainer counts the GPUs of the first replicated job. In the TrainJob, {remedy}."
 
 
-@check(joined_jobs)
+@check(joined_jobs, alike=by_shape)
 def gang_gpus(job: TrainerJob) -> Iterator[Violation]:
     if not gang.pod_metadata(job.joined):
         return

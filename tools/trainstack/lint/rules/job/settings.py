@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from trainstack.documents import did_you_mean, dig
 from trainstack.kube.violations import Violation
-from trainstack.lint.rules.checks import check, joined_jobs, train_jobs
+from trainstack.lint.rules.checks import by_shape, check, joined_jobs, train_jobs
 from trainstack.trainer.constants import (
     ANCESTOR_LABEL,
     CONTAINER_LISTS,
@@ -131,7 +131,7 @@ def _unlabelled(fields: str, ancestor: str) -> str:
     )
 
 
-@check(joined_jobs)
+@check(joined_jobs, alike=by_shape)
 def patch_targets(job: TrainerJob) -> Iterator[Violation]:
     runtime = job.joined.runtime
     for patch in job_patches(job.given):

@@ -22,7 +22,7 @@ _ARRANGES_ITSELF = re.compile(
 _JOINS_A_GROUP = re.compile(r"init_process_group|init_distributed|init_device_mesh|MPI")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Size:
     """How many pods may be meant to train together, and how many processes in each."""
 
