@@ -1,6 +1,7 @@
 """Each rule's page is its reference, so its examples must be true."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -80,7 +81,10 @@ def test_the_code_names_just_the_rules_that_have_a_page():
 def test_every_module_with_checks_is_in_the_table():
     files = (ROOT / "tools" / "trainstack" / "lint" / "rules").rglob("*.py")
     with_checks = {file for file in files if re.search(r"(?m)^@(runtime_)?check", file.read_text())}
-    assert with_checks == {Path(module.__file__) for modules in FAMILIES.values() for module in modules}
+    modules = (
+        import_module(f"trainstack.lint.rules.{name}") for names in FAMILIES.values() for name in names
+    )
+    assert with_checks == {Path(module.__file__) for module in modules}
 
 
 def test_the_reference_is_current():

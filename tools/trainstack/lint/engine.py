@@ -26,7 +26,8 @@ def evaluate(batches: Iterable[Batch], settings: Settings) -> tuple[Report, dict
     each_view = [name for name in on if name != "values"]
     for batch in batches:
         whole = Run((), batch.target, batch.reading.installations, batch.bundle)
-        judge.add(batch, results_of(once, whole, judge.stands))
+        has_charts = any(each.chart for each in whole.installations)
+        judge.add(batch, results_of(once if has_charts else (), whole, judge.stands))
         templated = batch.reading.templated
         fields = {each: found for each in templated if (found := list(find_fields(each.data)))}
         for run, manifests, variant in _views(batch, settings):

@@ -22,29 +22,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from trainstack.documents import FieldPath, Location, TrainstackError, did_you_mean
-from trainstack.kube.manifest import Manifest
-from trainstack.kube.violations import Fix, Severity, Violation
+from trainstack.documents import Location, TrainstackError, did_you_mean
+from trainstack.kube.violations import Severity
 
 PAGES = Path(__file__).parent / "rules" / "pages"
 _HEAD = re.compile(r"Severity: (error|warning)(, opt-in)?\.")
-
-
-class Rule(str):
-    """The id of a rule, such as `job/no-image`."""
-
-    def at(
-        self,
-        subject: Manifest | Location,
-        path: FieldPath,
-        message: str,
-        *,
-        severity: Severity | None = None,
-        fix: Fix | None = None,
-    ) -> Violation:
-        """Report this rule at a field of an object, or at a place in a file."""
-        severity = severity or page(self).severity
-        return Violation(self, path, message, fix=fix, severity=severity, subject=subject)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,7 +13,7 @@ the settings and the suppressions.
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from types import ModuleType
+from importlib import import_module
 from typing import Any, TypeVar
 
 from trainstack.helm.lifecycle import Lifecycle
@@ -77,8 +77,9 @@ def runtime_check(function: Callable[[KnownRuntime], Iterable[Violation]]) -> Ch
     return Check(whole_run, reported)
 
 
-def claims_of(modules: Iterable[ModuleType], run: Run) -> Iterator[Claim]:
-    """What the checks in these modules say."""
+def claims_of(names: Iterable[str], run: Run) -> Iterator[Claim]:
+    """What the checks in these modules of `FAMILIES` say."""
+    modules = (import_module(f"{__package__}.{name}") for name in names)
     checks = (each for module in modules for each in vars(module).values() if isinstance(each, Check))
     groups: dict[Hashable, list[Check]] = {}
     for each in dict.fromkeys(checks):
