@@ -142,6 +142,10 @@ WRONG = {
         (LAUNCH, train_job(env=env(FLUX_VIEW_IMAGE="view:2"))),
         ("job/ineffective-setting", "spec.trainer.env[0]", "viewImage"),
     ),
+    "a rank under flux-launch": (
+        (LAUNCH, train_job(env=env(SEED="1", RANK="0"))),
+        ("job/ineffective-setting", "spec.trainer.env[1]", "RANK has no effect"),
+    ),
     "a hostfile that no ConfigMap holds": (
         (mpi_runtime(), train_job(numNodes=2**31 - 1)),
         ("job/not-renderable", "spec.trainer.numNodes", "ConfigMap"),

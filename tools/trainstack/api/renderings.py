@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import yaml
 
@@ -142,9 +142,17 @@ def render(
     if made.failures:
         raise NotRenderedError(made.failures, made.report)
     jobs = () if only_summaries else made.jobs
-    # Jobs share parts with each other. The trip through JSON gives each object its own.
-    by_job = [json.loads(json.dumps(list(objects(job, secrets=secrets)))) for job in jobs]
+    by_job = [[_own_copy(each) for each in objects(job, secrets=secrets)] for job in jobs]
     return RenderedJobs(made, by_job, path_of(config), show_secrets)
+
+
+def _own_copy(value: Any) -> Any:
+    """Jobs share parts with each other. The copy shares none, and has only the types of JSON."""
+    if isinstance(value, dict):
+        return {key: each if type(each) is str else _own_copy(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [each if type(each) is str else _own_copy(each) for each in value]
+    return value if type(value) in (int, bool) else json.loads(json.dumps(value))
 
 
 def _warnings(report: Report) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from trainstack.lint.run import Run
 from trainstack.trainer.constants import FLUX_SCRIPTS, TRAINER_PATH
 from trainstack.trainer.join import RenderError
 from trainstack.trainer.pods import command_line, find
-from trainstack.trainer.policies.flux_settings import VIEW_IMAGE, FluxSettings
+from trainstack.trainer.policies.flux_settings import TASK_VARIABLES, VIEW_IMAGE, FluxSettings
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
 
@@ -80,6 +80,9 @@ def settings(job: TrainerJob) -> Iterator[Violation]:
             env.check(max(joined.launch.processes, 1), worker.gpus or (None if uncounted else 0))
         except RenderError as error:
             yield job.at("job/flux-launch-setting", error.violation.path, error.violation.message)
+        for name in (each["name"] for each in joined.job.env if each["name"] in TASK_VARIABLES):
+            message = f"{name} has no effect: Flux sets it for each process. Remove it."
+            yield job.at("job/ineffective-setting", env.path(name), message)
         installed = env.value("FLUX_INSTALLED_VIEW")
         if any(each["name"] == VIEW_IMAGE for each in joined.job.env) and env.value(VIEW_IMAGE) != installed:
             message = (
