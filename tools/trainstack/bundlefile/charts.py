@@ -28,9 +28,8 @@ def refuse_tampered(folder: Path, release: Release) -> None:
     file = folder / (release.archive or "")
     if release.archive and release.digest and file.exists() and digest_of(read_bytes(file)) != release.digest:
         remedy = "To restore it, delete it and run `trainstack vendor`."
-        raise TrainstackError(
-            f"the chart no longer matches its lock, {release.digest}", Location(str(file)), remedy
-        )
+        cause = f"the chart no longer matches its lock, {release.digest}"
+        raise TrainstackError(cause, Location(str(file)), remedy)
 
 
 def bundle_objects(folder: Path, index: BundleIndex) -> dict[str, list[Manifest]]:

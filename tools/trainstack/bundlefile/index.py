@@ -138,9 +138,8 @@ def read_index(folder: Path) -> BundleIndex:
         SCHEMA.check(data, "bundle", documents[0].locate)
         return _index(migrated_index(data), documents[0].locate, folder)
     except TrainstackError as error:
-        raise TrainstackError(
-            error.cause, error.location, "Write the bundle again with `trainstack bundle`."
-        ) from None
+        remedy = "Write the bundle again with `trainstack bundle`."
+        raise TrainstackError(error.cause, error.location, remedy) from None
 
 
 def _index(data: dict[str, Any], locate: Locator, folder: Path) -> BundleIndex:
@@ -177,11 +176,8 @@ def _release(entry: dict[str, Any], locate: Locator, folder: Path, *, external: 
     if not (external or {"path", "chart"} & texts.keys()):
         raise TrainstackError("a release needs a chart or a path", locate(()))
     for key in ("path", "values", "archive"):
-        if key in texts and not _lies_inside(folder, texts[key]):
-            raise TrainstackError(f"'{texts[key]}' lies outside the bundle", locate((key,)))
+        name = texts.get(key, "")
+        if name and ("\0" in name or not (folder / name).resolve().is_relative_to(folder.resolve())):
+            raise TrainstackError(f"'{name}' lies outside the bundle", locate((key,)))
     role = next((each for each in Role if each == entry.get("role")), None)
     return Release(**texts, needs=tuple(map(spelling, entry.get("needs", ()))), role=role)
-
-
-def _lies_inside(folder: Path, name: str) -> bool:
-    return "\0" not in name and (folder / name).resolve().is_relative_to(folder.resolve())

@@ -11,8 +11,6 @@ QUEUE = "default"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 VOLUME_SOURCES = ("claim", "nfs", "fsx")
 
-_SERVICE_ACCOUNT = "trainer"
-
 
 @dataclass(frozen=True)
 class Volume:
@@ -86,7 +84,7 @@ class Team:
 
     @property
     def service_account(self) -> str:
-        return str(self.settings.get("serviceAccount", _SERVICE_ACCOUNT))
+        return str(self.settings.get("serviceAccount", "trainer"))
 
     @property
     def identity(self) -> str | None:

@@ -14,10 +14,6 @@ from trainstack.documents.writer import dump_flow
 
 Typing = Literal["auto", "string", "json"]
 
-_KEY = re.compile(r"(?:\\.|[^\\.\[=,])+", re.DOTALL)
-_INDEX = re.compile(r"\[([^\]]*)\]")
-_VALUE = re.compile(r"(?:\\.|[^\\,])*\\?", re.DOTALL)
-_LIST = re.compile(r"\{((?:\\.|[^\\}])*)\}", re.DOTALL)
 _WORDS = {"true": True, "false": False, "null": None, "0": 0}
 
 
@@ -54,9 +50,8 @@ def parse_assignments(
         if text[at:] in ("", ","):
             return
         if text[at] != ",":
-            raise TrainstackError(
-                f"unexpected text after the value of {format_path(path)}", where, "Try --set-json."
-            )
+            cause = f"unexpected text after the value of {format_path(path)}"
+            raise TrainstackError(cause, where, "Try --set-json.")
         at += 1
 
 
@@ -77,11 +72,11 @@ def assign(tree: Any, path: FieldPath, value: Any) -> Any:
 def _path(text: str, at: int, where: Location) -> tuple[FieldPath, int]:
     path: list[str | int] = []
     while len(path) < limits.NESTING // 2:
-        if not (key := _KEY.match(text, at)):
+        if not (key := re.compile(r"(?s)(?:\\.|[^\\.\[=,])+").match(text, at)):
             raise TrainstackError("a key in the path is empty", where, "Write a.b=value.")
         path.append(_unescape(key[0]))
         at = key.end()
-        while len(path) < limits.NESTING // 2 and (index := _INDEX.match(text, at)):
+        while len(path) < limits.NESTING // 2 and (index := re.compile(r"\[([^\]]*)\]").match(text, at)):
             if not re.fullmatch(r"[0-9]{1,5}", index[1]) or int(index[1]) > limits.LIST_INDEX:
                 cause = f"the list index '{index[1]}' is not a number from 0 to {limits.LIST_INDEX}"
                 raise TrainstackError(cause, where)
@@ -95,10 +90,10 @@ def _path(text: str, at: int, where: Location) -> tuple[FieldPath, int]:
 
 def _value(text: str, at: int, typing: Typing, where: Location) -> tuple[Any, int]:
     if text[at : at + 1] != "{":
-        match = _VALUE.match(text, at)
+        match = re.compile(r"(?s)(?:\\.|[^\\,])*\\?").match(text, at)
         assert match
         return _typed(match[0], typing), match.end()
-    if not (match := _LIST.match(text, at)):
+    if not (match := re.compile(r"(?s)\{((?:\\.|[^\\}])*)\}").match(text, at)):
         raise TrainstackError("the list has no closing '}'", where, "Write a literal brace as '\\{'.")
     items = re.findall(r"((?:\\.|[^\\,])*),", match[1] + ",", re.DOTALL)
     return [_typed(item, typing) for item in items], match.end()

@@ -9,15 +9,15 @@ from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, Se
 from trainstack.documents import limits
 from trainstack.documents.errors import Location, YamlError, YamlFault
 from trainstack.documents.scalars import Resolver, key_text, resolve
+from trainstack.documents.trees import ABSENT
 
-_TAG = "tag:yaml.org,2002:"
 _TAGGED_TYPES: dict[str, Any] = {"int": int, "float": int | float, "bool": bool, "null": type(None)}
-_UNSEEN = object()
 
 
-def too_deep(where: Location) -> YamlError:
+def too_deep(file: str, line: int) -> YamlError:
+    """`line` counts from 0."""
     cause = f"nesting is deeper than the limit of {limits.NESTING} levels"
-    return YamlError("limit", cause, where, "Flatten the document.")
+    return YamlError("limit", cause, Location(file, line + 1), "Flatten the document.")
 
 
 class Builder:
@@ -46,12 +46,12 @@ class Builder:
                 value = self._tagged(event)
             elif event.style:
                 value = event.value
-            elif (value := self._known.get(event.value, _UNSEEN)) is _UNSEEN:
+            elif (value := self._known.get(event.value, ABSENT)) is ABSENT:
                 value = self._resolve(event)
         elif kind is AliasEvent:
             return self._alias(event)
         elif len(self._path) >= limits.NESTING:
-            raise self._too_deep(event)
+            raise too_deep(self._file, self._first_line + event.start_mark.line)
         else:
             value = self._mapping() if kind is MappingStartEvent else self._sequence()
         if event.anchor:
@@ -68,7 +68,7 @@ class Builder:
         return value
 
     def _tagged(self, event: Any) -> Any:
-        name = event.tag.removeprefix(_TAG)
+        name = event.tag.removeprefix("tag:yaml.org,2002:")
         if name == "binary":
             try:
                 return base64.b64decode(event.value).decode("utf-8", "replace")
@@ -114,7 +114,9 @@ class Builder:
                 if isinstance(merged, set) and key in merged:
                     merged.remove(key)
                 else:
-                    self._duplicate(key, event)
+                    remedy = "Keep one of them: Helm would silently use the last."
+                    fault = self._error("duplicate-key", f"duplicate key '{key}'", event, remedy)
+                    self._duplicates.append(fault)
             result[key] = value
             self._count += 1
             if self._count > limits.DOCUMENT_VALUES:
@@ -155,18 +157,11 @@ class Builder:
         if not isinstance(value, dict | list):
             return value
         if depth >= limits.NESTING:
-            raise self._too_deep(event)
+            raise too_deep(self._file, self._first_line + event.start_mark.line)
         if isinstance(value, list):
             return [self._copy(item, depth + 1, event) for item in value]
         self._aliased += sum(map(len, value)) // limits.ALIAS_TEXT_UNIT
         return {key: self._copy(item, depth + 1, event) for key, item in value.items()}
-
-    def _duplicate(self, key: str, event: Any) -> None:
-        remedy = "Keep one of them: Helm would silently use the last."
-        self._duplicates.append(self._error("duplicate-key", f"duplicate key '{key}'", event, remedy))
-
-    def _too_deep(self, event: Any) -> YamlError:
-        return too_deep(Location(self._file, self._first_line + event.start_mark.line + 1))
 
     def _too_large(self, event: Any) -> YamlError:
         cause = f"the document is larger than the limit of {limits.DOCUMENT_VALUES:,} values"

@@ -7,7 +7,6 @@ The patterns are plain text, which `re` compiles on first use: every command imp
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
 
 from trainstack.documents import harmless
 
@@ -21,12 +20,8 @@ _SECRET_KEY = (
     r"|(?:api|access|private|license|encryption|signing|client|tls|ssh|routing|service|account)key"
     r"|.(?<!topology)(?<!label)(?<!public)key$|connectionstring|dsn$|webhookurl$|slackapiurl$"
 )
-# `existingSecret` and `tokenFile` say where a secret is kept.
-_REFERENCE_KEY = r"^existing|^automount|pullsecrets?$|(?:name|ref|file|path|defaultmode)$"
-_KEY_WORD = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])"
 _VARIABLES_WORDS = frozenset(("env", "envs", "envvars", "environment"))
 _HYPHENATED = ("extra-env", "env-vars", "extra-env-vars")
-_VARIABLE_NAME = r"[A-Z_][A-Z0-9_]*"
 
 _ADDRESS = r"://\S+"
 _QUERY = r"(?<=[\w/])[?#][\w.%-]++[=&]\S*"
@@ -80,13 +75,14 @@ def is_secret_key(key: str | int) -> bool:
 
 
 def is_reference_key(key: str | int) -> bool:
-    """Whether a key says where a secret is kept."""
-    return bool(re.search(_REFERENCE_KEY, str(key).lower()))
+    """Whether a key says where a secret is kept, as `existingSecret` and `tokenFile` do."""
+    pattern = r"^existing|^automount|pullsecrets?$|(?:name|ref|file|path|defaultmode)$"
+    return bool(re.search(pattern, str(key).lower()))
 
 
 def key_words(key: str | int) -> list[str]:
     """`extraEnvVars` has the words extra, env and vars."""
-    return [word.lower() for word in re.findall(_KEY_WORD, str(key))]
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(key))]
 
 
 @lru_cache(maxsize=1024)
@@ -103,7 +99,7 @@ def holds_variables(key: str | int) -> bool:
 
 def is_variable_name(name: str) -> bool:
     """Whether it is written in capitals, as only a variable's name is."""
-    return bool(re.fullmatch(_VARIABLE_NAME, name))
+    return bool(re.fullmatch(r"[A-Z_][A-Z0-9_]*", name))
 
 
 def without(text: str, spans: Iterable[Span]) -> str:
@@ -127,7 +123,15 @@ def without_quoted_secrets(message: str) -> str:
 
 def masked_flag(text: str) -> str:
     """A flag as the user typed it, such as `--set trainer:env.X=a`, cut where a secret may start."""
-    return without(text, in_setting(text))
+    spans = [*in_message(text), *(login.span() for login in re.finditer(_BARE_LOGIN, text))]
+    for before in re.finditer(_SETTING, text.replace("[", ".").replace("]", ".")):
+        name = before[1]
+        is_variable = holds_variables(name) or (is_variable_name(name) and "=" in before[0])
+        if is_secret_key(name) or (is_variable and name.rpartition(".")[2] not in harmless.VARIABLES):
+            return without(text, [*spans, (before.end(), len(text))])
+    if "={" in text or "=[" in text:
+        spans += in_value(text)
+    return without(text, spans)
 
 
 def in_message(text: str) -> Iterator[Span]:
@@ -155,29 +159,13 @@ def in_log(text: str) -> Iterator[Span]:
     """The same, and the word after a name that says that it is secret."""
     yield from in_message(text)
     done = 0
-    for before in sorted(
-        chain(re.finditer(_BEFORE_VALUE, text), re.finditer(_SETTING, text)), key=re.Match.start
-    ):
+    names = [*re.finditer(_BEFORE_VALUE, text), *re.finditer(_SETTING, text)]
+    for before in sorted(names, key=re.Match.start):
         if before.start() >= done and is_secret_key(before[before.lastindex or 0]):
             start, done = _word_at(text, before.end())
-            if not harmless.holds_nothing(text[start:done]) and not re.fullmatch(
-                _NEXT_FLAG, text[start:done]
-            ):
+            word = text[start:done]
+            if not harmless.holds_nothing(word) and not re.fullmatch(_NEXT_FLAG, word):
                 yield start, done
-
-
-def in_setting(text: str) -> Iterator[Span]:
-    """What may be secret in a flag of ours, such as `--set trainer:env.X=a`: its value, to the end."""
-    yield from in_message(text)
-    yield from (login.span() for login in re.finditer(_BARE_LOGIN, text))
-    for before in re.finditer(_SETTING, text.replace("[", ".").replace("]", ".")):
-        name = before[1]
-        is_variable = holds_variables(name) or (is_variable_name(name) and "=" in before[0])
-        if is_secret_key(name) or (is_variable and name.rpartition(".")[2] not in harmless.VARIABLES):
-            yield before.end(), len(text)
-            return
-    if "={" in text or "=[" in text:
-        yield from in_value(text)
 
 
 def in_value(text: str, *, is_command: bool = False) -> Iterator[Span]:
@@ -245,13 +233,12 @@ def _arguments(text: str, *, is_command: bool) -> Iterator[Span]:
             lead = text[max(before.start() - _LONGEST_LEAD, 0) : before.start()]
             # A command may hold a program's source, where `f(size=size)` has no secret.
             is_code = lead.rstrip().endswith(("(", ",")) and before[1].isidentifier() and before[1].islower()
-            is_secret = (not is_code or text.startswith(("'", '"'), at)) and _is_secret_assignment(
-                lead, before[1], value, is_command=is_command
-            )
+            if is_code and not text.startswith(("'", '"'), at):
+                continue
+            is_secret = _is_secret_assignment(lead, before[1], value, is_command=is_command)
         else:
-            is_secret = not re.fullmatch(_NEXT_FLAG, value) and _is_secret_argument(
-                before[2] or before[3], value
-            )
+            flag = before[2] or before[3]
+            is_secret = not re.fullmatch(_NEXT_FLAG, value) and _is_secret_argument(flag, value)
         if is_secret:
             start, at = _word_at(text, at)
             yield start, at
@@ -274,12 +261,8 @@ def _is_secret_assignment(lead: str, name: str, value: str, *, is_command: bool)
     """`lead` is what stands before the name. Outside a command, `tier=gold` is a label or the like."""
     if name.startswith("-"):
         return _is_secret_argument(name, value)
-    if (
-        name in harmless.VARIABLES
-        or is_variable_name(name)
-        or holds_variables(name)
-        or re.search(_SETS_A_VARIABLE, lead)
-    ):
+    is_variable = name in harmless.VARIABLES or is_variable_name(name) or holds_variables(name)
+    if is_variable or re.search(_SETS_A_VARIABLE, lead):
         return _is_secret_variable(name.rpartition(".")[2], value)
     return (is_command or is_secret_key(name)) and _is_secret_argument(name, value)
 
@@ -295,12 +278,11 @@ def _settings(text: str) -> Iterator[Span]:
     at, variables_indent = 0, None
     for line in text.split("\n"):
         indent, end = len(line) - len(line.lstrip(" \t-")), at + len(line)
+        variables_keys = (each for each in re.finditer(_KEY_ON_LINE, line) if holds_variables(each[1]))
         if variables_indent is not None and (indent > variables_indent or not line.strip()):
             if line.strip() and not re.fullmatch(_ONLY_A_NAME, line):
                 yield at + indent, end
-        elif key := next(
-            (each for each in re.finditer(_KEY_ON_LINE, line) if holds_variables(each[1])), None
-        ):
+        elif key := next(variables_keys, None):
             variables_indent = indent
             if line[key.end() :].strip():
                 yield at + key.end(), end

@@ -6,16 +6,13 @@ from dataclasses import dataclass
 from trainstack.documents.errors import Location
 
 _QUOTED = r""""(?:\\.|[^"\\])*"|'(?:''|[^'])*'"""
-_KEY = re.compile(rf"""(?:{_QUOTED})[ \t]*:[ \t]*|[^\s"'{{\[#]\S*?[ \t]*:(?:[ \t]+|(?=[\r\n])|$)""")
-_BLOCK_VALUE = re.compile(
-    rf"""{_QUOTED}|\[[^\]#]*\]|[^\s"'\[#&*!|>{{][^\r\n]*?(?<![ \t])(?=[ \t]+#|[ \t]*\r?$)""", re.M
+_KEY = rf"""(?:{_QUOTED})[ \t]*:[ \t]*|[^\s"'{{\[#]\S*?[ \t]*:(?:[ \t]+|(?=[\r\n])|$)"""
+_BLOCK_VALUE = rf"""(?m){_QUOTED}|\[[^\]#]*\]|[^\s"'\[#&*!|>{{][^\r\n]*?(?<![ \t])(?=[ \t]+#|[ \t]*\r?$)"""
+_FLOW_VALUE = (
+    rf"""(?m){_QUOTED}|\[[^\]#]*\]|[^\s"'\[#&*!|>{{][^,}}\]\r\n]*?(?<![ \t])(?=[ \t]*(?:[,}}\]]|\s#|\r?$))"""
 )
-_FLOW_VALUE = re.compile(
-    rf"""{_QUOTED}|\[[^\]#]*\]|[^\s"'\[#&*!|>{{][^,}}\]\r\n]*?(?<![ \t])(?=[ \t]*(?:[,}}\]]|\s#|\r?$))""",
-    re.M,
-)
-_LIST_ITEMS = re.compile(r"(?:[ \t]*\r?\n[ \t]*- [^\r\n#{]*(?=\r?$))+", re.M)
-_PLAIN_TEXT = re.compile(r"[a-z]+(?:-[a-z]+)+(?:,[a-z-]+)*|keep|test")
+_LIST_ITEMS = r"(?m)(?:[ \t]*\r?\n[ \t]*- [^\r\n#{]*(?=\r?$))+"
+_PLAIN_TEXT = r"[a-z]+(?:-[a-z]+)+(?:,[a-z-]+)*|keep|test"
 
 
 @dataclass(frozen=True, order=True)
@@ -56,11 +53,10 @@ def set_value(text: str, at: int, value: str | None) -> Edit | None:
     Without `value`, the scalar is quoted as it stands. None if the entry is not written in a way
     that is safe to edit: as an alias, as a block scalar, or with a template action.
     """
-    entry = _KEY.match(text, at)
-    if not entry:
+    if not (entry := re.compile(_KEY).match(text, at)):
         return None
     start = entry.end()
-    if value is not None and (items := _LIST_ITEMS.match(text, start)):
+    if value is not None and (items := re.compile(_LIST_ITEMS).match(text, start)):
         return Edit(len(text[:start].rstrip(" \t")), items.end(), f' "{value}"')
     return _set_scalar(text, start, value, _in_flow(text, at))
 
@@ -71,30 +67,28 @@ def set_item(text: str, at: int, value: str | None) -> Edit | None:
 
 
 def _set_scalar(text: str, start: int, value: str | None, in_flow: bool) -> Edit | None:
-    old = (_FLOW_VALUE if in_flow else _BLOCK_VALUE).match(text, start)
+    old = re.compile(_FLOW_VALUE if in_flow else _BLOCK_VALUE).match(text, start)
     if not old or "{{" in old[0]:
         return None
     if value is None:
         return None if re.search(r"""["'\\\[]""", old[0]) else Edit(start, old.end(), f'"{old[0]}"')
     quote = old[0][0] if old[0][0] in "\"'" else '"'
-    is_plain = old[0][0].isalpha() and not in_flow and _PLAIN_TEXT.fullmatch(value)
+    is_plain = old[0][0].isalpha() and not in_flow and re.fullmatch(_PLAIN_TEXT, value)
     return Edit(start, old.end(), value if is_plain else f"{quote}{value}{quote}")
 
 
 def remove_entry(text: str, at: int) -> Edit | None:
     """The edit that removes the entry that starts at offset `at`. None if that is not safe."""
-    entry = _KEY.match(text, at)
-    if not entry:
+    if not (entry := re.compile(_KEY).match(text, at)):
         return None
     if _in_flow(text, at):
-        old = _FLOW_VALUE.match(text, entry.end())
+        old = re.compile(_FLOW_VALUE).match(text, entry.end())
         rest = old and re.compile(r"[ \t]*,?[ \t]*").match(text, old.end())
         return Edit(at, rest.end(), "") if rest else None
     start = text.rfind("\n", 0, at) + 1
     indent = at - start
-    lines = re.compile(rf"[^\n]*(?:\n(?: {{{indent + 1},}}(?![ #]|\{{\{{)| {{{indent}}}- )[^\n]*)*\n?").match(
-        text, at
-    )
+    entry_lines = rf"[^\n]*(?:\n(?: {{{indent + 1},}}(?![ #]|\{{\{{)| {{{indent}}}- )[^\n]*)*\n?"
+    lines = re.compile(entry_lines).match(text, at)
     return Edit(start, lines.end(), "") if lines and not text[start:at].strip() else None
 
 

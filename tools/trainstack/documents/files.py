@@ -22,7 +22,6 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_DRAFT = re.compile(r"\.(.+)\.[0-9a-f]{8}\.tmp")
 _DRAFT_NAME_LENGTH = 100
 
 
@@ -153,7 +152,8 @@ def remove_drafts(paths: Iterable[Path]) -> None:
         names.setdefault(target.parent, set()).add(target.name[:_DRAFT_NAME_LENGTH])
     for folder, own in names.items():
         for draft in folder.glob(".*.tmp"):
-            if (match := _DRAFT.fullmatch(draft.name)) and match[1] in own and draft.is_file():
+            match = re.fullmatch(r"\.(.+)\.[0-9a-f]{8}\.tmp", draft.name)
+            if match and match[1] in own and draft.is_file():
                 with contextlib.suppress(OSError), draft.open("r+b") as stream:
                     fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     draft.unlink()

@@ -44,9 +44,7 @@ _VARIABLES_BY_PREFIX = {
         HTTPS_PROXY HTTP_PROXY NO_PROXY https_proxy http_proxy no_proxy
     """,
 }
-VARIABLES = frozenset(
-    prefix + name for prefix, names in _VARIABLES_BY_PREFIX.items() for name in names.split()
-)
+VARIABLES = {prefix + name for prefix, names in _VARIABLES_BY_PREFIX.items() for name in names.split()}
 """A credential inside such a value, as in a proxy's address, is still hidden."""
 
 _FLAGS_BY_USE = {
@@ -62,30 +60,15 @@ _FLAGS_BY_USE = {
 }
 _FLAGS = frozenset(name for names in _FLAGS_BY_USE.values() for name in names.split())
 _SHORT_FLAGS = ("-e", "-f", "-m", "-n", "-o", "-r", "-x")
-_RUNS_A_SCRIPT = r"-[eilux]{0,4}c"
 
 KINDS = ("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "CustomResourceDefinition")
 """Such an object holds rules, whose messages may give a command to run."""
 
-PARAMETERS = frozenset(
-    (
-        "api-version",
-        "branch",
-        "egg",
-        "format",
-        "page",
-        "path",
-        "ref",
-        "revision",
-        "subdirectory",
-        "timeout",
-        "version",
-    )
-)
+_PARAMETERS = "api-version branch egg format page path ref revision subdirectory timeout version"
+PARAMETERS = frozenset(_PARAMETERS.split())
 """Those of an address's query."""
 
 _REFERENCE = r"\$\(\w+\)|\$\{\w+\}|\$[A-Z_]+|\$[0-9@*]|\{\{[-\w\s.$|]*\}\}"
-_NO_VALUE = rf"|[Tt]rue|[Ff]alse|null|\*\*\*|{_REFERENCE}"
 _PLAIN = (
     r"-?\d{1,5}(?:\.\d{1,8})?(?:e-?\d{1,2})?(?:[KMGT]i?|m?s|[mh])?|auto|none|pipefail|\$[a-z_]+"
     rf"|(?:\.{{0,2}}|~|{_REFERENCE})/[\w./${{}}()-]*|\.|[a-z][a-z0-9+]*://\S*"
@@ -95,7 +78,7 @@ _PLAIN = (
 
 def holds_nothing(value: str) -> bool:
     """Whether a value is empty, a switch, or only says where the real one is, as `$(TOKEN)` does."""
-    return bool(re.fullmatch(_NO_VALUE, value))
+    return bool(re.fullmatch(rf"|[Tt]rue|[Ff]alse|null|\*\*\*|{_REFERENCE}", value))
 
 
 def is_harmless_flag(flag: str) -> bool:
@@ -105,7 +88,7 @@ def is_harmless_flag(flag: str) -> bool:
 
 def runs_a_script(flag: str) -> bool:
     """As in `bash -ec SCRIPT`."""
-    return bool(re.fullmatch(_RUNS_A_SCRIPT, flag))
+    return bool(re.fullmatch(r"-[eilux]{0,4}c", flag))
 
 
 def is_plain_argument(value: str) -> bool:

@@ -2,12 +2,10 @@
 
 import re
 
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$#@]")
-
 
 def escape(text: str) -> str:
     """Text that shows as it is, on one line, in a paragraph or a table cell."""
-    return "<br>".join(_SPECIAL.sub(r"\\\g<0>", text).splitlines())
+    return "<br>".join(re.sub(r"[\\`*_\[\]<>|&~$#@]", r"\\\g<0>", text).splitlines())
 
 
 def code(text: str) -> str:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,13 +12,75 @@ import yaml
 from trainstack.documents.builder import Builder, too_deep
 from trainstack.documents.errors import Location, YamlError
 from trainstack.documents.files import read_text
-from trainstack.documents.positions import Parser, SourceText
-from trainstack.documents.scalars import Resolver, resolve
+from trainstack.documents.scalars import Resolver, key_text, resolve
 from trainstack.documents.trees import FieldPath
 
-_SEPARATOR = re.compile(r"^---(?=\s|$)", re.MULTILINE)
-_SURROGATES = re.compile(r"\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", re.IGNORECASE)
+_Parser: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+# A field's line and column (of its key, in a map), counted from 0, and the positions of its children.
+_Position = tuple[int, int, dict[str | int, "_Position"]]
+_LINE_BREAK = "\r\n|[\n\r\x85\u2028\u2029]"
 _MAX_SYNTAX_ERRORS = 20
+
+
+class SourceText:
+    """The text of one file, shared by its documents. Positions are found on demand, as few are needed."""
+
+    def __init__(self, text: str, file: str, resolver: Resolver) -> None:
+        self.text = text
+        self.file = file
+        self.resolver = resolver
+        self._last: tuple[int, _Position] | None = None
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer(_LINE_BREAK, self.text))]
+
+    def lines(self, first: int, end: int | None = None) -> str:
+        """The text from line `first` up to line `end`, counted from 0."""
+        starts = self._line_starts
+        if first >= len(starts):
+            return ""
+        return self.text[starts[first] : starts[end] if end is not None and end < len(starts) else None]
+
+    def line_at(self, offset: int) -> int:
+        """The line, counted from 0, that holds the character at `offset`."""
+        return len(re.compile(_LINE_BREAK).findall(self.text, 0, offset))
+
+    def locate(self, first: int, last: int, path: FieldPath) -> Location:
+        """The place of `path`, or of its nearest ancestor, in the document on lines `first` to `last`."""
+        cached = self._last
+        if cached is None or cached[0] != first:
+            parser = _Parser(self.lines(first, last + 1))
+            parser.get_event(), parser.get_event()
+            cached = self._last = first, self._place(parser, parser.get_event(), {})
+        line, column, children = cached[1]
+        for step in path:
+            if step not in children:
+                break
+            line, column, children = children[step]
+        return Location(self.file, first + line + 1, column + 1)
+
+    def _place(self, parser: Any, event: Any, anchors: dict[str, Any]) -> _Position:
+        """`anchors` holds the children of each anchor so far."""
+        children: dict[str | int, _Position] = {}
+        if isinstance(event, yaml.AliasEvent):
+            children = anchors.get(str(event.anchor), {})
+        elif isinstance(event, yaml.SequenceStartEvent):
+            while not isinstance(item := parser.get_event(), yaml.SequenceEndEvent):
+                children[len(children)] = self._place(parser, item, anchors)
+        elif isinstance(event, yaml.MappingStartEvent):
+            while not isinstance(key := parser.get_event(), yaml.MappingEndEvent):
+                *_, below = value = self._place(parser, parser.get_event(), anchors)
+                if (text := getattr(key, "value", "")) == "<<":
+                    for *_, merged in below.values() if 0 in below else [value]:
+                        children.update(merged)
+                else:
+                    name = text if getattr(key, "style", None) else key_text(self.resolver(text))
+                    children[name] = key.start_mark.line, key.start_mark.column, below
+        if event.anchor:
+            anchors[event.anchor] = children
+        return event.start_mark.line, event.start_mark.column, children
 
 
 class Document(NamedTuple):
@@ -79,7 +142,7 @@ def scan(text: str, file: str, resolver: Resolver = resolve) -> Iterator[Documen
         yield fault
         assert fault.location and fault.location.line
         after = source.lines(max(fault.location.line - 1, line + 1))
-        if fault.kind == "limit" or not (separator := _SEPARATOR.search(after)):
+        if fault.kind == "limit" or not (separator := re.search(r"(?m)^---(?=\s|$)", after)):
             return
         rest = after[separator.start() :]
         line = source.line_at(len(source.text) - len(rest))
@@ -87,7 +150,7 @@ def scan(text: str, file: str, resolver: Resolver = resolve) -> Iterator[Documen
 
 def _documents(text: str, line: int, source: SourceText, builder: Builder) -> Iterator[Document | YamlError]:
     """`text` is the rest of the source, from `line` on."""
-    parser, offset = Parser(text), len(source.text) - len(text)
+    parser, offset = _Parser(text), len(source.text) - len(text)
     parser.get_event()
     while isinstance(event := parser.get_event(), yaml.DocumentStartEvent):
         start: Any = event.start_mark
@@ -107,20 +170,19 @@ def _join_surrogates(text: str) -> str:
     def join(match: re.Match[str]) -> str:
         return bytes.fromhex(match[1] + match[2]).decode("utf-16-be") if match[1] else match[0]
 
-    return _SURROGATES.sub(join, text)
+    return re.sub(r"(?i)\\\\|\\u(d[89ab][0-9a-f]{2})\\u(d[c-f][0-9a-f]{2})", join, text)
 
 
 def _syntax_error(error: Exception, text: str, line: int, source: SourceText) -> YamlError:
     if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
         bad = yaml.reader.Reader.NON_PRINTABLE.search(text)
-        where = Location(
-            source.file, source.line_at(len(source.text) - len(text) + bad.start()) + 1 if bad else 1
-        )
+        at = source.line_at(len(source.text) - len(text) + bad.start()) if bad else 0
+        where = Location(source.file, at + 1)
         cause = f"YAML can't hold the character U+{ord(bad[0]):04X}" if bad else str(error)
         return YamlError("encoding", cause, where, "Remove it, or escape it inside double quotes.")
     mark, cause = error.problem_mark, f"not valid YAML: {error.problem}"
     if "nesting depth" in cause:
-        return too_deep(Location(source.file, line + mark.line + 1))
+        return too_deep(source.file, line + mark.line)
     if error.context_mark and not source.lines(line + mark.line).strip():
         mark = error.context_mark  # The end of the file says less than where the open construct starts.
     at = min(line + mark.line, source.line_at(len(source.text.rstrip())))
@@ -173,9 +235,8 @@ def parse_written(
             return [meant(item) for item in value]
         return resolver(str(value)) if isinstance(value, Bare) else value
 
-    documents = (
-        each._replace(data=meant(each.data), written=each.data) for each in parse(text, file, as_written)
-    )
+    written = parse(text, file, as_written)
+    documents = (each._replace(data=meant(each.data), written=each.data) for each in written)
     return [each for each in documents if each.data is not None]
 
 

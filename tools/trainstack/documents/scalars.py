@@ -45,7 +45,7 @@ _WORDS: dict[str, Any] = {
 _NUMBER_START = frozenset("+-.0123456789")
 _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|(0[0-7]*)|[1-9][0-9]{0,19})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
-_DOT_FLOAT = re.compile(r"\.[0-9]+(?:_[0-9]+)*(?:[eE][-+]?[0-9]+(?:_[0-9]+)*)?")
+_DOT_FLOAT = r"\.[0-9]+(?:_[0-9]+)*(?:[eE][-+]?[0-9]+(?:_[0-9]+)*)?"
 
 
 def resolve(text: str) -> Any:
@@ -72,7 +72,7 @@ def spelling(value: Any) -> str:
 
 
 def _number(text: str) -> Any:
-    if text[0] == "." and not _DOT_FLOAT.fullmatch(text):
+    if text[0] == "." and not re.fullmatch(_DOT_FLOAT, text):
         return text
     digits = text.replace("_", "")
     if match := _INTEGER.fullmatch(digits):

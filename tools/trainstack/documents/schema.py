@@ -1,7 +1,7 @@
 """Checks data against a JSON Schema, in words that name the fix."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -60,7 +60,7 @@ class Mismatch:
     keyword: str
     wanted: Any
     rule: dict[str, Any]
-    of_forms: tuple["Mismatch", ...]
+    of_forms: tuple["Mismatch", ...] = ()
     """For `anyOf` and `oneOf`: why each form doesn't fit."""
 
     def cause(self, masked: Any = None) -> str:
@@ -172,23 +172,27 @@ class Schema:
         """As the data is written, except that a misspelt key comes first, as it explains a missing one."""
 
         def rank(mismatch: Mismatch) -> tuple[bool, list[int], bool]:
-            places = list(_places(data, mismatch.path))
+            places, holder = [], data  # The position of each step among its siblings.
+            for step in mismatch.path:
+                places.append(step if isinstance(step, int) else [*(holder or ()), step].index(step))
+                holder = dig(holder, step)
             return mismatch.keyword not in _UNKNOWN_KEY, places, mismatch.keyword != "type"
 
-        return sorted((each for error in errors for each in self._mismatches_of(error, data)), key=rank)
-
-    def _mismatches_of(self, error: Any, data: Any) -> Iterator[Mismatch]:
-        path, kind = tuple(error.instance_path), error.kind
-        rule = self._rule(error.schema_path[:-1])
-        if kind.name in _UNKNOWN_KEY:
-            yield from (Mismatch((*path, key), key, kind.name, None, rule, ()) for key in kind.unexpected)
-        elif kind.name == "propertyNames":
-            key, inner = kind.error.instance, kind.error.kind
-            rule = self._rule(kind.error.schema_path[:-1])
-            yield Mismatch((*path, key), key, inner.name, inner.value, rule, ())
-        else:
-            forms = tuple(self._in_order(each, data)[0] for each in getattr(kind, "context", ()) if each)
-            yield Mismatch(path, dig(data, *path, default=error.instance), kind.name, kind.value, rule, forms)
+        found = []
+        for error in errors:
+            path, kind = tuple(error.instance_path), error.kind
+            rule = self._rule(error.schema_path[:-1])
+            if kind.name in _UNKNOWN_KEY:
+                found += [Mismatch((*path, key), key, kind.name, None, rule) for key in kind.unexpected]
+            elif kind.name == "propertyNames":
+                key, inner = kind.error.instance, kind.error.kind
+                rule = self._rule(kind.error.schema_path[:-1])
+                found.append(Mismatch((*path, key), key, inner.name, inner.value, rule))
+            else:
+                forms = tuple(self._in_order(each, data)[0] for each in getattr(kind, "context", ()) if each)
+                value = dig(data, *path, default=error.instance)
+                found.append(Mismatch(path, value, kind.name, kind.value, rule, forms))
+        return sorted(found, key=rank)
 
     def _rule_at(self, shape: str, path: FieldPath) -> dict[str, Any] | None:
         """None below a key that its map doesn't know. Inside a map that takes anything, the rule is empty."""
@@ -219,10 +223,8 @@ def _unusable(error: Exception, file: Path) -> TrainstackError:
     path, where = tuple(getattr(error, "instance_path", ())), Location(str(file))
     reason, remedy = str(error).partition("\n")[0], None
     if "retrieving it failed" in reason:
-        reason, remedy = (
-            "it refers to another file",
-            "A $ref must stay inside this one, as #/$defs/NAME does.",
-        )
+        reason = "it refers to another file"
+        remedy = "A $ref must stay inside this one, as #/$defs/NAME does."
     elif path[-1:] == ("type",):
         reason, remedy = "this is not a type", f"Types: {', '.join(_TYPES)}."
     if not path:
@@ -230,13 +232,6 @@ def _unusable(error: Exception, file: Path) -> TrainstackError:
     with suppress(TrainstackError):  # Nearly all JSON is YAML too, whose reader knows lines.
         where = read_file(file)[0].locate(path)
     return TrainstackError(f"not a valid JSON Schema at {format_path(path)}: {reason}", where, remedy)
-
-
-def _places(data: Any, path: FieldPath) -> Iterator[int]:
-    """The position of each step of a path among its siblings."""
-    for step in path:
-        yield step if isinstance(step, int) else [*(data or ()), step].index(step)
-        data = dig(data, step)
 
 
 @cache

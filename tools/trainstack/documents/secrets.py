@@ -43,8 +43,8 @@ __all__ = [
 
 _COMMAND_WORDS = frozenset(("command", "commands", "cmd", "args", "arguments", "entrypoint", "script"))
 _VARIABLES_FIELDS = frozenset(("name", "value", "valueFrom"))
-_PAIRS_NAME = re.compile(r"[\w-]+")
-_NAME_AND_VALUE = re.compile(r"(?s)([^=:]*+[=:])(.+)")
+_NAME = r"[\w-]+"
+_NAME_AND_VALUE = r"(?s)([^=:]*+[=:])(.+)"
 _KEEPS_A_COPY = "kubectl.kubernetes.io/last-applied-configuration"
 
 _SHORTEST = 4
@@ -54,8 +54,7 @@ _WORDLIKE = 8
 _PIECE = 12
 """So many characters of a longer secret are hidden even without the rest, which may be cut off or wrapped."""
 _MOST_PIECES = 500_000
-_SEPARATORS = re.compile(r"""[\s:=,;@&"'{}\[\]]+""")
-_ENDS_IN_ESCAPE = re.compile(r"(?:\[[\d;]*[a-z]|\\[a-z]|\\x\w\w|\\u\w{4}|%\w\w)$")
+_ENDS_IN_ESCAPE = r"(?:\[[\d;]*[a-z]|\\[a-z]|\\x\w\w|\\u\w{4}|%\w\w)$"
 
 
 def masked(value: Any, path: FieldPath = ()) -> Any:
@@ -104,8 +103,10 @@ class _Masker:
         key = keys[-1] if keys else ""
         if isinstance(value, dict) and value.get("kind") in harmless.KINDS:
             return value
-        if isinstance(value, dict | list | tuple) and holds_variables(key):
-            return self._variables(value)
+        if isinstance(value, dict) and holds_variables(key):
+            return {self._name(name): self._variable(name, child) for name, child in value.items()}
+        if isinstance(value, list | tuple) and holds_variables(key):
+            return list(map(self._item, value))
         if isinstance(value, dict) and len(value) == 1 and before is not None and holds_command(key):
             return self._hidden_with_keys(value)
         if isinstance(value, dict):
@@ -118,8 +119,9 @@ class _Masker:
         text, is_command = spelling(value), any(map(holds_command, keys[-2:]))
         if "\n" in text and text.strip() in _own_scripts():
             return value
+        is_in_secret = any(map(is_secret_key, keys[-2:-1])) and not credentials.is_reference_key(key)
         # Some charts take their variables as one text.
-        if (value and _is_under_secret_key(keys)) or (holds_variables(key) and {*text} & {*"=:\n"}):
+        if (value and (is_in_secret or is_secret_key(key))) or (holds_variables(key) and {*text} & {*"=:\n"}):
             return self._hidden(value)
         if before is None:
             return self._without(value, credentials.in_value(text, is_command=is_command))
@@ -128,7 +130,7 @@ class _Masker:
 
     def _key(self, key: str) -> str:
         """A variable that lacks a space, or a script's line that lacks its indent, is read as a key."""
-        mistyped = _NAME_AND_VALUE.fullmatch(key)
+        mistyped = re.fullmatch(_NAME_AND_VALUE, key)
         if mistyped and is_closed_key(mistyped[1][:-1]):
             return self._name(key)
         return self._without(key, credentials.in_value(key, is_command=True)) if " " in key else key
@@ -138,24 +140,19 @@ class _Masker:
         if key == _KEEPS_A_COPY or (holder.get("kind") == "Secret" and key in ("data", "stringData")):
             return self._hidden(value)
         # A variable is known by its shape too, under whatever key it lies.
-        if key == "value" and isinstance(name, str) and (_PAIRS_NAME.fullmatch(name) or is_secret_key(name)):
+        if key == "value" and isinstance(name, str) and (re.fullmatch(_NAME, name) or is_secret_key(name)):
             return self._variable(name, value)
         if is_variable_name(key) and (not isinstance(value, dict) or None in value.values()):
             return self._variable(key, value)
         return self.tree(value, (*keys, key))
 
-    def _variables(self, variables: Any) -> Any:
-        """A map by name, or a list of `{name, value}` or of `NAME=value`."""
-        if isinstance(variables, dict):
-            return {self._name(name): self._variable(name, value) for name, value in variables.items()}
-        return list(map(self._item, variables))
-
     def _name(self, name: str) -> str:
         """In `{A=b}` and `{A:b}`, the value has become a part of the name."""
-        mistyped = _NAME_AND_VALUE.fullmatch(name)
+        mistyped = re.fullmatch(_NAME_AND_VALUE, name)
         return mistyped[1] + self._hidden(mistyped[2]) if mistyped else name
 
     def _item(self, item: Any) -> Any:
+        """One of a list of variables: `{name, value}` or `NAME=value`."""
         if isinstance(item, dict):
             # `{name: A, value:b}` and `{name: A, value: b,c}` each have a key that was meant as a value.
             self.secrets += (key for key in item if item[key] is None and key not in _VARIABLES_FIELDS)
@@ -165,7 +162,7 @@ class _Masker:
                 for key, value in item.items()
             }
         name, _, value = item.partition("=") if isinstance(item, str) else ("", "", "")
-        if value.strip("=") and _PAIRS_NAME.fullmatch(name):
+        if value.strip("=") and re.fullmatch(_NAME, name):
             return f"{name}={self._variable(name, value)}"
         return self._variable("", item)
 
@@ -210,12 +207,6 @@ def _own_scripts() -> frozenset[str]:
     """The catalog's scripts are static, so they hold no secret."""
     files = (file for suffix in ("sh", "py") for file in (data_root() / "manifests").rglob(f"*.{suffix}"))
     return frozenset(file.read_text(encoding="utf-8").strip() for file in files)
-
-
-def _is_under_secret_key(keys: tuple[str, ...]) -> bool:
-    if not any(map(is_secret_key, keys[-2:])):
-        return False
-    return is_secret_key(keys[-1]) or not credentials.is_reference_key(keys[-1])
 
 
 def _is_open(key: str, value: Any) -> bool:
@@ -285,7 +276,7 @@ def _forms(secret: str) -> Iterator[str]:
         yield from (quote(written, safe=""), base64.b64encode(written).decode().rstrip("="))
     yield from (line.strip() for line in secret.splitlines() if len(line.strip()) >= _WORDLIKE)
     yield from (secret[start:end].rpartition(":")[2] for start, end in credentials.in_message(secret))
-    *parts, last = _SEPARATORS.split(secret)
+    *parts, last = re.split(r"""[\s:=,;@&"'{}\[\]]+""", secret)
     if ":" in secret:
         yield last
     yield from (part for part in (*parts, last) if len(part) >= _WORDLIKE and not _is_word(part[1:]))
@@ -302,7 +293,8 @@ def _is_inside_a_word(text: str, start: int, end: int) -> bool:
     if len(found) >= _WORDLIKE or not is_alike(found):
         return False
     before = text[max(start - 2 * _PIECE, 0) : start]
-    return is_alike(text[end : end + 1]) or (is_alike(before[-1:]) and not _ENDS_IN_ESCAPE.search(before))
+    follows_alike = is_alike(before[-1:]) and not re.search(_ENDS_IN_ESCAPE, before)
+    return follows_alike or is_alike(text[end : end + 1])
 
 
 def _is_prose(text: str, start: int, end: int) -> bool:

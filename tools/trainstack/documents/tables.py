@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
-
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Columns padded to their widest cell, with a final newline."""
@@ -15,4 +13,4 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def printable(text: str) -> str:
     """The text with its control characters escaped, so that input can't steer a terminal."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+    return re.sub(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)

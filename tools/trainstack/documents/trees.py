@@ -1,6 +1,7 @@
 """Trees of plain data: paths to their fields, the one deep merge and the one diff."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 FieldPath = tuple[str | int, ...]
@@ -106,14 +107,10 @@ def differences(
         for key in old | new:
             yield from differences(old.get(key, ABSENT), new.get(key, ABSENT), (*path, key), by_item=by_item)
     elif isinstance(old, list) and isinstance(new, list) and by_item(old, new):
-        for at in range(max(len(old), len(new))):
-            yield from differences(_item(old, at), _item(new, at), (*path, at), by_item=by_item)
+        for at, (old_item, new_item) in enumerate(zip_longest(old, new, fillvalue=ABSENT)):
+            yield from differences(old_item, new_item, (*path, at), by_item=by_item)
     elif old != new or isinstance(old, bool) != isinstance(new, bool):
         yield Difference(path, old, new)
-
-
-def _item(items: list[Any], at: int) -> Any:
-    return items[at] if at < len(items) else ABSENT
 
 
 def without_nulls(value: Any, keep: Collection[str] = (), *, in_lists: bool = True) -> Any:

@@ -31,8 +31,5 @@ class Version(tuple[int, ...]):
 
 def same_release(one: str | None, other: str | None) -> bool:
     """Whether two texts name one release. `v2.3.0` and `2.3.0+build` do. `2.3.0-rc.1` is another."""
-    return _bare(one) == _bare(other)
-
-
-def _bare(text: str | None) -> str:
-    return (text or "").removeprefix("v").partition("+")[0]
+    one, other = ((text or "").removeprefix("v").partition("+")[0] for text in (one, other))
+    return one == other

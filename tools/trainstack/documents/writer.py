@@ -82,18 +82,15 @@ def _emit(value: Any, emit: Callable[[Any], None]) -> None:
 @lru_cache(maxsize=4096)
 def _text(text: str) -> yaml.ScalarEvent:
     style = None
-    if _has_loose_space(text) or any(each in text for each in _NEEDS_ESCAPE):
+    # Helm trims each document, which would shorten a block that is last and ends in white space.
+    has_loose_space = text[:1].isspace() or text.removesuffix("\n")[-1:].isspace()
+    if has_loose_space or any(each in text for each in _NEEDS_ESCAPE):
         style = '"'
     elif "\n" in text:
         style = "|"
     elif not isinstance(resolve(text), str) or (_AMBIGUOUS.fullmatch(text) and not _DOTTED.fullmatch(text)):
         style = '"'
     return yaml.ScalarEvent(None, None, (True, True), text, style=style)
-
-
-def _has_loose_space(text: str) -> bool:
-    """Helm trims each document, which would shorten a block that is last and ends in white space."""
-    return text[:1].isspace() or text.removesuffix("\n")[-1:].isspace()
 
 
 def _plain(value: Any) -> str:

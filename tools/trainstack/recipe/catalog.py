@@ -1,25 +1,16 @@
 """Loads a catalog: the registry, overlays, mixins and named recipes of a stack of folders."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from trainstack.documents import (
-    FieldPath,
-    Location,
-    TrainstackError,
-    data_root,
-    did_you_mean,
-    dig,
-    merge,
-    nearest,
-)
+from trainstack.documents import Location, TrainstackError, data_root, did_you_mean, nearest, spelling
 from trainstack.documents.files import CATALOG_FOLDERS
 from trainstack.documents.schema import Schema
+from trainstack.documents.trees import FieldPath, dig, merge
 from trainstack.recipe.dialect import Dialect
 from trainstack.recipe.entry import Entry, Mention, only_document
 from trainstack.recipe.folders import File, Folder
-from trainstack.recipe.layers import ROOT, Layer
-from trainstack.recipe.spellings import Aliases, aliases_of, find_doubts, without_aliases
+from trainstack.recipe.layers import CRITERIA, ROOT, Aliases, Layer, find_doubts, without_aliases
 
 _YAML = (".yaml", ".yml")
 # A page about overlays, a template that writes them, and an editor's backup.
@@ -50,9 +41,8 @@ class Catalog:
     @property
     def aliases(self) -> dict[str, str]:
         """The other names of components, each with the name that it stands for."""
-        return {
-            key: name for name, entry in self.registry.items() for key in entry.get("valueOverrideKeys", ())
-        }
+        entries = self.registry.items()
+        return {key: name for name, entry in entries for key in entry.get("valueOverrideKeys", ())}
 
     @property
     def trainer_mixins(self) -> dict[str, str]:
@@ -60,9 +50,17 @@ class Catalog:
         return {name.removeprefix("trainer-"): name for name in self.mixins if name.startswith("trainer-")}
 
     def criteria_aliases(self, *more: Layer) -> Aliases:
-        """Other spellings of criteria: the dialect's, the overlays', and those of `more` layers."""
+        """Other spellings of criteria. The dialect's win, then the overlays', then those of `more` layers."""
         tables = (layer.spec.get("aliases", {}) for layer in (*self.overlays.values(), *more))
-        return aliases_of([self.dialect.aliases, *tables])
+        aliases: Aliases = {key: {} for key in CRITERIA}
+        for table in (self.dialect.aliases, *tables):
+            for key, names in table.items():
+                for alias, value in names.items():
+                    aliases[key].setdefault(alias.strip().lower(), spelling(value).strip().lower())
+        return aliases
+
+    def matching(self, criteria: Mapping[str, str]) -> list[Layer]:
+        return [layer for layer in self.overlays.values() if layer.matches(criteria)]
 
     @property
     def refs(self) -> list[Entry]:
@@ -73,12 +71,11 @@ class Catalog:
     @property
     def paths(self) -> list[Path]:
         """Its folders, and the files found in them so far. Ours are too many for every run to look up."""
-        ours = [data_root() / each for each in CATALOG_FOLDERS]
-        return [
-            path
-            for folder in self.folders
-            for path in (folder.root, *(ours if folder.root == data_root() else folder.found))
-        ]
+        paths = []
+        for folder in self.folders:
+            names = CATALOG_FOLDERS if folder.root == data_root() else folder.found_references
+            paths += [folder.root, *(folder.root / name for name in names)]
+        return paths
 
     def knows(self, component: str) -> bool:
         return component in self.registry or any(ref.text("name") == component for ref in self.refs)
@@ -91,18 +88,15 @@ class Catalog:
                     return found
         top = reference.text.partition("/")[0] if "/" in reference.text else ""
         known = [name for folder in self.folders for name in folder.names(top, recurse=bool(top))]
-        remedy = did_you_mean(reference.text, known) or (
-            "Paths are relative to the catalog's root. Is a --data or --catalog folder missing?"
-        )
+        rule = "Paths are relative to the catalog's root. Is a --data or --catalog folder missing?"
+        remedy = did_you_mean(reference.text, known) or rule
         raise reference.error(f"the catalog has no file '{reference.text}'", remedy)
 
     def default_values(self, component: str) -> list[File]:
         """The component's values.yaml in each folder."""
         files: list[File] = []
+        names = [f"{place}components/{component}/values{end}" for place in ("recipes/", "") for end in _YAML]
         for folder in self.folders:
-            names = [
-                f"{place}components/{component}/values{end}" for place in ("recipes/", "") for end in _YAML
-            ]
             found = [file for name in names if (file := folder.find(name))]
             files = found if found and folder.dialect.replaces_files else files + found
         return files
@@ -165,10 +159,8 @@ class Catalog:
         for layer in layers:
             self._add(without_aliases(layer, aliases), folder)
         if not layers and not registries and not any(map(_is_payload, folder.names())):
-            remedy = (
-                "A catalog holds overlays/*.yaml, and may hold registry.yaml, components/ and manifests/."
-            )
-            raise TrainstackError("this folder is not a catalog", where, remedy)
+            rule = "A catalog holds overlays/*.yaml, and may hold registry.yaml, components/ and manifests/."
+            raise TrainstackError("this folder is not a catalog", where, rule)
 
     def _replaces(self, folder: Folder, lower: Layer) -> bool:
         """Whether it is the rule that a folder's files take the place of a lower layer's."""
@@ -191,10 +183,8 @@ class Catalog:
             if name in seen:
                 raise entry.error(f"the component '{name}' is listed twice", "name", remedy="Keep one entry.")
             seen.add(name)
-            below = self.registry.get(name)
-            self.registry[name] = (
-                _laid_over(below, entry) if below and not file.dialect.replaces_files else entry
-            )
+            below = None if file.dialect.replaces_files else self.registry.get(name)
+            self.registry[name] = _laid_over(below, entry) if below else entry
             self.unused_in_registry[name] = [path[2:] for path in unused if path[:2] == ("components", at)]
 
     def _add(self, layer: Layer, folder: Folder) -> None:
@@ -242,7 +232,7 @@ def _layers(folder: Folder) -> Iterator[Layer]:
             continue
         for document in file.documents:
             entry = Entry.of(document, file.label)
-            if file.dialect.holds_root(name) and document is file.documents[0]:
+            if name == file.dialect.root_file and document is file.documents[0]:
                 entry = entry.holding({**entry.data, "metadata": {"name": ROOT}})
             kind = entry.text("kind") or "RecipeMetadata"
             if kind in _LAYER_SHAPES:

@@ -1,19 +1,22 @@
 """Chooses a request's components, and drafts each as the catalog's layers, or a stored recipe, leave it."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from trainstack.bundlefile.migrations import later_defaults, migrated_component
-from trainstack.documents import Location, did_you_mean, dig, nearest
+from trainstack.documents import did_you_mean, dig, nearest
 from trainstack.recipe import teams
 from trainstack.recipe.catalog import Catalog
-from trainstack.recipe.criteria import complete
+from trainstack.recipe.criteria import check_requirements, complete
 from trainstack.recipe.dialect import AICR
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.entry import Entry, Mention
-from trainstack.recipe.layers import Applied, Ref, read_criteria
-from trainstack.recipe.request import Request, carried_by
-from trainstack.recipe.stack import stack
+from trainstack.recipe.folders import File
+from trainstack.recipe.layers import ROOT, Applied, Layer, Rank, Ref, read_criteria
+from trainstack.recipe.request import Request
 from trainstack.recipe.values import Source, values_of
+
+_ABOVE_OVERLAYS: Rank = (100, 0)
 
 
 def layered(
@@ -24,11 +27,75 @@ def layered(
         drafts = _stored_drafts if request.is_stored else _aicr_drafts
         return _fixed_criteria(request, request.fixed), [], drafts(catalog, request.fixed)
     criteria = complete(catalog, request.criteria)
-    applied = stack(
-        catalog, criteria, [*request.mentions("with"), *pins, *teams.asked_mixin(request, catalog)]
-    )
+    mixins = [*request.mentions("with"), *pins, *teams.asked_mixin(request, catalog)]
+    applied = _stack(catalog, criteria, mixins)
     refs = [(each.layer.name, ref, each) for each in applied for ref in each.layer.refs]
     return criteria, applied, _drafts(catalog, refs)
+
+
+def _stack(catalog: Catalog, criteria: Mapping[str, str], mixins: Iterable[Mention]) -> list[Applied]:
+    """The layers that apply, lowest first.
+
+    The matching overlays go by the number of criteria set, each after its parents and mixins.
+    The mixins that were asked for come last.
+    """
+    applied: dict[Layer, Applied] = {}
+
+    def add(layer: Layer, rank: Rank, below: frozenset[Layer], via: tuple[str, ...]) -> frozenset[Layer]:
+        """Add a layer after its mixins, once. Returns it with everything that it builds on."""
+        if layer not in applied:
+            check_requirements(catalog, layer, criteria)
+            for name in layer.spec.mentions("mixins"):
+                below |= add(_mixin(catalog, name, via), rank, below, (*via, name.text))
+            applied[layer] = Applied(layer, rank, below)
+        return applied[layer].below | {layer}
+
+    chains = [_chain(catalog, layer) for layer in catalog.matching(criteria)]
+    if not catalog.dialect.lenient:
+        for layer in catalog.overlays.values():
+            _chain(catalog, layer)  # It refuses a missing parent or a cycle.
+    for chain in sorted(chains, key=lambda each: (_rank(each, criteria), len(each), each[-1].name)):
+        below: frozenset[Layer] = frozenset()
+        for layer in chain:
+            below = add(layer, _rank(chain, criteria), below, ())
+    below = frozenset()
+    for name in mixins:
+        below |= add(_mixin(catalog, name, ()), _ABOVE_OVERLAYS, below, (name.text,))
+    return list(applied.values())
+
+
+def _mixin(catalog: Catalog, name: Mention, via: tuple[str, ...]) -> Layer:
+    """`via` holds the mixins that led to this one."""
+    if name.text not in catalog.mixins:
+        remedy = did_you_mean(name.text, catalog.mixins, listing="Offered") or "This catalog has none."
+        raise name.error(f"unknown optional component or mixin '{name.text}'", remedy)
+    if name.text in via:
+        raise name.error(f"mixins form a cycle: {' -> '.join((*via, name.text))}", "Remove one.")
+    return catalog.mixins[name.text]
+
+
+def _rank(chain: list[Layer], criteria: Mapping[str, str]) -> Rank:
+    if chain[-1].name == ROOT:
+        return (-1, 0)
+    matching = (each for each in chain if each.name != ROOT and each.matches(criteria))
+    return max((len(each.criteria), each.level) for each in matching)
+
+
+def _chain(catalog: Catalog, layer: Layer) -> list[Layer]:
+    """The overlay's ancestors from the root down, then itself."""
+    chain = [layer]
+    while chain[0].name != ROOT:
+        child, name = chain[0], chain[0].spec.text("base") or ROOT
+        if name not in catalog.overlays:
+            if name == ROOT:
+                break
+            cause = f"the parent '{name}' of the overlay '{child.name}' doesn't exist"
+            raise child.spec.error(cause, "base", remedy=did_you_mean(name, catalog.overlays))
+        if catalog.overlays[name] in chain:
+            circle = " -> ".join([*(each.name for each in reversed(chain)), name])
+            raise child.spec.error(f"parents form a cycle: {circle}", "base", remedy="Remove one `base`.")
+        chain.insert(0, catalog.overlays[name])
+    return chain
 
 
 def start_those_of_parts(drafts: dict[str, Draft], catalog: Catalog, request: Request) -> list[str]:
@@ -37,12 +104,9 @@ def start_those_of_parts(drafts: dict[str, Draft], catalog: Catalog, request: Re
     Returns a remark on each `ifPresent` entry whose name looks misspelt.
     """
     by_name: dict[str, list[Entry]] = {}
-    for ref in (ref for part in request.parts for ref in part.spec.children("componentRefs")):
-        if ref.text("name") not in drafts:
-            by_name.setdefault(ref.text("name"), []).append(ref)
-    own = [
-        ref.data for part in request.parts if not part.shared for ref in part.spec.children("componentRefs")
-    ]
+    for ref in (ref for part in request.parts for ref in part.refs if ref.text("name") not in drafts):
+        by_name.setdefault(ref.text("name"), []).append(ref)
+    own = [ref.data for part in request.parts if not part.shared for ref in part.refs]
     remarks = []
     for name, refs in by_name.items():
         absent = f"this recipe has no component '{name}' to leave out"
@@ -56,9 +120,8 @@ def start_those_of_parts(drafts: dict[str, Draft], catalog: Catalog, request: Re
             is_misspelt = nearest(name, catalog.registry, likeness=0.8)
             if is_misspelt and any(dig(ref.data, "overrides", "enabled") is False for ref in refs):
                 raise refs[0].error(absent, "name", remedy=hint)
-            remarks.append(
-                f"{refs[0].at('name')}: no component is called '{name}', so this is not used. {hint}"
-            )
+            where = refs[0].at("name")
+            remarks.append(f"{where}: no component is called '{name}', so this is not used. {hint}")
     return remarks
 
 
@@ -81,28 +144,21 @@ def _drafts(catalog: Catalog, refs: Iterable[Ref]) -> dict[str, Draft]:
 def _start(catalog: Catalog, refs: list[Entry]) -> Draft:
     """A draft that holds what the registry and the component's values.yaml say."""
     _check_known(catalog, refs)
-    name = refs[0].text("name")
-    draft = _draft(catalog, name, refs[0])
+    draft = Draft(refs[0], catalog)
     draft.add_lists(draft.entry, catalog.file)
     if catalog.dialect.takes_defaults(refs):
-        for file in catalog.default_values(name):
+        for file in catalog.default_values(draft.name):
             draft.add_values("defaults", values_of(file), source=Source.DEFAULTS)
     return draft
-
-
-def _draft(catalog: Catalog, name: str, first_mention: Entry) -> Draft:
-    entry = catalog.registry.get(name) or Entry({}, lambda path: Location(name), name)
-    return Draft(name, entry, first_mention, has_schema=catalog.settings_schema(name) is not None)
 
 
 def _check_known(catalog: Catalog, refs: list[Entry]) -> None:
     """A component that the registry lacks must say what it installs, and not look like a typo."""
     name = refs[0].text("name")
-    if name in catalog.registry or any(
-        ref.get("source")
-        or (ref.get("manifestFiles") and (ref.get("namespace") or not nearest(name, catalog.registry)))
-        for ref in refs
-    ):
+    if name in catalog.registry or any(ref.get("source") for ref in refs):
+        return
+    with_manifests = (ref for ref in refs if ref.get("manifestFiles"))
+    if any(ref.get("namespace") or not nearest(name, catalog.registry) for ref in with_manifests):
         return
     remedy = f"{did_you_mean(name, catalog.registry)} Add a new one to registry.yaml.".strip()
     raise refs[0].error(f"unknown component '{name}'", "name", remedy=remedy)
@@ -110,11 +166,8 @@ def _check_known(catalog: Catalog, refs: list[Entry]) -> None:
 
 def _fixed_criteria(request: Request, fixed: Entry) -> dict[str, str]:
     criteria = read_criteria(fixed.child("criteria"))
-    changing = [
-        mention
-        for key, mention in request.criteria.items()
-        if key != "nodes" and mention.text != criteria.get(key)
-    ]
+    asked = request.criteria.items()
+    changing = [mention for key, mention in asked if key != "nodes" and mention.text != criteria.get(key)]
     changing += request.mentions("with")
     if part := request.last("trainerVersion"):
         changing.append(part.spec.mention("trainerVersion"))
@@ -132,12 +185,20 @@ def _aicr_drafts(catalog: Catalog, fixed: Entry) -> dict[str, Draft]:
 
 
 def _stored_drafts(catalog: Catalog, fixed: Entry) -> dict[str, Draft]:
+    carried = fixed.get("files", {})
+
+    def find(mention: Mention) -> File:
+        if mention.text not in carried:
+            return catalog.file(mention)
+        path = Path(f"{fixed.label}#/{mention.text}")
+        return File(path, path.name, own_reference=mention.text, content=carried[mention.text])
+
     drafts = {}
     for ref in fixed.children("components"):
         name = ref.text("name")
-        drafts[name] = _draft(catalog, name, ref)
+        drafts[name] = Draft(ref, catalog)
         current = ref.holding(migrated_component(ref.data, catalog.folders[0].find))
-        drafts[name].add_ref("recipe", current, carried_by(fixed, catalog))
+        drafts[name].add_ref("recipe", current, find)
         if not ref.get("source") and catalog.dialect.takes_defaults([ref]):
             for defaults in map(values_of, catalog.default_values(name)):
                 later = defaults.holding(later_defaults(ref.get("values", {}), defaults.data))

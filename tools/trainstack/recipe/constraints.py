@@ -2,25 +2,18 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 from trainstack.documents import TrainstackError, Version
 from trainstack.recipe.entry import Entry
 from trainstack.recipe.layers import Applied
 
-_ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
-    ">=": operator.ge,
-    "<=": operator.le,
-    ">": operator.gt,
-    "<": operator.lt,
-}
-_EXPRESSION = re.compile(r"(>=|<=|==|!=|>|<)?\s*(.*)", re.DOTALL)
+_ORDERINGS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 
 def parse_expression(expression: str) -> tuple[str, str]:
     """The operator ("" for equal text) and the operand."""
-    match = _EXPRESSION.fullmatch(expression.strip())
+    match = re.fullmatch(r"(?s)(>=|<=|==|!=|>|<)?\s*(.*)", expression.strip())
     assert match
     sign, operand = match[1] or "", match[2]
     if not operand or operand[0] in "<>=!~^" or (sign in _ORDERINGS and not Version.parse(operand)):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from trainstack.documents import TrainstackError, did_you_mean, spelling
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.entry import Mention
-from trainstack.recipe.layers import CRITERIA, Layer, describe, read_criteria
+from trainstack.recipe.layers import CRITERIA, Layer, describe
 
 
 class NoCriteriaError(TrainstackError):
@@ -14,7 +14,7 @@ class NoCriteriaError(TrainstackError):
 
 def offered(catalog: Catalog) -> dict[str, list[str]]:
     """The values that overlays name, for each criterion."""
-    named = [each for layer in catalog.overlays.values() for each in (layer.criteria, _defaults(layer))]
+    named = [each for layer in catalog.overlays.values() for each in (layer.criteria, layer.defaults)]
     return {key: sorted({each[key] for each in named if key in each}) for key in CRITERIA}
 
 
@@ -27,16 +27,14 @@ def complete(catalog: Catalog, asked: Mapping[str, Mention]) -> dict[str, str]:
         criteria = {**_implied_by_machine(catalog, criteria, asked["machine"]), **criteria}
     while more := _default_machine(catalog, criteria) or _next_defaults(catalog, criteria):
         criteria.update(more)
-    matching = [layer for layer in catalog.overlays.values() if layer.matches(criteria)]
+    matching = catalog.matching(criteria)
     for layer in sorted(matching, key=lambda each: -len(each.criteria)):
         try:
             check_requirements(catalog, layer, criteria, present_only=True)
         except TrainstackError as error:
             # The criterion may lie in a shared file, far from the recipe that it doesn't suit.
-            in_file = next(
-                (asked[key] for key in layer.criteria if key in asked and asked[key].entry.written), None
-            )
-            raise (in_file.error(error.cause, error.remedy) if in_file else error) from None
+            in_files = [asked[key] for key in layer.criteria if key in asked and asked[key].entry.written]
+            raise (in_files[0].error(error.cause, error.remedy) if in_files else error) from None
     try:
         for layer in sorted(matching, key=lambda each: len(each.criteria)):
             check_requirements(catalog, layer, criteria)
@@ -45,7 +43,7 @@ def complete(catalog: Catalog, asked: Mapping[str, Mention]) -> dict[str, str]:
             raise
         raise NoCriteriaError(error.cause, error.location, error.remedy) from None
     for key in asked.keys() & criteria.keys() - {"nodes"}:
-        if not any(criteria[key] in (each.criteria.get(key), _defaults(each).get(key)) for each in matching):
+        if not any(criteria[key] in (each.criteria.get(key), each.defaults.get(key)) for each in matching):
             cause = f"no overlay serves {key} '{criteria[key]}' in {describe(criteria)}"
             raise asked[key].error(cause, _combinations(catalog, criteria, key))
     return {key: criteria[key] for key in (*CRITERIA, "nodes") if key in criteria}
@@ -68,15 +66,14 @@ def check_requirements(
         if criteria.get(key) in allowed or ("any" in allowed if key in criteria else present_only):
             continue
         if "any" not in allowed:
-            if _served_above(catalog, layer, criteria, key):
+            if key in criteria and _served_above(catalog, layer, criteria, key):
                 continue
             subject = describe(layer.criteria) or f"'{layer.name}'"
             cause = f"{subject} is not offered with {key} '{criteria.get(key, 'omitted')}'"
             raise TrainstackError(cause, remedy=f"It is offered with {key}: {', '.join(allowed)}.")
         if key != "machine":
-            remedy = (
-                f"Name a recipe (see `trainstack list`), or add --{key}: {', '.join(offered(catalog)[key])}."
-            )
+            choices = ", ".join(offered(catalog)[key])
+            remedy = f"Name a recipe (see `trainstack list`), or add --{key}: {choices}."
             raise TrainstackError(f"no {key} was given", remedy=remedy)
         problem = "several machines have" if _machines(catalog, criteria) else "no machine is offered for"
         subject = describe({each: criteria[each] for each in ("service", "accelerator") if each in criteria})
@@ -85,11 +82,7 @@ def check_requirements(
 
 def _served_above(catalog: Catalog, layer: Layer, criteria: Mapping[str, str], key: str) -> bool:
     """Whether a folder above the layer's adds what it rules out: a new value, or this very combination."""
-    naming = [
-        each
-        for each in catalog.overlays.values()
-        if key in criteria and each.criteria.get(key) == criteria[key]
-    ]
+    naming = [each for each in catalog.overlays.values() if each.criteria.get(key) == criteria[key]]
     is_new = all(each.level > layer.level for each in naming)
     return any(
         is_new or (layer.criteria and layer.criteria.items() <= each.criteria.items())
@@ -115,42 +108,30 @@ def _known(catalog: Catalog, asked: Mapping[str, Mention]) -> dict[str, str]:
     return criteria
 
 
-def _defaults(layer: Layer) -> dict[str, str]:
-    return read_criteria(layer.spec.child("defaults")) if "defaults" in layer.spec.data else {}
-
-
 def _next_defaults(catalog: Catalog, criteria: Mapping[str, str]) -> dict[str, str]:
     """The missing defaults of the highest matching overlay that has any."""
-    matching = [
-        each for each in catalog.overlays.values() if "defaults" in each.spec.data and each.matches(criteria)
-    ]
+    matching = catalog.matching(criteria)
     for layer in sorted(matching, key=lambda each: (len(each.criteria), each.level), reverse=True):
-        if missing := {key: value for key, value in _defaults(layer).items() if key not in criteria}:
+        if missing := {key: value for key, value in layer.defaults.items() if key not in criteria}:
             return missing
     return {}
 
 
 def _machine_overlays(catalog: Catalog) -> list[Layer]:
     """The overlays that tie a machine to its other criteria."""
-    return [
-        each for each in catalog.overlays.values() if "machine" in each.criteria and len(each.criteria) > 1
-    ]
+    overlays = catalog.overlays.values()
+    return [each for each in overlays if "machine" in each.criteria and len(each.criteria) > 1]
 
 
 def _machines(catalog: Catalog, criteria: Mapping[str, str]) -> list[Layer]:
     """Those that would match if the request named their machine. All that a machine implies must be given."""
     overlays = _machine_overlays(catalog)
+    fitting = [each for each in overlays if each.matches({**criteria, "machine": each.criteria["machine"]})]
+    unmet = [each for each in overlays if each not in fitting]
     return [
-        layer
-        for layer in overlays
-        if layer.matches({**criteria, "machine": layer.criteria["machine"]})
-        and not any(
-            other.criteria["machine"] == layer.criteria["machine"]
-            and other.level < layer.level
-            and not other.matches({**criteria, "machine": layer.criteria["machine"]})
-            and other.criteria.items() > layer.criteria.items()
-            for other in overlays
-        )
+        each
+        for each in fitting
+        if not any(low.level < each.level and low.criteria.items() > each.criteria.items() for low in unmet)
     ]
 
 
@@ -180,28 +161,23 @@ def _implied_by_machine(catalog: Catalog, criteria: Mapping[str, str], mention: 
     ]
     if not fitting:
         cause = f"the machine '{criteria['machine']}' doesn't go with {describe(criteria)}"
-        raise mention.error(
-            cause, f"It is offered as {describe(own[0].criteria)}. {_machine_list(catalog, criteria)}"
-        )
+        remedy = f"It is offered as {describe(own[0].criteria)}. {_machine_list(catalog, criteria)}"
+        raise mention.error(cause, remedy)
     fitting = [each for each in fitting if each.level == lowest] or fitting
-    return {
-        key: value
-        for key, value in fitting[0].criteria.items()
-        if all(each.criteria.get(key) == value for each in fitting)
-    }
+    return dict(set.intersection(*(set(each.criteria.items()) for each in fitting)))
 
 
 def _machine_list(catalog: Catalog, criteria: Mapping[str, str]) -> str:
     overlays = _machine_overlays(catalog)
     near = [each for each in overlays if each.criteria.get("service") == criteria.get("service")] or overlays
-    return _listing("Offered", (describe(each.criteria) for each in near))
+    return _listing(near)
 
 
 def _combinations(catalog: Catalog, criteria: Mapping[str, str], key: str) -> str:
     having = [each for each in catalog.overlays.values() if key in each.criteria]
     same = [each for each in having if each.criteria[key] == criteria.get(key)]
-    return _listing("Offered", (describe(each.criteria) for each in same or having))
+    return _listing(same or having)
 
 
-def _listing(title: str, lines: Iterable[str]) -> str:
-    return f"{title}:" + "".join(f"\n  {line}" for line in sorted(set(lines)))
+def _listing(layers: Iterable[Layer]) -> str:
+    return "\n  ".join(["Offered:", *sorted({describe(each.criteria) for each in layers})])

@@ -5,31 +5,23 @@ gives their types.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from trainstack.bundlefile.roles import Role
-from trainstack.documents import (
-    ABSENT,
-    FieldPath,
-    Location,
-    TrainstackError,
-    did_you_mean,
-    dig,
-    format_path,
-    is_built_in,
-    merge,
-    scalars_in,
-)
+from trainstack.documents import Location, TrainstackError, did_you_mean, is_built_in
 from trainstack.documents.schema import Mismatch, Schema
 from trainstack.documents.secrets import masked, scrub, secrets_in
+from trainstack.documents.trees import ABSENT, FieldPath, dig, format_path, leaves, merge, scalars_in
+from trainstack.kube.manifest import as_map
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
-from trainstack.recipe.entry import Entry
-from trainstack.recipe.removals import check_removals
-from trainstack.recipe.runtime_values import keep_spelling, runtimes_of
+from trainstack.recipe.entry import Entry, Mention
+from trainstack.recipe.runtime_values import FABRIC_POD, is_variable, keep_spelling, runtimes_of, scopes_of
 from trainstack.recipe.values import Source, values_of
+from trainstack.recipe.variable_order import ESCAPE_HINT, VariableCycleError, in_order_of_use, names_used
 
 # What `runtimes.NAME` takes, beside the keys of the runtime that it comes from.
 _OF_ANY_RUNTIME = {
@@ -41,31 +33,47 @@ _OF_ANY_RUNTIME = {
     "env": {},
     "pod": {},
 }
-_HOLDS_NAMES = re.compile(r".*(selector|labels|annotations|pullsecrets|namespaces|env)|values", re.IGNORECASE)
-_NAMES = ("name", "namespace", "key", "value")
-# `createNamespace: yes` is a switch, so under these only a number is suspect.
-_MAY_BE_NAME = re.compile(r".*(name|namespace|secret|account|claim|class)", re.IGNORECASE)
+Tree = Mapping[str, Any]
+
+_IMPORT = r"""\{%[-+]?\s*(?:import|from|include|extends)\s+["']([^"']+)["']"""
+_VARIABLE = r"""(?a)(?:\bname["']?: *["']?|["'])([A-Za-z_]\w*)(?=["',}\s])"""
+_RUNTIME = r"""\b(?:variants\(|enabled_runtimes\(values,)\s*["']([-.\w]+)"""
+# The variables that bundle/runtimes/ sets, and so no template shows. A test removes each one of a bundle's.
+_BUILT_VARIABLES = {
+    *("BASH_ENV", "POD_IP", "STORAGE_URI", "TRAINSTACK_FABRIC_SCRIPT"),
+    *("FLUX_GPUS_PER_NODE", "FLUX_INSTALLED_VIEW", "FLUX_VIEW_IMAGE"),
+    *("OMPI_MCA_orte_fork_agent", "PRTE_MCA_odls_base_exec_agent", "PRTE_MCA_plm_ssh_args"),
+    *("PRTE_MCA_prte_default_hostfile", "PRTE_MCA_prte_keep_fqdn_hostnames"),
+}
 
 
-def check_declared(draft: Draft, catalog: Catalog) -> None:
-    if catalog.dialect.lenient or draft.texts["source"]:
-        return
-    schema = catalog.settings_schema(draft.name)
-    if schema:
-        check_removals(draft, catalog, partial(schema.is_free_key, _shape(schema)))
-    if declared := _declared(draft, catalog):
-        if schema and draft.role is Role.RUNTIMES:
-            declared["runtimes"] = _declared_runtimes(declared["runtimes"], draft)
-        for setting in draft.settings:
-            _check_keys(draft.name, setting.entry, setting.entry.data, {"enabled": True, **declared}, ())
-    if schema and (mismatches := schema.mismatches(draft.values, _shape(schema))):
-        raise _wrong_value(draft, mismatches[0])
+def check_values(draft: Draft, catalog: Catalog) -> None:
+    if not (catalog.dialect.lenient or draft.texts["source"]):  # A chart's defaults aren't known.
+        _check_declared(draft, catalog)
+    _refuse_retyped(draft)
+    if draft.role is Role.RUNTIMES:
+        _refuse_cycles(draft)
 
 
 def is_tested(draft: Draft, catalog: Catalog) -> bool:
     """Whether the built-in catalog alone gave its values. The tests check those."""
     from_catalog = all(each.applied or each.source is Source.DEFAULTS for each in draft.settings)
     return from_catalog and all(folder.is_tested for folder in catalog.folders)
+
+
+def _check_declared(draft: Draft, catalog: Catalog) -> None:
+    if schema := draft.schema:
+        shape = _shape(schema)
+        if draft.role is Role.RUNTIMES:
+            _refuse_removed_source(draft)
+        _check_removals(draft, catalog, partial(schema.is_free_key, shape))
+    if declared := _declared(draft, catalog):
+        if schema and draft.role is Role.RUNTIMES:
+            declared["runtimes"] = _declared_runtimes(declared["runtimes"], draft)
+        for setting in draft.settings:
+            _check_keys(draft.name, setting.entry, setting.entry.data, {"enabled": True, **declared}, ())
+    if schema and (mismatches := schema.mismatches(draft.values, shape)):
+        raise _wrong_value(draft, mismatches[0])
 
 
 def _shape(schema: Schema) -> str:
@@ -81,11 +89,8 @@ def _shape(schema: Schema) -> str:
 def _declared(draft: Draft, catalog: Catalog) -> dict[str, Any]:
     """Every key that the component's templates read. Empty if that isn't known, as one is a team's own."""
     listed = set(draft.entry.get("manifestFiles", ()))
-    added = [
-        each.file
-        for name, each in draft.files["manifestFiles"].items()
-        if name not in listed or each.file.level
-    ]
+    manifests = draft.files["manifestFiles"].values()
+    added = [each.file for each in manifests if each.reference not in listed or each.file.level]
     declared = merge(*(values_of(file).data for file in catalog.default_values(draft.name)))
     if not added:
         return declared
@@ -137,7 +142,7 @@ def _wrong_value(draft: Draft, mismatch: Mismatch) -> TrainstackError:
     return TrainstackError(f"{lead}: {scrub(cause, secrets)}", where, remedy)
 
 
-def refuse_retyped(draft: Draft) -> None:
+def _refuse_retyped(draft: Draft) -> None:
     """Refuse a name that YAML would respell, as in `nodeSelector: {rack: 007}`, which is rack 7.
 
     No schema gives the types of a chart's values, so they are judged by Kubernetes' names for fields that
@@ -150,13 +155,154 @@ def refuse_retyped(draft: Draft) -> None:
             if is_respelt and _is_name(path, value):
                 kind = "true or false" if isinstance(value, bool) else "a number"
                 cause = f"YAML reads this as {kind}, so it loses its spelling"
-                raise entry.error(
-                    f"{draft.name}:{format_path(path)}: {cause}", *path, remedy="Put it in quotes."
-                )
+                field = f"{draft.name}:{format_path(path)}"
+                raise entry.error(f"{field}: {cause}", *path, remedy="Put it in quotes.")
 
 
 def _is_name(path: FieldPath, value: float) -> bool:
-    key = str(path[-1])
-    if key in _NAMES or (len(path) > 1 and _HOLDS_NAMES.fullmatch(str(path[-2]))):
+    key, parent = str(path[-1]), str(path[-2]) if len(path) > 1 else ""
+    in_names = re.fullmatch(r"(?i).*(selector|labels|annotations|pullsecrets|namespaces|env)|values", parent)
+    # `createNamespace: yes` is a switch, so under such a key only a number is suspect.
+    may_be_name = re.fullmatch(r"(?i).*(name|namespace|secret|account|claim|class)", key)
+    if in_names or key in ("name", "namespace", "key", "value"):
         return True
-    return not isinstance(value, bool) and bool(_MAY_BE_NAME.fullmatch(key))
+    return bool(may_be_name) and not isinstance(value, bool)
+
+
+def _refuse_cycles(draft: Draft) -> None:
+    """Refuse variables of a runtime that no order can expand, at the flag or line of one of them."""
+
+    def error(path: FieldPath, cause: str, remedy: str | None) -> TrainstackError:
+        return draft.origin(*path).error(f"{draft.name}:{format_path(path)}: {cause}", remedy)
+
+    for runtime, entry in runtimes_of(draft.values).items():
+        if not (isinstance(entry, dict) and entry.get("enabled", "from" in entry)):
+            continue
+        scopes = scopes_of(draft.values, runtime)
+        tables = [(*scope, "env") for scope in scopes]
+        paths = {name: (*table, name) for table in tables for name in as_map(dig(draft.values, *table))}
+        variables = {name: dig(draft.values, *path) for name, path in paths.items()}
+        # Only `envFrom` can give a variable an earlier value.
+        has_env_from = any(dig(draft.values, *scope, "pod", "envFrom") for scope in scopes)
+        for name, value in variables.items():
+            if name in names_used(value) and not has_env_from:
+                cause = f"this variable uses itself, a cycle that leaves $({name}) in it as text"
+                remedy = f"Write the whole value: it replaces the image's, and a lower layer's. {ESCAPE_HINT}"
+                raise error(paths[name], cause, remedy)
+        try:
+            in_order_of_use(variables)
+        except VariableCycleError as cycle:
+            last = max(cycle.names, key=lambda name: draft.settings.index(draft.setter(*paths[name])))
+            raise error(paths[last], cycle.cause, cycle.remedy) from None
+
+
+def _check_removals(draft: Draft, catalog: Catalog, is_name: Callable[[FieldPath], bool]) -> None:
+    """Refuse a `null` that removes nothing, since what was meant to go would stay.
+
+    `is_name` tells whether a path ends in a name that users choose: a team's, a variable's, a label's.
+    A key that a schema spells out can't be misspelt, so `borrow: null` just says "none".
+    """
+    given = [each.entry.data for each in draft.settings]
+    for at, setting in enumerate(draft.settings):
+        if setting.source not in (Source.LAYER, Source.FLAG):
+            continue
+        for path in filter(is_name, _removed(draft, given[at])):
+            # An overlay or a shared file serves many clusters, and may remove what only some of them have.
+            refs = catalog.refs if setting.applied or at < draft.shared_settings else []
+            elsewhere = [_kept(ref.get("overrides", {})) for ref in refs if ref.text("name") == draft.name]
+            below, others = [*given[:at], *draft.outranked, *elsewhere], [*given, *elsewhere]
+            if path[-1] in _removable(draft, catalog, path, below, others):
+                continue
+            for length in range(1, len(path) + 1):  # It may be the team that is misspelt, not its volume.
+                step, names = path[:length], _removable(draft, catalog, path[:length], below, others)
+                only_removes = all(value is None for _, value in leaves(setting.value_at(step), step))
+                if step == path or (is_name(step) and step[-1] not in names and only_removes):
+                    remedy = _removal_remedy(draft, step, names)
+                    raise setting.entry.error(_nothing_to_remove(draft, step), *step, remedy=remedy)
+
+
+def _removed(draft: Draft, values: Tree) -> Iterator[FieldPath]:
+    yield from (path for path, value in leaves(values) if value is None)
+    for name, entry in runtimes_of(values).items() if draft.role is Role.RUNTIMES else ():
+        if entry == {"enabled": False} and not dig(draft.values, "runtimes", name, "from"):
+            yield ("runtimes", name)
+
+
+def _refuse_removed_source(draft: Draft) -> None:
+    """A runtime that is `from` a removed one would go with it, unasked."""
+    runtimes = runtimes_of(draft.values)
+    for name, entry in runtimes.items():
+        source = dig(entry, "from")
+        if isinstance(source, str) and dig(runtimes, source, default=True) is None:
+            cause = f"the runtime '{name}' is from '{source}', which this removes"
+            raise draft.origin("runtimes", source).error(cause, "Set its `enabled` to false instead.")
+
+
+def _kept(values: Tree) -> Tree:
+    """The values without those that remove something."""
+    kept = {key: value for key, value in values.items() if value not in (None, {"enabled": False})}
+    return {key: _kept(value) if isinstance(value, dict) else value for key, value in kept.items()}
+
+
+def _removable(
+    draft: Draft, catalog: Catalog, path: FieldPath, below: Sequence[Tree], others: Sequence[Tree]
+) -> set[str]:
+    """What could be removed in the place of `path`: a lower layer's, or what any layer hands down to it."""
+    names = _keys(below, path[:-1])
+    if draft.role is not Role.RUNTIMES:
+        return names
+    # A runtime also has the keys of the maps for all runtimes, of the fabric's, and of its sources'.
+    match path:
+        case ("env", _):
+            names |= _keys(others, (*FABRIC_POD, "env"))
+        case ("runtimes", str(runtime), *within, _) if within:
+            for scope in scopes_of(draft.values, runtime)[:-1]:
+                names |= _keys(others, (*scope, *within))
+    if is_variable(path):
+        names |= _BUILT_VARIABLES
+        if any(dig(each, *FABRIC_POD, "pci") for each in others):
+            names.add("NCCL_TOPO_FILE")
+        found = {name for text in _templates(draft, catalog) for name in re.findall(_VARIABLE, text)}
+        names |= {name for name in found if name[0].isupper() and (name.isupper() or "_" in name)}
+    elif path[:-1] == ("runtimes",):
+        found = {name for text in _templates(draft, catalog) for name in re.findall(_RUNTIME, text)}
+        names |= {*found, *(f"{name}-fullnode" for name in found)} & {str(path[-1])}
+    return names
+
+
+def _keys(trees: Sequence[Tree], parent: FieldPath) -> set[str]:
+    return {key for tree in trees for key in as_map(dig(tree, *parent))}
+
+
+def _templates(draft: Draft, catalog: Catalog) -> Iterator[str]:
+    """The text of the component's manifests, and of what they import. They set variables of their own."""
+    waiting = [each.file for each in draft.files["manifestFiles"].values()]
+    seen: set[str] = set()
+    while waiting:
+        text = waiting.pop().text
+        yield text
+        for name in set(re.findall(_IMPORT, text)) - seen:
+            seen.add(name)
+            with suppress(TrainstackError):  # Rendering says what is missing, with its line.
+                waiting.append(catalog.file(Mention(name, draft.first_mention, ())))
+
+
+def _nothing_to_remove(draft: Draft, path: FieldPath) -> str:
+    match draft.role, path:
+        case Role.TEAMS, (name,):
+            return f"there is no team '{name}' to remove"
+        case Role.TEAMS, (team, "volumes", name):
+            return f"the team '{team}' has no volume '{name}' to remove"
+        case Role.RUNTIMES, ("runtimes", name):
+            return f"there is no runtime '{name}' to remove"
+    what = "variable" if draft.role is Role.RUNTIMES and is_variable(path) else "key"
+    return f"{draft.name}:{format_path(path[:-1])} has no {what} '{path[-1]}' to remove"
+
+
+def _removal_remedy(draft: Draft, path: FieldPath, names: set[str]) -> str:
+    later = [_kept(each.entry.data) for each in draft.settings if each.source is Source.PLACED]
+    placed = _keys(later, path[:-1])
+    if path[-1] in placed:
+        return "`scheduling`, or one of its flags, adds it after all values. Remove it there."
+    listing = None if "env" in path else "There are"
+    return did_you_mean(str(path[-1]), names | placed, listing=listing) or "Leave it out."

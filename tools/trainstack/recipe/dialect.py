@@ -7,9 +7,7 @@ from trainstack.documents import Document, FieldPath
 from trainstack.documents.reader import parse_written
 from trainstack.documents.scalars import resolve_core
 from trainstack.recipe.entry import Entry
-from trainstack.recipe.layers import Layer, Ref
-
-_AICR_VERSION = re.compile(r"^[^#\n]*apiVersion\W+aicr\.(nvidia\.com|run)/", re.MULTILINE)
+from trainstack.recipe.layers import Ref
 
 
 class Dialect:
@@ -29,17 +27,13 @@ class Dialect:
     """A scheduling flag replaces what the layers hold, where ours adds to it."""
     renders_manifests = False
     """Its own tool renders the manifests before Helm does, so they need adapting to be plain templates."""
+    root_file: str | None = None
+    """The file whose overlay is the root one, whatever its `metadata.name`."""
+    overlays_are_recipes = False
+    """An overlay that names an accelerator is also a named recipe."""
 
     def parse(self, text: str, file: str) -> list[Document]:
         return parse_written(text, file)
-
-    def holds_root(self, file: str) -> bool:
-        """Whether a file's overlay is the root one, whatever its `metadata.name`."""
-        return False
-
-    def named_by(self, overlays: Mapping[str, Layer]) -> dict[str, dict[str, str]]:
-        """The criteria of the overlays that are also named recipes."""
-        return {}
 
     def takes_defaults(self, refs: Iterable[Entry]) -> bool:
         """Whether a component with these entries starts from its values.yaml."""
@@ -56,18 +50,12 @@ class _Aicr(Dialect):
         "service": {"self-managed": "any", "self": "any", "vanilla": "any"},
     }
     lenient = needs_criteria = replaces_files = passes_on_enabled = flags_replace = renders_manifests = True
+    root_file = "overlays/base.yaml"
+    overlays_are_recipes = True
 
     def parse(self, text: str, file: str) -> list[Document]:
         """It is YAML 1.2, and a key of the values that is left empty is null."""
         return parse_written(text, file, resolve_core, empty_is_null=True)
-
-    def holds_root(self, file: str) -> bool:
-        return file == "overlays/base.yaml"
-
-    def named_by(self, overlays: Mapping[str, Layer]) -> dict[str, dict[str, str]]:
-        return {
-            name: dict(each.criteria) for name, each in overlays.items() if "accelerator" in each.criteria
-        }
 
     def takes_defaults(self, refs: Iterable[Entry]) -> bool:
         return any(ref.text("valuesFile") for ref in refs)
@@ -88,7 +76,8 @@ OURS, AICR = Dialect(), _Aicr()
 
 def dialect_of(registry: str) -> Dialect:
     """The dialect of a folder, from the text of the registry.yaml at its top."""
-    return AICR if _AICR_VERSION.search(registry) else OURS
+    is_aicr = re.search(r"(?m)^[^#\n]*apiVersion\W+aicr\.(nvidia\.com|run)/", registry)
+    return AICR if is_aicr else OURS
 
 
 def unused_remarks(paths: Iterable[FieldPath]) -> list[str]:

@@ -1,13 +1,13 @@
 """A component while layers are applied to it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
 
 from trainstack.bundlefile.roles import Role, implied_role
 from trainstack.documents import ABSENT, FieldPath, Location, dig, format_path, merge, spelling
 from trainstack.documents.assignments import assign, parse_path
 from trainstack.documents.secrets import masked
+from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.dialect import Dialect
 from trainstack.recipe.entry import Entry, Mention
 from trainstack.recipe.folders import Finder
@@ -24,35 +24,30 @@ _TEXT_FIELDS = {
     "namespace": "defaultNamespace",
     "role": "",
 }
-_ORDER_LISTS = ("dependencyRefs", "after")
 
 
-@dataclass(eq=False, repr=False)
 class Draft:
-    """`entry` is the component's registry entry, which is empty if it has none."""
-
-    name: str
-    entry: Entry
-    first_mention: Entry
-    has_schema: bool = False
-    """Whether a settings.schema.json gives the types of its values."""
-    values: dict[str, Any] = field(default_factory=dict)
-    settings: list[Setting] = field(default_factory=list)
-    fields: list[Setting] = field(default_factory=list)
-    """What layers say of its chart, version and so on, as `settings` are what they say of its values."""
-    files: dict[str, dict[str, ManifestFile]] = field(default_factory=lambda: {k: {} for k in FILE_LISTS})
-    order: dict[str, dict[str, Mention]] = field(default_factory=lambda: {k: {} for k in _ORDER_LISTS})
-    settings_up_to: dict[int, int] = field(default_factory=dict)
-    """How many settings it had when each part of the request had been applied."""
-    shared_settings: int = 0
-    """How many it had when the last shared file had been applied."""
-    outranked: list[dict[str, Any]] = field(default_factory=list)
-    """The scheduling values of shared files that a higher part has set otherwise, in whole or in part."""
-
-    def __post_init__(self) -> None:
+    def __init__(self, first_mention: Entry, catalog: Catalog) -> None:
+        self.first_mention = first_mention
+        self.name = name = first_mention.text("name")
+        self.entry = catalog.registry.get(name) or Entry({}, lambda path: Location(name), name)
+        """Its registry entry, which is empty if it has none."""
+        self.schema = catalog.settings_schema(name)
         helm, manifest = self.entry.child("helm"), self.entry.child("manifest")
         self.texts = {key: helm.text(listed) or manifest.text(listed) for key, listed in _TEXT_FIELDS.items()}
         """Each text field from the last layer that has it, else from the registry."""
+        self.values: dict[str, Any] = {}
+        self.settings: list[Setting] = []
+        self.fields: list[Setting] = []
+        """What layers say of its chart, version and so on, as `settings` are what they say of its values."""
+        self.files: dict[str, dict[str, ManifestFile]] = {key: {} for key in FILE_LISTS}
+        self.order: dict[str, dict[str, Mention]] = {"dependencyRefs": {}, "after": {}}
+        self.settings_up_to: dict[int, int] = {}
+        """How many settings it had when each part of the request had been applied."""
+        self.shared_settings = 0
+        """How many it had when the last shared file had been applied."""
+        self.outranked: list[dict[str, Any]] = []
+        """The scheduling values of shared files that a higher part has set otherwise, in whole or in part."""
 
     def add_lists(self, ref: Entry, find: Finder) -> None:
         """Manifests and dependencies add up."""
@@ -61,8 +56,8 @@ class Draft:
                 file = find(mention)
                 reference = file.own_reference or mention.text
                 self.files[key][reference] = ManifestFile(reference, file)
-        for key in _ORDER_LISTS:
-            self.order[key].update((mention.text, mention) for mention in ref.mentions(key))
+        for key, waits_for in self.order.items():
+            waits_for.update((mention.text, mention) for mention in ref.mentions(key))
 
     def add_fields(self, layer: str, ref: Entry, applied: Applied | None = None) -> None:
         if given := {key: ref.text(key) for key in _TEXT_FIELDS if ref.text(key)}:
@@ -84,7 +79,7 @@ class Draft:
         """Where an empty key declares a value for a team's own template. Helm would take it for null."""
         if self.chart or self.first_mention.get("source"):
             return None
-        if not self.has_schema:
+        if not self.schema:
             return self.values
         return dict.fromkeys(self.values) if source is Source.DEFAULTS else None  # New top-level keys alone.
 
@@ -117,11 +112,13 @@ class Draft:
         self.settings.append(Setting(layer, entry.holding(assign({}, path, value)), source))
 
     @property
+    def _switchers(self) -> list[Setting]:
+        return [each for each in self.settings if "enabled" in each.entry.data]
+
+    @property
     def enabled(self) -> bool:
-        switches = (each for each in self.settings if "enabled" in each.entry.data)
-        refuse_conflicts(
-            self.name, [each.holding({"enabled": each.entry.data["enabled"]}) for each in switches]
-        )
+        switches = [each.holding({"enabled": each.entry.data["enabled"]}) for each in self._switchers]
+        refuse_conflicts(self.name, switches)
         value = self.values.get("enabled")
         if value is not None and not isinstance(value, bool):
             cause = f"{self.name}:enabled must be true or false, not '{spelling(value)}'"
@@ -150,21 +147,20 @@ class Draft:
         """A path that its registry entry writes as for `--set`."""
         return parse_path(text, Location(f"the registry entry of {self.name}"))
 
-    def settings_above(self, part: int) -> list[Setting]:
-        """What the request's parts above one have set by value."""
-        return [
-            each for each in self.settings[self.settings_up_to[part] :] if each.source is not Source.PLACED
-        ]
-
     def finish(self, present: Mapping[str, Any], dialect: Dialect) -> Component:
         """`enabled` is a switch and no value, unless the dialect passes it on."""
         refuse_conflicts(self.name, self.fields)
         refuse_conflicts(self.name, self.settings)
         source = self.texts["source"].rstrip("/")
-        self._check_installable(source)
-        passed_on = dialect.passes_on_enabled and any(
-            "enabled" in setting.entry.data and setting.source is not Source.FLAG for setting in self.settings
-        )
+        if self.texts["type"] == "Kustomize" or "kustomize" in self.entry.data:
+            cause = f"'{self.name}' is a Kustomize component, which trainstack can't install"
+            remedy = f"Put its built output into manifestFiles, or pass --set {self.name}:enabled=false."
+            raise self.first_mention.error(cause, "name", remedy=remedy)
+        if source and not self.texts["version"]:
+            cause = f"the chart of '{self.name}' has no version"
+            raise self.first_mention.error(cause, "name", remedy="Set `version` here, or defaultVersion.")
+        passed_on = dialect.passes_on_enabled and any(by.source is not Source.FLAG for by in self._switchers)
+        requires = tuple(self.order["dependencyRefs"])
         return Component(
             name=self.name,
             namespace=self.texts["namespace"] or self.name,
@@ -176,22 +172,11 @@ class Draft:
             manifests=tuple(self.files["manifestFiles"].values()),
             pre_manifests=tuple(self.files["preManifestFiles"].values()),
             examples=tuple(self.files["exampleFiles"].values()),
-            requires=tuple(self.order["dependencyRefs"]),
-            after=tuple(
-                n for n in self.order["after"] if n in present and n not in self.order["dependencyRefs"]
-            ),
+            requires=requires,
+            after=tuple(name for name in self.order["after"] if name in present and name not in requires),
             per_workload_namespace=self.entry.get("perWorkloadNamespace", False),
             role=self.role,
         )
-
-    def _check_installable(self, source: str) -> None:
-        if self.texts["type"] == "Kustomize" or "kustomize" in self.entry.data:
-            cause = f"'{self.name}' is a Kustomize component, which trainstack can't install"
-            remedy = f"Put its built output into manifestFiles, or pass --set {self.name}:enabled=false."
-            raise self.first_mention.error(cause, "name", remedy=remedy)
-        if source and not self.texts["version"]:
-            cause = f"the chart of '{self.name}' has no version"
-            raise self.first_mention.error(cause, "name", remedy="Set `version` here, or defaultVersion.")
 
 
 def _kind_of(value: Any) -> str:

@@ -1,22 +1,13 @@
 """Where a component's values came from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from trainstack.documents import (
-    ABSENT,
-    FieldPath,
-    Location,
-    TrainstackError,
-    did_you_mean,
-    dig,
-    dump_json,
-    format_path,
-    leaves,
-)
+from trainstack.documents import Location, TrainstackError, did_you_mean, dump_json
 from trainstack.documents.assignments import parse_path
 from trainstack.documents.secrets import HIDDEN, masked
+from trainstack.documents.trees import ABSENT, FieldPath, dig, format_path, leaves
 from trainstack.documents.writer import dump_flow
 from trainstack.recipe.model import Recipe
 from trainstack.recipe.values import Setting
@@ -33,12 +24,8 @@ class LayerValue:
 
     def as_data(self) -> dict[str, Any]:
         place = {"file": self.location.file, "line": self.location.line}
-        return {
-            "layer": self.layer,
-            **place,
-            "path": format_path(self.path, escape=True),
-            "value": self.value,
-        }
+        path = format_path(self.path, escape=True)
+        return {"layer": self.layer, **place, "path": path, "value": self.value}
 
 
 @dataclass(frozen=True)
@@ -109,11 +96,6 @@ def select(tree: Any, path: FieldPath, prefix: str = "", hint: str = "") -> Any:
     return tree
 
 
-def _steps(settings: list[Setting], path: FieldPath, final: Any) -> Iterator[LayerValue]:
-    for step in filter(None, (_step(each, path) for each in settings)):
-        yield replace(step, value=_hidden_like(step.value, final))
-
-
 def _hidden_like(value: Any, final: Any) -> Any:
     """What is hidden in the final value is so in a layer's: `env[0].value=x` alone doesn't look secret."""
     if isinstance(value, dict):
@@ -123,11 +105,12 @@ def _hidden_like(value: Any, final: Any) -> Any:
     return HIDDEN if value and final == HIDDEN else value
 
 
-def _step(setting: Setting, path: FieldPath) -> LayerValue | None:
-    for length in range(len(path), 0, -1):
-        value = setting.value_at(path[:length])
-        if value is not ABSENT:
-            if length < len(path) and isinstance(value, dict):
-                return None
-            return LayerValue(setting.layer, setting.entry.locate(path[:length]), path[:length], value)
-    return None
+def _steps(settings: list[Setting], path: FieldPath, final: Any) -> Iterator[LayerValue]:
+    """Each layer that sets `path`, or replaces an ancestor whole."""
+    for setting in settings:
+        own = path
+        while own and setting.value_at(own) is ABSENT:
+            own = own[:-1]
+        value = setting.value_at(own)
+        if own and (own == path or not isinstance(value, dict)):
+            yield LayerValue(setting.layer, setting.entry.locate(own), own, _hidden_like(value, final))

@@ -9,11 +9,6 @@ from trainstack.documents import TrainstackError, read_file, read_text
 from trainstack.documents.files import read_bytes
 from trainstack.recipe.request import RECIPE_ENDINGS
 
-_RECIPE_KIND = re.compile(r"\bkind\W+(Resolved)?Recipe(Criteria|Result)?\b", re.IGNORECASE)
-_RECIPE_FIELD = re.compile(r"\b(criteria|extends)[\"']?:")
-_RECIPE_SPEC = re.compile(r"^spec:", re.MULTILINE)
-_LAYER_KINDS = ("RecipeMetadata", "RecipeMixin")
-
 
 def entries(folder: Path) -> list[Path]:
     """Everything at the folder's top, but Git's own data."""
@@ -44,19 +39,19 @@ def looks_like_recipe(path: Path) -> bool:
         text = "" if path.suffix.lower() == ".md" else read_text(path)
     except TrainstackError:
         return False
-    is_layer = any(kind in text for kind in _LAYER_KINDS)
-    has_fields = _RECIPE_SPEC.search(text) and _RECIPE_FIELD.search(text)
-    return bool(_RECIPE_KIND.search(text) or (has_fields and not is_layer))
+    is_layer = "RecipeMetadata" in text or "RecipeMixin" in text
+    has_kind = re.search(r"(?i)\bkind\W+(Resolved)?Recipe(Criteria|Result)?\b", text)
+    has_fields = re.search(r"(?m)^spec:", text) and re.search(r"\b(criteria|extends)[\"']?:", text)
+    return bool(has_kind or (has_fields and not is_layer))
 
 
 def recipes_below(folder: Path) -> Iterator[Path]:
     """What looks like a recipe at any depth of a subfolder. Hidden folders in it are not searched."""
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(each for each in folders if not each.startswith("."))
-        paths = (Path(parent, name) for name in sorted(files))
-        yield from (
-            each for each in paths if each.suffix.lower() in RECIPE_ENDINGS and looks_like_recipe(each)
-        )
+        for path in (Path(parent, name) for name in sorted(files)):
+            if path.suffix.lower() in RECIPE_ENDINGS and looks_like_recipe(path):
+                yield path
 
 
 def _is_plain_data(path: Path) -> bool:

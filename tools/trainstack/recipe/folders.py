@@ -77,10 +77,6 @@ class Folder:
         del self._files[reference]
 
     @property
-    def found(self) -> list[Path]:
-        return [file.path for file in self._files.values() if file]
-
-    @property
     def found_references(self) -> list[str]:
         return [reference for reference, file in self._files.items() if file]
 

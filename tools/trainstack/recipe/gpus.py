@@ -6,7 +6,6 @@ The built-in overlays bring NVIDIA's components. A machine with other GPUs says 
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 from trainstack.bundlefile.machine import DEFAULT_GPU_RESOURCE, Machine
 from trainstack.bundlefile.roles import Role
@@ -48,12 +47,9 @@ def assumed_vendor(drafts: Mapping[str, Draft], catalog: Catalog, accelerator: s
     """A remark if a team's own accelerator doesn't say whose it is."""
     runtimes = _runtimes(drafts)
     built_in = (each.criteria.get("accelerator") for each in catalog.overlays.values() if not each.level)
-    if (
-        not (runtimes and accelerator and dig(runtimes.values, "machine", "gpuResource"))
-        or accelerator in built_in
-    ):
+    if not (runtimes and accelerator and dig(runtimes.values, "machine", "gpuResource")):
         return []
-    if runtimes.setter("machine", "gpuResource").source is not Source.DEFAULTS:
+    if accelerator in built_in or runtimes.setter("machine", "gpuResource").source is not Source.DEFAULTS:
         return []
     return [
         f"The accelerator '{accelerator}' is taken to be NVIDIA's, as no layer sets"
@@ -89,14 +85,11 @@ def _has_driver(drafts: Mapping[str, Draft]) -> bool:
 
 def _tolerate_gpu_taint(draft: Draft, resource: str, by: Mention) -> None:
     """GPU nodes are tainted with the name of their resource. A list that a layer has set stays as it is."""
-
-    def rekeyed(toleration: Any) -> Any:
-        return (
-            {**toleration, "key": resource} if dig(toleration, "key") == DEFAULT_GPU_RESOURCE else toleration
-        )
-
     for text in dig(draft.entry.data, "nodeScheduling", "accelerated", "tolerationPaths", default=()):
         path = draft.path_of(text)
         held = dig(draft.values, *path)
         if isinstance(held, list) and draft.setter(*path).source is Source.DEFAULTS:
-            draft.set_value(_LAYER, path, list(map(rekeyed, held)), by, Source.PLACED)
+            new = [
+                old | {"key": resource} if dig(old, "key") == DEFAULT_GPU_RESOURCE else old for old in held
+            ]
+            draft.set_value(_LAYER, path, new, by, Source.PLACED)

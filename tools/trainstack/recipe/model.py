@@ -102,11 +102,10 @@ class Options:
     charts: Path | None = None
 
     def as_data(self) -> dict[str, Any]:
-        changed = {key: getattr(self, name) for key, name in OPTION_KEYS.items()}
         return {
             key: list(value) if isinstance(value, tuple) else value
-            for key, value in changed.items()
-            if value != getattr(Options, OPTION_KEYS[key])
+            for key, name in OPTION_KEYS.items()
+            if (value := getattr(self, name)) != getattr(Options, name)
         }
 
 

@@ -1,22 +1,23 @@
 """Applies a request's flags to its components: values, scheduling, `--external` and `--deployer`."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from trainstack.bundlefile.deployers import DEPLOYERS, deployer_named
 from trainstack.bundlefile.roles import Role, usual_name
-from trainstack.documents import FieldPath, TrainstackError, did_you_mean, dig, leaves, merge, spelling
+from trainstack.documents import FieldPath, did_you_mean, dig, leaves, merge, spelling
 from trainstack.documents.assignments import Typing, assign, parse_assignments
 from trainstack.documents.files import similar_file
 from trainstack.documents.secrets import masked
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
-from trainstack.recipe.entry import Entry, Mention
+from trainstack.recipe.entry import Mention
 from trainstack.recipe.folders import File
 from trainstack.recipe.request import Part, Request
 from trainstack.recipe.runtime_values import is_variable, keep_spelling
-from trainstack.recipe.values import Setting, Source, values_of
+from trainstack.recipe.values import Source, values_of
 
 # In Helm's order of precedence.
 _ASSIGNMENTS: tuple[tuple[str, str, Typing], ...] = (
@@ -38,37 +39,33 @@ _SCHEDULING = (
     ("--workload-gate", "scheduling.workloadGate", "nodeScheduling.accelerated.taintStrPaths"),
     ("--nodes", "criteria.nodes", "nodeScheduling.nodeCountPaths"),
 )
-_VALUE_FLAGS = ("--set", "--set-string", "--set-json", "--values")
 
 
-class AbsentError(TrainstackError):
-    """The catalog has a component, and this recipe doesn't."""
-
-
-def find_draft(drafts: Mapping[str, Draft], catalog: Catalog, name: str, by: Mention) -> Draft:
-    """The component that `name`, or an alias, stands for."""
+def _find(drafts: Mapping[str, Draft], catalog: Catalog, name: str, by: Mention, hint: str = "") -> Draft:
+    """The component that `name`, or an alias, stands for. `hint` helps if only the catalog has it."""
     full = name if name in drafts else catalog.aliases.get(name, name)
     if full in drafts:
         return drafts[full]
     if full in catalog.registry:
         adding = [key for key, mixin in catalog.mixins.items() if full in mixin.adds]
         remedy = f"Add it with --with {adding[0]}." if adding else f"It has: {', '.join(sorted(drafts))}."
-        raise AbsentError(f"the component '{full}' is not in this recipe", by.location, remedy)
+        raise by.error(f"the component '{full}' is not in this recipe", remedy + hint)
     raise by.error(f"unknown component '{name}'", did_you_mean(name, drafts, listing="This recipe has"))
 
 
 def apply_values(drafts: Mapping[str, Draft], catalog: Catalog, part: Part) -> None:
-    try:
-        _apply_values(drafts, catalog, part)
-    except AbsentError as error:
-        if part.shared:
-            error.remedy = f"{error.remedy} Or set its values in `componentRefs`, with `ifPresent: true`."
-        raise
+    hint = " Or set its values in `componentRefs`, with `ifPresent: true`." if part.shared else ""
+    find = partial(_find, drafts, catalog, hint=hint)
 
+    def split(mention: Mention, form: str) -> tuple[Draft, str]:
+        name, colon, rest = mention.text.partition(":")
+        if not (name and colon and rest) or "=" in name:
+            remedy = f"Components: {', '.join(sorted(drafts))}."
+            raise mention.error(f"'{masked(mention.text)}' is not {form}", remedy)
+        return find(name, mention), rest
 
-def _apply_values(drafts: Mapping[str, Draft], catalog: Catalog, part: Part) -> None:
     for mention in part.spec.mentions("values"):
-        draft, name = _split(drafts, catalog, mention, "COMPONENT:FILE")
+        draft, name = split(mention, "COMPONENT:FILE")
         file = part.folder / name
         if part.file and not os.path.exists(file):
             remedy = similar_file(file) or "A path is relative to the file that names it."
@@ -78,29 +75,21 @@ def _apply_values(drafts: Mapping[str, Draft], catalog: Catalog, part: Part) -> 
         mention = part.spec.mention("seedSecret")
         owner = next((each.name for each in drafts.values() if each.role is Role.FLUX_SCRIPTS), None)
         if owner or not part.shared:
-            draft = find_draft(drafts, catalog, owner or usual_name(Role.FLUX_SCRIPTS), mention)
+            draft = find(owner or usual_name(Role.FLUX_SCRIPTS), mention)
             draft.set_value("--seed-secret", ("seed", "existingSecret"), name, mention)
     for key, flag, typing in _ASSIGNMENTS:
         for mention in part.spec.mentions(key):
-            draft, rest = _split(drafts, catalog, mention, "COMPONENT:path=value")
+            draft, rest = split(mention, "COMPONENT:path=value")
             as_text = parse_assignments(rest, "string" if typing == "auto" else typing, mention.location)
             typed = parse_assignments(rest, typing, mention.location, empty_is_null=False)
             for (path, value), (_, text) in zip(typed, as_text, strict=True):
                 # After a comma, another component may be named.
                 owner, colon, first = str(path[0]).partition(":")
                 if colon and first and not rest.startswith(f"{owner}:"):
-                    draft, path = find_draft(drafts, catalog, owner, mention), (first, *path[1:])
+                    draft, path = find(owner, mention), (first, *path[1:])
                 if draft.role is Role.RUNTIMES and is_variable(path):
                     value = keep_spelling(value, spelling(text))
                 draft.set_value(flag, path, value, mention)
-
-
-def _split(drafts: Mapping[str, Draft], catalog: Catalog, mention: Mention, form: str) -> tuple[Draft, str]:
-    name, colon, rest = mention.text.partition(":")
-    if not (name and colon and rest) or "=" in name:
-        remedy = f"Components: {', '.join(sorted(drafts))}."
-        raise mention.error(f"'{masked(mention.text)}' is not {form}", remedy)
-    return find_draft(drafts, catalog, name, mention), rest
 
 
 def apply_scheduling(drafts: Mapping[str, Draft], catalog: Catalog, request: Request) -> list[str]:
@@ -109,13 +98,16 @@ def apply_scheduling(drafts: Mapping[str, Draft], catalog: Catalog, request: Req
     asked: set[str] = set()
     written: set[tuple[str, str]] = set()
     for at, part in enumerate(request.parts):
-        for flag, listed, value, by in _scheduling(part.spec):
+        for flag, field, listed in _SCHEDULING:
+            by = Mention(flag, part.spec, tuple(field.split(".")))
+            if not (value := dig(part.spec.data, *by.path)):
+                continue
             if not part.shared:
                 asked.add(flag)
             for draft in drafts.values():
                 for text in dig(draft.entry.data, *listed.split("."), default=()):
                     path = draft.path_of(text)
-                    given = _not_outranked(value, path, draft.settings_above(at)) if part.shared else value
+                    given = _not_outranked(value, path, draft, at) if part.shared else value
                     if given != value:
                         draft.outranked.append(assign({}, path, value))
                     if not given:
@@ -125,26 +117,16 @@ def apply_scheduling(drafts: Mapping[str, Draft], catalog: Catalog, request: Req
                     draft.set_value(flag, path, _combined(held, given), by, Source.PLACED)
                     written.add((draft.name, text))
                     reached.add(flag)
-    return [
-        f"{flag} has no effect: no component of this recipe takes it." for flag in sorted(asked - reached)
-    ]
+    idle = sorted(asked - reached)
+    return [f"{flag} has no effect: no component of this recipe takes it." for flag in idle]
 
 
-def _not_outranked(value: Any, path: FieldPath, above: list[Setting]) -> Any:
-    """A shared file's scheduling, less what a higher part sets otherwise. Tolerations only ever add."""
+def _not_outranked(value: Any, path: FieldPath, draft: Draft, at: int) -> Any:
+    """A shared file's scheduling, less what the parts above `at` set by value. Tolerations only ever add."""
+    above = [each for each in draft.settings[draft.settings_up_to[at] :] if each.source is not Source.PLACED]
     if isinstance(value, dict):
-        return {
-            key: item for key, item in value.items() if not any(each.decides((*path, key)) for each in above)
-        }
+        return {key: value[key] for key in value if not any(each.decides((*path, key)) for each in above)}
     return value if isinstance(value, list) or not any(each.decides(path) for each in above) else None
-
-
-def _scheduling(spec: Entry) -> Iterator[tuple[str, str, Any, Mention]]:
-    """The flag, where the registry lists its paths, its value, and where it was given."""
-    for flag, field, listed in _SCHEDULING:
-        path = tuple(field.split("."))
-        if value := dig(spec.data, *path):
-            yield flag, listed, value, Mention(flag, spec, path)
 
 
 def _combined(held: Any, given: Any) -> Any:
@@ -163,9 +145,11 @@ def external_names(request: Request, drafts: Mapping[str, Draft], catalog: Catal
     names = set()
     optional = request.shared_only("external")
     for mention in request.mentions("external"):
-        if mention.text in optional and _is_left_out(mention.text, drafts, catalog):
+        full = mention.text if mention.text in drafts else catalog.aliases.get(mention.text, mention.text)
+        # A shared file may name one of the catalog's components that this recipe lacks or disables.
+        if mention.text in optional and (not drafts[full].enabled if full in drafts else catalog.knows(full)):
             continue
-        draft = find_draft(drafts, catalog, mention.text, mention)
+        draft = _find(drafts, catalog, mention.text, mention)
         if not draft.enabled:
             cause = f"'{draft.name}' is external, and disabled by {draft.origin('enabled').location}"
             raise mention.error(cause, "Keep one of the two.")
@@ -175,18 +159,12 @@ def external_names(request: Request, drafts: Mapping[str, Draft], catalog: Catal
     return tuple(sorted(names))
 
 
-def _is_left_out(name: str, drafts: Mapping[str, Draft], catalog: Catalog) -> bool:
-    """Whether the catalog has the component, and this recipe lacks or disables it."""
-    full = name if name in drafts else catalog.aliases.get(name, name)
-    return not drafts[full].enabled if full in drafts else catalog.knows(full)
-
-
 def idle_values(names: tuple[str, ...], drafts: Mapping[str, Draft]) -> list[str]:
     """Remarks on the flags that set values of an external component."""
     return [
         f"{flag} has no effect on {name}: it is external, so the bundle leaves it as it is."
         for name in names
-        for flag in _VALUE_FLAGS
+        for flag in ("--set", "--set-string", "--set-json", "--values")
         if any(each.layer == flag for each in drafts[name].settings)
     ]
 

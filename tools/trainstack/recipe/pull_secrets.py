@@ -15,8 +15,7 @@ def apply_pull_secrets(drafts: Iterable[Draft], secrets: list[Mention]) -> list[
     """Returns a notice for each chart, or part of one, that they don't reach."""
     if not secrets:
         return []
-    missed = [f"{draft.name}: {each}" for draft in drafts for each in _apply(draft, secrets)]
-    return list(map(not_reached, missed))
+    return [not_reached(f"{draft.name}: {each}") for draft in drafts for each in _give(draft, secrets)]
 
 
 def not_reached(what: str) -> str:
@@ -26,24 +25,23 @@ def not_reached(what: str) -> str:
 def with_secret(held: Any, name: str, *, as_object: bool) -> list[Any]:
     """The list with the Secret at its end, unless it has it already, in either form."""
     items = held if isinstance(held, list) else []
-    return (
-        items if name in items or {"name": name} in items else [*items, {"name": name} if as_object else name]
-    )
+    has_it = name in items or {"name": name} in items
+    return items if has_it else [*items, {"name": name} if as_object else name]
 
 
-def _apply(draft: Draft, secrets: list[Mention]) -> Iterator[str]:
+def _give(draft: Draft, secrets: list[Mention]) -> Iterator[str]:
     """Yields what is not reached. Of a component without a chart, the bundle knows that by its objects."""
     if draft.chart and "pullSecrets" not in draft.entry.data:
         yield f"the pods of the chart {draft.chart}, as the catalog has no `pullSecrets` list for it"
     for item in draft.entry.children("pullSecrets"):
         if "path" in item.data:
-            yield from _write(draft, item.data, secrets)
+            yield from _write_names(draft, item.data, secrets)
         when = item.text("when")
         if "unreached" in item.data and (not when or dig(draft.values, *draft.path_of(when))):
             yield item.text("unreached")
 
 
-def _write(draft: Draft, item: Mapping[str, str], secrets: list[Mention]) -> Iterator[str]:
+def _write_names(draft: Draft, item: Mapping[str, str], secrets: list[Mention]) -> Iterator[str]:
     path = draft.path_of(item["path"])
     for secret in secrets:
         held = dig(draft.values, *path)

@@ -7,20 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from trainstack.documents import (
-    ABSENT,
-    FieldPath,
-    TrainstackError,
-    did_you_mean,
-    dig,
-    format_path,
-    limits,
-    read_text,
-)
+from trainstack.documents import TrainstackError, did_you_mean, limits, read_text
 from trainstack.documents.files import similar_file
 from trainstack.documents.reader import Bare
 from trainstack.documents.scalars import resolve
-from trainstack.documents.trees import without_field
+from trainstack.documents.trees import ABSENT, FieldPath, dig, format_path, without_field
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.dialect import AICR, OURS
 from trainstack.recipe.entry import SCHEMA, Entry, Mention, only_document
@@ -28,7 +19,6 @@ from trainstack.recipe.folders import File, Folder
 from trainstack.recipe.request import RECIPE_ENDINGS, Catalogs, Part, Request
 
 _KINDS = ("Recipe", "ResolvedRecipe", "RecipeCriteria", "RecipeResult")
-_STDIN = "<stdin>"
 
 
 def read_request(recipe: str | None, flags: Part, load: Catalogs, stdin: str | None = None) -> Request:
@@ -48,7 +38,8 @@ def read_request(recipe: str | None, flags: Part, load: Catalogs, stdin: str | N
 
 def named_criteria(catalog: Catalog) -> dict[str, dict[str, str]]:
     """The criteria of each named recipe."""
-    named = catalog.dialect.named_by(catalog.overlays)
+    overlays = catalog.overlays if catalog.dialect.overlays_are_recipes else {}
+    named = {name: dict(each.criteria) for name, each in overlays.items() if "accelerator" in each.criteria}
     for name, file in catalog.recipes().items():
         request = _extended(_in_catalog(file, catalog))
         named[name] = {key: mention.text for key, mention in request.criteria.items()}
@@ -92,7 +83,7 @@ def _named(name: str, catalog: Catalog) -> Request:
     files = catalog.recipes()
     if file := files.get(name.lower()) or files.get(name):
         request = _in_catalog(file, catalog)
-        _confine(request.parts[0])
+        _confine(request.parts[0], request.parts[0].paths)
         return request
     known = named_criteria(catalog)
     if name not in known:
@@ -103,94 +94,83 @@ def _named(name: str, catalog: Catalog) -> Request:
 
 def _in_catalog(file: File, catalog: Catalog) -> Request:
     home = catalog.folders[file.level]
-    if home.is_tested:
-        return Request(
-            (Part(Entry.of(file.documents[0], file.path.name).child("spec"), file.path, home=home),)
-        )
-    request = _parse(file.text, str(file.path))
-    return replace(request, parts=(replace(request.parts[0], home=home),))
+    if not home.is_tested:
+        return _parse(file.text, str(file.path), home)
+    spec = Entry.of(file.documents[0], file.path.name).child("spec")
+    return Request((Part(spec, file.path, home=home),))
 
 
-def _confine(part: Part) -> None:
+def _confine(part: Part, paths: Iterable[Mention]) -> None:
     """No path in a catalog's recipe leads out of that catalog."""
-    for path in part.paths:
-        _confine_path(part.home, part.folder, path)
-
-
-def _confine_path(home: Folder | None, folder: Path, path: Mention) -> None:
-    if home:
-        home.confine(os.path.join(os.path.relpath(folder, home.root), path.text), path)
+    if home := part.home:
+        for path in paths:
+            home.confine(os.path.join(os.path.relpath(part.folder, home.root), path.text), path)
 
 
 def _extended(request: Request) -> Request:
     """The request with the files that its parts extend beneath them all."""
-    shared = _SharedFiles()
-    for part in request.parts:
-        shared.add_those_of(part, (part.file,) if part.file else ())
-    parts = _with_nulls_applied((*shared.parts.values(), *request.parts))
-    return replace(request, parts=parts, remarks=tuple(shared.remarks))
+    shared: dict[str, Part] = {}  # By real path, lowest first.
+    remarks = []
 
-
-class _SharedFiles:
-    """Gathers shared files, lowest first. One that is reached twice applies once, at its first place."""
-
-    def __init__(self) -> None:
-        self.parts: dict[str, Part] = {}
-        """By real path."""
-        self.remarks: list[str] = []
-
-    def add_those_of(self, part: Part, via: tuple[Path, ...]) -> None:
+    def add_those_of(part: Part, via: tuple[Path, ...]) -> None:
         """`via` holds the files that led here, with the part's own."""
-        listed = [(self._add(part, each, via), each) for each in part.spec.one_or_more("extends")]
-        order = list(self.parts)
-        for (lower, first), (higher, second) in pairwise(listed):
-            if order.index(higher) < order.index(lower):
-                self.remarks.append(
+        listed = []
+        for named in part.spec.one_or_more("extends"):
+            path = _shared_path(part, named, via)
+            if (real := os.path.realpath(path)) not in shared:
+                below = _read_shared(path, named, part.home)
+                add_those_of(below, (*via, path))
+                shared[real] = below
+            listed.append((list(shared).index(real), named))
+        for (first_place, first), (second_place, second) in pairwise(listed):
+            if second_place < first_place:
+                remarks.append(
                     f"{second.location}: {first.text} outranks {second.text}, though it is listed first."
                     " A file that is reached twice applies once, at its lowest place."
                 )
 
-    def _add(self, part: Part, named: Mention, via: tuple[Path, ...]) -> str:
-        _refuse_nul(named)
-        _confine_path(part.home, part.folder, named)
-        path = _without_dots(part.folder / named.text)
-        real, reached = os.path.realpath(path), [os.path.realpath(each) for each in via]
-        if real in reached:
-            circle = " -> ".join(map(str, (*via[reached.index(real) :], path)))
-            raise named.error(f"`extends` forms a cycle: {circle}", "Remove one of them.")
-        if len(via) > limits.NESTING:
-            raise named.error(f"`extends` is deeper than the limit of {limits.NESTING} files")
-        if real not in self.parts:
-            shared = replace(_read_shared(path, named), home=part.home)
-            _confine(shared)
-            self.add_those_of(shared, (*via, path))
-            self.parts[real] = shared
-        return real
+    for part in request.parts:
+        add_those_of(part, (part.file,) if part.file else ())
+    parts = _with_nulls_applied((*shared.values(), *request.parts))
+    return replace(request, parts=parts, remarks=tuple(remarks))
 
 
-def _without_dots(path: Path) -> Path:
-    """`clusters/../company.yaml` is `company.yaml`, unless `clusters` is a link."""
-    short = os.path.normpath(path)
-    return Path(short) if os.path.realpath(short) == os.path.realpath(path) else path
+def _shared_path(part: Part, named: Mention, via: tuple[Path, ...]) -> Path:
+    _refuse_nul(named)
+    _confine(part, [named])
+    path = part.folder / named.text
+    real, reached = os.path.realpath(path), [os.path.realpath(each) for each in via]
+    # `clusters/../company.yaml` is `company.yaml`, unless `clusters` is a link.
+    if os.path.realpath(short := os.path.normpath(path)) == real:
+        path = Path(short)
+    if real in reached:
+        circle = " -> ".join(map(str, (*via[reached.index(real) :], path)))
+        raise named.error(f"`extends` forms a cycle: {circle}", "Remove one of them.")
+    if len(via) > limits.NESTING:
+        raise named.error(f"`extends` is deeper than the limit of {limits.NESTING} files")
+    return path
 
 
-def _read_shared(path: Path, named: Mention) -> Part:
+def _read_shared(path: Path, named: Mention, home: Folder | None) -> Part:
     if not os.path.isfile(path):
         rule = "`extends` takes files, each relative to the file that names it."
         remedy = f"{similar_file(path)} {rule}".strip()
         raise named.error(f"can't extend '{named.text}': there is no file {path}", remedy)
-    request = _parse(read_text(path), str(path), shared=True)
+    request = _parse(read_text(path), str(path), home, shared=True)
     if request.fixed:
         cause = f"can't extend '{named.text}': it is already resolved"
         raise named.error(cause, "Extend the recipe that it was resolved from.")
-    return request.parts[0]
+    (part,) = request.parts
+    _confine(part, part.paths)
+    return part
 
 
-def _parse(text: str, file: str | None, *, shared: bool = False) -> Request:
+def _parse(text: str, file: str | None, home: Folder | None = None, *, shared: bool = False) -> Request:
     """A request of one part. Without a `file`, the text came from stdin."""
-    name = file or _STDIN
+    name = file or "<stdin>"
     entry = Entry.of(only_document(OURS.parse(text, name), name), os.path.basename(name))
-    kind = next((each for each in _KINDS if each.lower() == entry.text("kind").lower()), None)
+    written = entry.text("kind")
+    kind = next((each for each in _KINDS if each.lower() == written.lower()), None)
     fixed = None
     unused: tuple[FieldPath, ...] = ()
     if kind == "Recipe":
@@ -207,20 +187,15 @@ def _parse(text: str, file: str | None, *, shared: bool = False) -> Request:
         unused = entry.check("aicrResult", lenient=True)
         spec, fixed = entry.holding({}), entry
     else:
-        raise _wrong_kind(entry)
-    part = Part(spec, Path(file) if file else None, shared)
+        cause = f"'{written}' is not a kind of recipe" if written else "the file has no kind"
+        remedy = did_you_mean(written, _KINDS, listing="Kinds of recipe")
+        if written == "RecipeMetadata":
+            remedy = "It is an overlay: put it into DIR/overlays/ and pass --data DIR."
+        raise entry.error(cause, "kind", remedy=remedy)
+    part = Part(spec, Path(file) if file else None, shared, home)
     for path in part.paths:
         _refuse_nul(path)
     return Request((part,), fixed, unused)
-
-
-def _wrong_kind(entry: Entry) -> TrainstackError:
-    kind = entry.text("kind")
-    cause = f"'{kind}' is not a kind of recipe" if kind else "the file has no kind"
-    remedy = did_you_mean(kind, _KINDS, listing="Kinds of recipe")
-    if kind == "RecipeMetadata":
-        remedy = "It is an overlay: put it into DIR/overlays/ and pass --data DIR."
-    return entry.error(cause, "kind", remedy=remedy)
 
 
 def _refuse_nul(path: Mention) -> None:
@@ -234,9 +209,7 @@ def _with_nulls_applied(parts: Sequence[Part]) -> tuple[Part, ...]:
     for at, part in enumerate(parts):
         for path in _written_nulls(part.spec.written, ()):
             _refuse_unknown(part, path, parts[:at])
-            kept = [
-                replace(each, spec=each.spec.holding(without_field(each.spec.data, path))) for each in kept
-            ]
+            kept = [replace(low, spec=low.spec.holding(without_field(low.spec.data, path))) for low in kept]
         kept.append(part)
     return tuple(kept)
 

@@ -1,17 +1,17 @@
 """What a user asks for: a named recipe or a recipe file, with flags on top."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from trainstack.bundlefile.deployers import deployer_named
-from trainstack.documents import FieldPath, Location, TrainstackError
+from trainstack.documents import FieldPath, TrainstackError
 from trainstack.documents.files import similar_file
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.entry import Entry, Mention
-from trainstack.recipe.folders import File, Finder, Folder
+from trainstack.recipe.folders import File, Folder
 from trainstack.recipe.layers import read_criteria
 from trainstack.recipe.model import FILE_LISTS, OPTION_KEYS, Options
 
@@ -42,12 +42,16 @@ class Part:
         return "extends" if self.shared else "recipe"
 
     @property
+    def refs(self) -> Iterator[Entry]:
+        return self.spec.children("componentRefs")
+
+    @property
     def paths(self) -> Iterator[Mention]:
         """Every file and folder that it names."""
         for key in ("extends", "catalog", "charts", "data"):
             yield from self.spec.one_or_more(key)
         yield from (replace(each, text=each.text.partition(":")[2]) for each in self.spec.mentions("values"))
-        for ref in self.spec.children("componentRefs"):
+        for ref in self.refs:
             yield ref.mention("valuesFile")
             yield from (each for key in FILE_LISTS for each in ref.mentions(key))
 
@@ -72,7 +76,7 @@ class Request:
         return next((part for part in reversed(self.parts) if key in part.spec.data), None)
 
     def mentions(self, key: str) -> Iterator[Mention]:
-        return (mention for part in self.parts for mention in part.spec.mentions(key))
+        return (mention for part in self.parts for mention in part.spec.one_or_more(key))
 
     @property
     def criteria(self) -> dict[str, Mention]:
@@ -95,10 +99,7 @@ class Request:
     @property
     def option_mentions(self) -> dict[str, tuple[Mention, ...]]:
         """Where each option was given, lowest first."""
-        return {
-            key: tuple(each for part in self.parts for each in part.spec.one_or_more(key))
-            for key in OPTION_KEYS
-        }
+        return {key: tuple(self.mentions(key)) for key in OPTION_KEYS}
 
     def shared_only(self, key: str) -> frozenset[str]:
         """The items of a list that only shared files give. Such an item need not suit every recipe."""
@@ -116,52 +117,22 @@ class Request:
         unique = {os.path.realpath(each): each for each in additions}
         return load(self._path("catalog"), tuple(unique.values()))
 
+    def file(self, part: Part, catalog: Catalog, mention: Mention) -> File:
+        """A values file or a manifest that a part names: beside the part's file, or else in the catalog."""
+        path = part.folder / mention.text
+        if os.path.isfile(path):
+            # Two files may each name a manifests/quota.yaml of their own.
+            top = next(each.folder for each in self.parts if not each.shared)
+            reference = os.path.relpath(path, top) if part.shared else mention.text
+            return File(path, path.name, own_reference=reference)
+        try:
+            return catalog.file(mention)
+        except TrainstackError as error:
+            rule = "A path is relative to the file that names it, or to a catalog's root."
+            remedy = rule if ".." in mention.text or "/" not in mention.text else error.remedy
+            cause = f"there is no file {path}, and the catalog has no file '{mention.text}'"
+            raise mention.error(cause, similar_file(path) or remedy) from None
+
     def _path(self, key: str) -> Path | None:
         part = self.last(key)
         return part.folder / part.spec.text(key) if part else None
-
-
-def flags_part(spec: Mapping[str, Any], flag_of: Callable[[FieldPath], str]) -> Part:
-    """Flags, or Python arguments, in the shape of a recipe's `spec`. `flag_of` names a field in errors."""
-    entry = Entry(spec, lambda path: Location(flag_of(path)), "flags")
-    if spec:
-        entry.check("request")
-    return Part(entry)
-
-
-def beside(part: Part, request: Request, catalog: Catalog) -> Finder:
-    """Finds a values file or a manifest beside the part's file, or else in the catalog."""
-    top = next(each.folder for each in request.parts if not each.shared)
-
-    def find(mention: Mention) -> File:
-        path = part.folder / mention.text
-        if not os.path.isfile(path):
-            return _in_catalog(mention, path, catalog)
-        # Two files may each name a manifests/quota.yaml of their own.
-        reference = os.path.relpath(path, top) if part.shared else mention.text
-        return File(path, path.name, own_reference=reference)
-
-    return find
-
-
-def _in_catalog(mention: Mention, path: Path, catalog: Catalog) -> File:
-    try:
-        return catalog.file(mention)
-    except TrainstackError as error:
-        rule = "A path is relative to the file that names it, or to a catalog's root."
-        remedy = rule if ".." in mention.text or "/" not in mention.text else error.remedy
-        cause = f"there is no file {path}, and the catalog has no file '{mention.text}'"
-        raise mention.error(cause, similar_file(path) or remedy) from None
-
-
-def carried_by(resolved: Entry, catalog: Catalog) -> Finder:
-    """Looks among the `files` that a resolved recipe carries, and then in the catalog."""
-    texts = resolved.get("files", {})
-
-    def find(mention: Mention) -> File:
-        if mention.text not in texts:
-            return catalog.file(mention)
-        path = Path(f"{resolved.label}#/{mention.text}")
-        return File(path, path.name, own_reference=mention.text, content=texts[mention.text])
-
-    return find

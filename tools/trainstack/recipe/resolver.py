@@ -5,27 +5,25 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from trainstack.documents import FieldPath, TrainstackError, decode, limits
+from trainstack.bundlefile.roles import Role
+from trainstack.documents import FieldPath, Location, TrainstackError, decode, did_you_mean, limits
 from trainstack.recipe import components, gpus, overrides, teams
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.constraints import merged_constraints
 from trainstack.recipe.criteria import with_spelling
-from trainstack.recipe.declared import check_declared, is_tested, refuse_retyped
+from trainstack.recipe.declared import check_values, is_tested
 from trainstack.recipe.dialect import unused_remarks
 from trainstack.recipe.draft import Draft
-from trainstack.recipe.entry import Entry
-from trainstack.recipe.layers import Applied
+from trainstack.recipe.entry import Entry, Mention
+from trainstack.recipe.layers import Applied, doubts_on
 from trainstack.recipe.model import Recipe
-from trainstack.recipe.order import check_after, fill_roles, install_order
 from trainstack.recipe.pull_secrets import apply_pull_secrets
 from trainstack.recipe.recipe_files import extended_by, read_request
-from trainstack.recipe.request import Part, Request, beside, flags_part
-from trainstack.recipe.spellings import doubts_on
-from trainstack.recipe.variable_order import refuse_cycles
+from trainstack.recipe.request import Part, Request
 
 
 class Resolver:
@@ -35,7 +33,9 @@ class Resolver:
     """
 
     def __init__(self, spec: Mapping[str, Any], name_of: Callable[[FieldPath], str]) -> None:
-        self._flags = flags_part(spec, name_of)
+        self._flags = Part(Entry(spec, lambda path: Location(name_of(path)), "flags"))
+        if spec:
+            self._flags.spec.check("request")
         self._load = cache(Catalog)
 
     @property
@@ -84,20 +84,13 @@ def _resolve(request: Request, catalog: Catalog) -> Recipe:
     pins = [] if request.fixed else components.asked_trainer_mixin(request, catalog)
     criteria, applied, drafts = components.layered(request, catalog, pins)
     part_remarks = components.start_those_of_parts(drafts, catalog, request)
-    for at, part in enumerate(request.parts):
-        if at and part is request.last("trainerVersion"):  # It outranks a lower part's `version`.
-            components.pin_trainer(drafts, pins, catalog)
-        _apply_part(drafts, catalog, part, request)
-        for draft in drafts.values():
-            draft.settings_up_to[at] = len(draft.settings)
-            draft.shared_settings = len(draft.settings) if part.shared else draft.shared_settings
+    _apply_parts(drafts, catalog, request, pins)
     gpu_notices = gpus.fit_to_gpus(drafts)
     enabled = {name: draft for name, draft in drafts.items() if draft.enabled}
     if not enabled:
-        raise TrainstackError(
-            "the recipe has no component", remedy="Add componentRefs to an overlay that matches."
-        )
-    components.pin_trainer(fill_roles(enabled, drafts), pins, catalog)
+        remedy = "Add componentRefs to an overlay that matches."
+        raise TrainstackError("the recipe has no component", remedy=remedy)
+    components.pin_trainer(_fill_roles(enabled, drafts), pins, catalog)
     remarks = overrides.apply_scheduling(enabled, catalog, request)
     overrides.fit_to_deployer(enabled.values(), request.options.deployer)
     external = overrides.external_names(request, drafts, catalog)
@@ -106,11 +99,9 @@ def _resolve(request: Request, catalog: Catalog) -> Recipe:
     secret_notices = apply_pull_secrets(installed, list(request.mentions("pullSecrets")))
     for draft in enabled.values():
         if request.fixed or not is_tested(draft, catalog):
-            check_declared(draft, catalog)
-            refuse_retyped(draft)
-            refuse_cycles(draft)
+            check_values(draft, catalog)
         if not request.fixed:
-            check_after(draft, drafts, catalog)
+            _check_after(draft, drafts, catalog)
     if not request.fixed:
         remarks += gpus.assumed_vendor(drafts, catalog, criteria.get("accelerator"))
         remarks += map(str, doubts_on(catalog.doubts, criteria))
@@ -121,7 +112,10 @@ def _resolve(request: Request, catalog: Catalog) -> Recipe:
     if request.fixed:
         specs, layers = [(request.fixed, None)], tuple(request.fixed.get("layers", ()))
     notices = [text for spec, _ in specs for text in spec.get("notices", ())]
-    order = install_order(enabled, drafts, _ranks(request, drafts, applied))
+    # A resolved recipe keeps the order in which it lists its components.
+    listed = {name: at for at, name in enumerate(drafts)}
+    ranks = listed if request.is_stored else teams.install_ranks(drafts, applied)
+    order = _install_order(enabled, drafts, ranks)
     recipe = Recipe(
         criteria=with_spelling(catalog, criteria),
         layers=layers,
@@ -139,17 +133,77 @@ def _resolve(request: Request, catalog: Catalog) -> Recipe:
     return recipe
 
 
-def _ranks(request: Request, drafts: Mapping[str, Draft], applied: list[Applied]) -> dict[str, int]:
-    """A resolved recipe keeps the order in which it lists its components."""
-    if request.is_stored:
-        return {name: at for at, name in enumerate(drafts)}
-    return teams.install_ranks(drafts, applied)
+def _apply_parts(drafts: dict[str, Draft], catalog: Catalog, request: Request, pins: list[Mention]) -> None:
+    for at, part in enumerate(request.parts):
+        if at and part is request.last("trainerVersion"):  # It outranks a lower part's `version`.
+            components.pin_trainer(drafts, pins, catalog)
+        for ref in part.refs:
+            if draft := drafts.get(ref.text("name")):
+                draft.add_ref(part.layer, ref, partial(request.file, part, catalog))
+        teams.apply_part(drafts, part, request)
+        overrides.apply_values(drafts, catalog, part)
+        for draft in drafts.values():
+            draft.settings_up_to[at] = len(draft.settings)
+            draft.shared_settings = len(draft.settings) if part.shared else draft.shared_settings
 
 
-def _apply_part(drafts: Mapping[str, Draft], catalog: Catalog, part: Part, request: Request) -> None:
-    find = beside(part, request, catalog)
-    for ref in part.spec.children("componentRefs"):
-        if draft := drafts.get(ref.text("name")):
-            draft.add_ref(part.layer, ref, find)
-    teams.apply_part(drafts, part, request)
-    overrides.apply_values(drafts, catalog, part)
+def _install_order(
+    enabled: Mapping[str, Draft], drafts: Mapping[str, Draft], ranks: Mapping[str, int]
+) -> list[str]:
+    """Repeatedly the first component, by rank (0 unless given) and name, whose dependencies are placed."""
+    for draft in enabled.values():
+        _check_dependencies(draft, enabled, drafts)
+    by_rank = sorted(enabled.values(), key=lambda draft: (ranks.get(draft.name, 0), draft.name))
+    waiting = {draft.name: draft.order["after"] | draft.order["dependencyRefs"] for draft in by_rank}
+    order: list[str] = []
+    while ready := next((name for name, needs in waiting.items() if not needs.keys() & waiting.keys()), None):
+        order.append(ready)
+        del waiting[ready]
+    if waiting:
+        walk = [next(iter(waiting))]
+        while walk[-1] not in walk[:-1]:
+            walk.append(next(name for name in waiting[walk[-1]] if name in waiting))
+        circle = " -> ".join(walk[walk.index(walk[-1]) :])
+        raise waiting[walk[-2]][walk[-1]].error(f"dependencies form a cycle: {circle}", "Remove one of them.")
+    return order
+
+
+def _check_dependencies(draft: Draft, enabled: Mapping[str, Draft], drafts: Mapping[str, Draft]) -> None:
+    for name, mention in draft.order["dependencyRefs"].items():
+        if name not in drafts:
+            remedy = did_you_mean(name, drafts, listing="This recipe has")
+            raise mention.error(f"'{draft.name}' depends on '{name}', which is not in this recipe", remedy)
+        if name not in enabled:
+            switch = drafts[name].origin("enabled").location
+            cause = f"'{draft.name}' depends on '{name}', which is disabled by {switch}"
+            raise mention.error(cause, f"Enable it, or also pass --set {draft.name}:enabled=false.")
+
+
+def _check_after(draft: Draft, drafts: Mapping[str, Draft], catalog: Catalog) -> None:
+    """`after` may name a component that this recipe lacks, but not one that doesn't exist."""
+    for name, mention in draft.order["after"].items():
+        if name not in drafts and not catalog.knows(name):
+            raise mention.error(f"unknown component '{name}'", did_you_mean(name, catalog.registry))
+
+
+def _fill_roles(enabled: Mapping[str, Draft], drafts: Mapping[str, Draft]) -> dict[str, Draft]:
+    """What waits for a disabled component now waits for the one in its role. Returns those stand-ins."""
+    trainers = [draft for draft in enabled.values() if draft.role is Role.TRAINER]
+    if len(trainers) > 1:
+        first, second = trainers[:2]
+        cause = f"'{first.name}' and '{second.name}' both install Trainer, and both would act on every job"
+        remedy = f"Keep one, for example with --set {first.name}:enabled=false."
+        raise second.first_mention.error(cause, "name", remedy=remedy)
+    holders = {draft.role: draft for draft in enabled.values() if draft.role}
+    stand_ins = {
+        name: holders[role]
+        for name, draft in drafts.items()
+        if name not in enabled and (role := draft.role) and role in holders
+    }
+    for draft in enabled.values():
+        for waits_for in draft.order.values():
+            for name in sorted(waits_for.keys() & stand_ins.keys()):
+                mention = waits_for.pop(name)
+                if stand_ins[name] is not draft:
+                    waits_for.setdefault(stand_ins[name].name, mention)
+    return stand_ins

@@ -61,7 +61,6 @@ def with_fabric_kept(held: Mapping[str, Any], given: Mapping[str, Any]) -> Mappi
         if new and isinstance(old, list) and isinstance(new, list):
             names = [dig(item, key) for item in new]
             # The given items stay first, at the positions by which an error finds their lines.
-            given = assign(
-                given, (*FABRIC_POD, field), new + [each for each in old if dig(each, key) not in names]
-            )
+            items = new + [each for each in old if dig(each, key) not in names]
+            given = assign(given, (*FABRIC_POD, field), items)
     return given

@@ -84,10 +84,17 @@ def check(recipe: Recipe) -> None:
 
 
 def _faults(team: Team, recipe: Recipe) -> Iterator[_Fault]:
-    if deployer_named(recipe.options.deployer).wraps_trainer:
-        cause = f"teams need Kueue, and --deployer {recipe.options.deployer} installs no chart but Trainer's"
+    deployer = deployer_named(recipe.options.deployer)
+    if deployer.wraps_trainer:
+        cause = f"teams need Kueue, and --deployer {deployer.name} installs no chart but Trainer's"
         yield (), cause, "Use another deployer."
-    yield from _name(team, recipe)
+    shared = [each for each in recipe.components if not each.per_workload_namespace]
+    tenant = next((each.name for each in shared if each.namespace == team.name), None)
+    if tenant or team.name.startswith("kube-"):
+        cause = f"its members would control the namespace of {tenant or 'Kubernetes itself'}"
+        yield (), cause, "Choose another name."
+    if deployer.tracker and team.name == (recipe.options.namespace or deployer.tracker.namespace):
+        yield (), "its members would control the deployer's namespace", "Choose another name."
     if recipe.machine.gpu_resource in team.quota:
         yield ("quota", recipe.machine.gpu_resource), "this is the machine's GPU", "Set `gpus` instead."
     for key in team.labels:
@@ -99,17 +106,6 @@ def _faults(team: Team, recipe: Recipe) -> Iterator[_Fault]:
         remedy = f"Name it with --set {cohort.name}:identity.annotation=KEY."
         yield ("identity",), "this service has no known annotation for an identity", remedy
     yield from _volumes(team)
-
-
-def _name(team: Team, recipe: Recipe) -> Iterator[_Fault]:
-    shared = [each for each in recipe.components if not each.per_workload_namespace]
-    tenant = next((each.name for each in shared if each.namespace == team.name), None)
-    if tenant or team.name.startswith("kube-"):
-        cause = f"its members would control the namespace of {tenant or 'Kubernetes itself'}"
-        yield (), cause, "Choose another name."
-    tracker = deployer_named(recipe.options.deployer).tracker
-    if tracker and team.name == (recipe.options.namespace or tracker.namespace):
-        yield (), "its members would control the deployer's namespace", "Choose another name."
 
 
 def _volumes(team: Team) -> Iterator[_Fault]:

@@ -96,24 +96,18 @@ def refuse_conflicts(component: str, settings: Sequence[Setting]) -> None:
     for (at, one), (to, other) in combinations(enumerate(settings, 1), 2):
         if not one.is_peer_of(other):
             continue
+        above = [each for each in settings[at:] if not each.is_peer_of(one)]
+        above += [each for each in settings[to:] if not each.is_peer_of(other)]
         # A list is one value.
         for found in differences(one.entry.data, other.entry.data, by_item=lambda old, new: False):
             path = found.path
-            if found.old is ABSENT or found.new is ABSENT:
+            if found.old is ABSENT or found.new is ABSENT or any(each.decides(path) for each in above):
                 continue
-            if not (_is_overridden(one, settings[at:], path) or _is_overridden(other, settings[to:], path)):
-                raise other.entry.error(
-                    f"the overlays '{one.layer}' and '{other.layer}' have equal rank, and conflict on "
-                    f"{component}:{format_path(path)}: {_shown(other, path)} here, "
-                    f"{_shown(one, path)} at {one.entry.at(*path)}",
-                    *path,
-                    remedy="Set it in an overlay with more criteria, or make one the `base` of the other.",
-                )
-
-
-def _is_overridden(setting: Setting, later: Sequence[Setting], path: FieldPath) -> bool:
-    return any(each.decides(path) and not each.is_peer_of(setting) for each in later)
-
-
-def _shown(setting: Setting, path: FieldPath) -> str:
-    return dump_flow(dig(masked(setting.entry.data), *path, default=HIDDEN))
+            here, there = (dig(masked(each.entry.data), *path, default=HIDDEN) for each in (other, one))
+            raise other.entry.error(
+                f"the overlays '{one.layer}' and '{other.layer}' have equal rank, and conflict on "
+                f"{component}:{format_path(path)}: {dump_flow(here)} here, "
+                f"{dump_flow(there)} at {one.entry.at(*path)}",
+                *path,
+                remedy="Set it in an overlay with more criteria, or make one the `base` of the other.",
+            )

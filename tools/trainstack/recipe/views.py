@@ -21,7 +21,8 @@ def as_mermaid(recipe: Recipe) -> str:
     """The layers in the order applied, and the components in the order installed, with their dependencies."""
     ids = {each.name: f"c{at}" for at, each in enumerate(recipe.components)}
     lines = ["flowchart LR", '  subgraph layers["Layers, lowest first"]', "    direction TB"]
-    lines += [f'    l{at}["{_label(name)}"]' for at, name in enumerate(recipe.layers)]
+    labels = [name.replace('"', "#quot;") for name in recipe.layers]
+    lines += [f'    l{at}["{label}"]' for at, label in enumerate(labels)]
     lines += [f"    l{at - 1} --> l{at}" for at in range(1, len(recipe.layers))]
     lines += ["  end", '  subgraph releases["Releases, in install order"]', "    direction TB"]
     for number, each in enumerate(recipe.components, 1):
@@ -45,10 +46,6 @@ def as_query_tree(recipe: Recipe) -> dict[str, Any]:
 
 def _title(recipe: Recipe, name: str) -> str:
     return f"{name} (external)" if name in recipe.options.external else name
-
-
-def _label(text: str) -> str:
-    return text.replace('"', "#quot;")
 
 
 FORMATS: dict[str, Callable[[Recipe], str]] = {
