@@ -12,7 +12,6 @@ from trainstack.kube.manifest import as_map
 
 # Top-level keys that only hold YAML anchors.
 ANCHOR_HOLDERS = ("x-", "_", ".")
-
 SCHEMA_FILE = "values.schema.json"
 
 

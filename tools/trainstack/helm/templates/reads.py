@@ -16,7 +16,6 @@ from trainstack.helm.templates.gotemplate import Action, Block, Branch, Node, Pi
 Path = tuple[str | None, ...]
 """A place in a release's values. None stands for any key, or any item of a list."""
 
-
 # Functions whose result is one of their arguments, or has the same keys.
 _CHOOSING = {"and", "or", "default", "coalesce", "required"}
 _COPYING = {"deepCopy", "mustDeepCopy", "fromYaml", "fromJson", "indent", "nindent", "trim"}

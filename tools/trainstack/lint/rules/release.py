@@ -11,6 +11,7 @@ from trainstack.helm.lifecycle import Lifecycle, is_comparable
 from trainstack.helm.templates import is_masked
 from trainstack.kube.kinds import CRD, GroupKind, defined_kind, group_kind, is_custom
 from trainstack.kube.manifest import Manifest, as_list, as_map, maps_in
+from trainstack.kube.native.metadata import selects
 from trainstack.kube.violations import Fix, Severity, Violation, field_name
 from trainstack.lint.model import Installation
 from trainstack.lint.rules.checks import check, installations, whole_run
@@ -114,23 +115,14 @@ def _intercepts(lifecycle: Lifecycle, webhook: dict[str, Any], manifest: Manifes
     """Whether the webhook is sure to be called when the object is created."""
     if webhook.get("namespaceSelector") or webhook.get("matchConditions"):
         return False
+    if not selects(as_map(webhook.get("objectSelector")), as_map(manifest.metadata.get("labels"))):
+        return False
     plurals = [dig(crd.data, "spec", "names", "plural") for crd in lifecycle.definitions(manifest)]
     wanted = {"apiGroups": [manifest.group], "resources": plurals, "operations": ["CREATE"]}
-    return _selected(as_map(webhook.get("objectSelector")), as_map(manifest.metadata.get("labels"))) and any(
+    return any(
         all(any(each in as_list(rule.get(key)) for each in ("*", *values)) for key, values in wanted.items())
         for rule in maps_in(webhook.get("rules"))
     )
-
-
-def _selected(selector: dict[str, Any], labels: dict[str, Any]) -> bool:
-    def holds(term: dict[str, Any]) -> bool:
-        key, operator = str(term.get("key")), term.get("operator")
-        if operator in ("Exists", "DoesNotExist"):
-            return key in labels if operator == "Exists" else key not in labels
-        return (labels.get(key) in as_list(term.get("values"))) == (operator == "In")
-
-    exact = all(labels.get(key) == value for key, value in as_map(selector.get("matchLabels")).items())
-    return exact and all(map(holds, maps_in(selector.get("matchExpressions"))))
 
 
 def _only_hooks(lifecycle: Lifecycle) -> Iterator[Violation]:
