@@ -22,7 +22,7 @@ from support.teams import KUEUE, QUEUE_LABEL, kueue_crds
 from trainstack import api
 from trainstack.bundlefile.index import read_index
 from trainstack.cluster.accept import watch, writer
-from trainstack.cluster.accept.quota import would_preempt
+from trainstack.cluster.accept.choice import would_preempt
 from trainstack.cluster.connection import Refused, connect
 from trainstack.cluster.live import Live
 from trainstack.documents import API_VERSION, dump, dump_all

@@ -5,8 +5,7 @@ import random
 
 import pytest
 
-from trainstack.cluster.accept.rounds import Zone
-from trainstack.cluster.accept.trials import PairTrial
+from trainstack.cluster.accept.rounds import PairTrial, Zone
 
 
 def play(count, *, slow=(), broken=(), floor=None, link=None):

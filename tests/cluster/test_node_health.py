@@ -9,8 +9,7 @@ import pytest
 from support.nodes import EFA, GPU, GPU_TAINT, node, set_nodes
 from trainstack.bundlefile.index import read_index
 from trainstack.cluster.live import Live
-from trainstack.cluster.node_health import NodeFault, fault_of
-from trainstack.cluster.nodes import training_nodes
+from trainstack.cluster.nodes import faults, training_nodes
 
 DEFAULT = "h100-eks-training"
 ZONE = "topology.kubernetes.io/zone"
@@ -65,8 +64,9 @@ def test_conditions(judge):
     ],
 )
 def test_the_conditions_of_aks(kind, breaks_jobs):
-    assert fault_of({"type": kind, "status": "True"}) == NodeFault(f"{kind}=True", breaks_jobs)
-    assert fault_of({"type": kind, "status": "False"}) is None
+    bad, good = ({"status": {"conditions": [{"type": kind, "status": each}]}} for each in ("True", "False"))
+    assert (faults(bad), faults(good)) == ([f"{kind}=True"], [])
+    assert faults(bad, breaks_jobs=True) == ([f"{kind}=True"] if breaks_jobs else [])
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,19 @@
 """The outcome of a check, and the report on a cluster."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Literal, get_args
+from typing import Literal, TypeVar, TypeVarTuple, get_args
 
 from trainstack.cluster.live import Forbidden, Live, Unreadable
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import dump_json
 from trainstack.documents.secrets import Scrubber
 from trainstack.documents.tables import table
+
+K = TypeVar("K")
+V = TypeVar("V")
+Ts = TypeVarTuple("Ts")
 
 BASIC_KINDS = ("ClusterTrainingRuntime", "ConfigMap", "Secret")
 """The kinds of a bundle's objects that the caller must be able to read. Others are skipped if it can't."""
@@ -44,9 +48,7 @@ class ClusterReport:
         return not any(result.status in failing for result in self.results)
 
     def as_json(self) -> str:
-        return dump_json(
-            {"server": self.server, "ok": self.ok, "checks": [asdict(each) for each in self.results]}
-        )
+        return dump_json({"server": self.server, "ok": self.ok, "checks": list(map(asdict, self.results))})
 
     def as_text(self) -> str:
         rows = [(each.status, each.check, each.subject, each.message) for each in self.results]
@@ -64,22 +66,20 @@ def report_on(
         return ClusterReport(live.server, tuple(results), strict, wanted.notes)
     scrubber = Scrubber(wanted.secrets())
     names = " ".join(dict.fromkeys(f"{each.namespace}/{each.name}" for _, each in wanted.objects))
-    told = (
-        replace(each, message=scrubber.sentence(each.message, f"{each.subject} {names}")) for each in results
-    )
+    told = (replace(row, message=scrubber.sentence(row.message, f"{row.subject} {names}")) for row in results)
     return ClusterReport(scrubber.message(live.server), tuple(told), strict, wanted.notes)
 
 
 def attempt(
-    check: str, subject: str, judge: Callable[[], Judgement | None], *, optional: bool = False
+    check: str, subject: str, judge: Callable[[*Ts], Judgement | None], *args: *Ts, optional: bool = False
 ) -> Iterator[Result]:
-    """The result of one check, if it applies. What can't be read fails it, as nothing was shown to hold.
+    """The result of `judge(*args)`, if any. What can't be read fails a check, as nothing was shown to hold.
 
     An `optional` check is skipped if the caller lacks a permission. A new check that needs a new permission
     must be one, so that a role which was enough stays enough.
     """
     try:
-        if outcome := judge():
+        if outcome := judge(*args):
             yield Result(check, subject, *outcome)
     except Unreadable as error:
         yield Result(check, subject, *unreadable(error, optional=optional))
@@ -105,3 +105,11 @@ def some(names: Sequence[str], most: int = 3) -> str:
 
 def _one_line(text: str) -> str:
     return "".join(char if char.isprintable() else " " for char in text)
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """The values of each key, in their order. Any other key gives an empty list."""
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups

@@ -8,9 +8,18 @@ from trainstack.bundlefile.deployers import APPLICATION, HELM_RELEASE
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
 from trainstack.cluster.checks import Judgement
-from trainstack.cluster.controllers import JOBSET_CONTROLLER, chart_of, named, tag_of, workloads_of
+from trainstack.cluster.installed import (
+    HelmRecord,
+    chart_of,
+    controllers,
+    helm_owner,
+    last_record,
+    named,
+    own_tracker,
+    tag_of,
+    workloads_of,
+)
 from trainstack.cluster.live import Forbidden, Live, annotation
-from trainstack.cluster.records import HelmRecord, helm_owner, last_record, own_tracker
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import Version, dig
 from trainstack.kube.manifest import Object
@@ -50,7 +59,7 @@ def _trainer(live: Live, component: Release, found: Sequence[Object], record: He
     if version.series != wanted.series:
         remedy = f"Make it with --trainer-version {version.series}."
         return "fail", f"{where}, in version {version}, but the bundle is for {wanted.series}. {remedy}"
-    if not JOBSET_CONTROLLER.deployments(live):
+    if not controllers(live, "JobSet"):
         return "warn", f"{where}, in version {version}, but no JobSet controller was found."
     return "pass", f"{where}, in version {version}."
 
@@ -91,9 +100,8 @@ def _removed_by_install(live: Live, wanted: Wanted, component: Release, found: S
     """An earlier bundle may have installed it, and then its absence from this one reads as a removal."""
     ours = {f"{each.namespace}/{each.name}" for each in wanted.index.releases}
     if holder := next((helm_owner(each) for each in found if helm_owner(each) in ours), None):
-        return (
-            f"The release {holder} holds it, so the install would remove it. Give the bundle's another name."
-        )
+        remedy = "Give the bundle's another name."
+        return f"The release {holder} holds it, so the install would remove it. {remedy}"
     tracker, item = wanted.index.traits.tracker, own_tracker(live, wanted.index, component)
     # Only an Application with a finalizer takes its objects with it.
     if not (tracker and item) or (tracker == APPLICATION and not dig(item, "metadata", "finalizers")):
@@ -102,7 +110,5 @@ def _removed_by_install(live: Live, wanted: Wanted, component: Release, found: S
     if value in annotation(item, key):
         return ""
     place = f"{tracker.kind.lower()} {component.name} --namespace {item['metadata']['namespace']}"
-    return (
-        f"An earlier bundle's {tracker.kind} installed it, and would be pruned, which removes it."
-        f" First run `kubectl annotate {place} {key}={value}`."
-    )
+    cause = f"An earlier bundle's {tracker.kind} installed it, and would be pruned, which removes it."
+    return f"{cause} First run `kubectl annotate {place} {key}={value}`."

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
 from urllib.parse import quote
 
 from trainstack.cluster.connection import JSON, Connection, Refused
@@ -11,7 +10,7 @@ from trainstack.documents import TrainstackError, dig
 from trainstack.kube.manifest import Object, maps_in
 
 PAGE = 500
-_ONLY_METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+ONLY_METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _LONGEST_LOG = 4 * 2**20
 
 
@@ -25,14 +24,6 @@ class Forbidden(Unreadable):
 
 class Rejected(Exception):
     """The server won't take an object from a caller who may create it. The message is the server's."""
-
-
-@dataclass(frozen=True)
-class _Collection:
-    """The URL of a kind's objects, and their name in a permission."""
-
-    url: str
-    title: str
 
 
 class Live:
@@ -50,9 +41,8 @@ class Live:
         except Refused as refusal:
             raise TrainstackError(f"can't read the version of {self.server}: {refusal}") from None
         if not isinstance(version, str):
-            raise TrainstackError(
-                f"{self.server} is not a Kubernetes API server", remedy="Check the kubeconfig."
-            )
+            cause = f"{self.server} is not a Kubernetes API server"
+            raise TrainstackError(cause, remedy="Check the kubeconfig.")
         self.version = version
 
     def afresh(self) -> "Live":
@@ -62,54 +52,43 @@ class Live:
         return fresh
 
     def serves(self, api_version: str, kind: str) -> bool:
-        return self._resource(api_version, kind) is not None
+        return bool(self._resource(api_version, kind))
 
     def is_namespaced(self, api_version: str, kind: str) -> bool:
         return bool(dig(self._resource(api_version, kind), "namespaced"))
 
     def get(self, api_version: str, kind: str, name: str, namespace: str = "") -> Object | None:
         """`namespace` is ignored for a kind that has none."""
-        if not (place := self._place(api_version, kind, namespace)):
+        if not self.serves(api_version, kind):
             return None
-        url = f"{place.url}/{quote(name, safe='')}"
+        collection, title = self._collection(api_version, kind, namespace)
+        url = f"{collection}/{quote(name, safe='')}"
         if url not in self._objects:
-            with _explained(f"get {place.title}"):
+            with _explained(f"get {title}"):
                 self._objects[url] = self._read(url)
         return self._objects[url]
 
     def list(
-        self,
-        api_version: str,
-        kind: str,
-        namespace: str = "",
-        *,
-        labels: str = "",
-        only_metadata: bool = False,
+        self, api_version: str, kind: str, namespace: str = "", *, labels: str = "", accept: str = JSON
     ) -> tuple[Object, ...]:
-        """Without `namespace`, the objects of all namespaces."""
-        key = (api_version, kind, namespace, labels, only_metadata)
+        """Without `namespace`, the objects of all namespaces. `accept` may be `ONLY_METADATA`."""
+        key = (api_version, kind, namespace, labels, accept)
         if key not in self._lists:
-            found = self.stream(api_version, kind, namespace, labels=labels, only_metadata=only_metadata)
-            self._lists[key] = tuple(found)
+            self._lists[key] = tuple(self.stream(api_version, kind, namespace, accept, labelSelector=labels))
         return self._lists[key]
 
     def stream(
-        self,
-        api_version: str,
-        kind: str,
-        namespace: str = "",
-        *,
-        labels: str = "",
-        fields: str = "",
-        only_metadata: bool = False,
+        self, api_version: str, kind: str, namespace: str = "", accept: str = JSON, **selectors: str
     ) -> Iterator[Object]:
         """As `list`, but only one page is kept at a time: for nodes, of which there may be thousands."""
-        if not (place := self._place(api_version, kind, namespace)):
+        if not self.serves(api_version, kind):
             return
-        query = {"labelSelector": labels, "limit": str(PAGE)} | ({"fieldSelector": fields} if fields else {})
-        with _explained(f"list {place.title}"):
-            while page := self._read(place.url, query, _ONLY_METADATA if only_metadata else JSON):
-                yield from page.pop("items", None) or ()
+        url, title = self._collection(api_version, kind, namespace)
+        query = {**selectors, "limit": str(PAGE)}
+        with _explained(f"list {title}"):
+            while page := self._read(url, query, accept):
+                # The server leaves the kind out of a list's items.
+                yield from (each | {"kind": kind} for each in page.pop("items", None) or ())
                 if not (token := dig(page, "metadata", "continue")):
                     return
                 query["continue"] = token
@@ -124,12 +103,12 @@ class Live:
 
     def dry_run(self, item: Object) -> None:
         """Raises `Rejected` if the server would not create the object. Nothing is stored."""
-        place = self._place(item["apiVersion"], item["kind"], item["metadata"].get("namespace", ""))
-        if not place:
+        if not self.serves(item["apiVersion"], item["kind"]):
             raise Unreadable(f"The cluster has no kind {item['kind']} in {item['apiVersion']}.")
-        with _explained(f"create {place.title}"):
+        url, title = self._collection(item["apiVersion"], item["kind"], item["metadata"].get("namespace", ""))
+        with _explained(f"create {title}"):
             try:
-                self._connection.send("POST", place.url, {"dryRun": "All"}, body=item)
+                self._connection.send("POST", url, {"dryRun": "All"}, body=item)
             except Refused as refusal:
                 # Admission and RBAC both answer 403, and only the words tell them apart.
                 is_the_caller = "cannot create resource" in str(refusal)
@@ -147,22 +126,22 @@ class Live:
                 return None
             raise
 
-    def _place(self, api_version: str, kind: str, namespace: str) -> _Collection | None:
-        if not (resource := self._resource(api_version, kind)):
-            return None
-        name = ".".join(filter(None, (resource["name"], api_version.rpartition("/")[0])))
-        if namespace and resource["namespaced"]:
-            url = f"{_root(api_version)}/namespaces/{quote(namespace, safe='')}/{resource['name']}"
-            return _Collection(url, f"{name} in the namespace {namespace}")
-        return _Collection(f"{_root(api_version)}/{resource['name']}", f"{name} in the whole cluster")
+    def _collection(self, api_version: str, kind: str, namespace: str) -> tuple[str, str]:
+        """The URL of a served kind's objects, and their name in a permission."""
+        plural = self._resource(api_version, kind)["name"]
+        name = ".".join(filter(None, (plural, api_version.rpartition("/")[0])))
+        if namespace and self.is_namespaced(api_version, kind):
+            url = f"{_root(api_version)}/namespaces/{quote(namespace, safe='')}/{plural}"
+            return url, f"{name} in the namespace {namespace}"
+        return f"{_root(api_version)}/{plural}", f"{name} in the whole cluster"
 
-    def _resource(self, api_version: str, kind: str) -> Object | None:
+    def _resource(self, api_version: str, kind: str) -> Object:
         if api_version not in self._resources:
             with _explained(f"discover {api_version}"):
                 found = self._read(_root(api_version))
             self._resources[api_version] = tuple(dig(found, "resources") or ())
         served = self._resources[api_version]
-        return next((each for each in served if each["kind"] == kind and "/" not in each["name"]), None)
+        return next((each for each in served if each["kind"] == kind and "/" not in each["name"]), {})
 
 
 @contextmanager

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from trainstack.cluster.checks import Judgement, Result, attempt, some
+from trainstack.cluster.checks import Judgement, Result, attempt, grouped, some
 from trainstack.cluster.live import Forbidden, Live, containers_of
 from trainstack.cluster.wanted import Wanted, pod_specs
 from trainstack.documents import dig, leaves
 from trainstack.kube.manifest import Object, as_list, as_map, maps_in
 
 CLAIM = "PersistentVolumeClaim"
-_DEVICE_CLAIMS = {"resourceClaimTemplateName": "ResourceClaimTemplate", "resourceClaimName": "ResourceClaim"}
+_DEVICES = {"resourceClaimTemplateName": "ResourceClaimTemplate", "resourceClaimName": "ResourceClaim"}
 _DEVICE_APIS = ("resource.k8s.io/v1", "resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
 _PULL_SECRET_TYPES = ("kubernetes.io/dockerconfigjson", "kubernetes.io/dockercfg")
 _KUBERNETES_OWN = "kube-root-ca.crt"
 _MOUNTED = "the runtimes' pods mount it"
-_PULLED_WITH = "pods pull their images with it"
+PULLED_WITH = "pods pull their images with it"
 _READ = "the runtimes' pods take variables from it"
 _CLAIMED = "the runtimes' pods claim devices with it"
 
@@ -32,19 +32,13 @@ class PodNeed:
     use: str
     key: str = ""
 
-    @property
-    def is_pull_secret(self) -> bool:
-        return self.use == _PULLED_WITH
-
 
 def check_needs(live: Live, wanted: Wanted, *, installed: bool) -> Iterator[Result]:
     """A row for each object. Before the install, those that it makes have none."""
-    by_object: dict[tuple[str, str, str], dict[PodNeed, None]] = {}
-    for namespace, need in _all_needs(wanted):
-        by_object.setdefault((need.kind, namespace, need.name), {})[need] = None
+    by_object = grouped(((need.kind, namespace, need.name), need) for namespace, need in _all_needs(wanted))
     for (kind, namespace, name), needs in by_object.items():
         if installed or not wanted.makes(kind, name, namespace):
-            judge = partial(_judge, live, namespace, list(needs), installed=installed)
+            judge = partial(_judge, live, namespace, needs, installed=installed)
             # `status` has always read what is mounted, so that permission is not a new one.
             is_basic = installed and kind != CLAIM and any(each.use == _MOUNTED for each in needs)
             yield from attempt("object", f"{kind} {namespace}/{name}", judge, optional=not is_basic)
@@ -70,30 +64,25 @@ def needs_of(pod: Object) -> Iterator[PodNeed]:
             yield from _reference(source.get("secret"), "Secret", _MOUNTED)
         yield from _reference(volume.get("persistentVolumeClaim"), CLAIM, _MOUNTED)
     for container in containers_of(pod):
-        yield from _of_variables(container)
+        sources = [as_map(each.get("valueFrom")) for each in maps_in(container.get("env"))]
+        for each in (*sources, *maps_in(container.get("envFrom"))):
+            yield from _reference(each.get("secretKeyRef") or each.get("secretRef"), "Secret", _READ)
+            yield from _reference(each.get("configMapKeyRef") or each.get("configMapRef"), "ConfigMap", _READ)
     for claim in maps_in(pod.get("resourceClaims")):
-        yield from (
-            PodNeed(kind, claim[key], _CLAIMED) for key, kind in _DEVICE_CLAIMS.items() if key in claim
-        )
+        yield from (PodNeed(kind, claim[key], _CLAIMED) for key, kind in _DEVICES.items() if key in claim)
 
 
-def find(live: Live, need: PodNeed, namespace: str) -> Object | None:
-    apis = _DEVICE_APIS if need.kind in _DEVICE_CLAIMS.values() else ("v1",)
+def find(live: Live, need: PodNeed, namespace: str) -> Object:
+    """Empty if it doesn't exist."""
+    apis = _DEVICE_APIS if need.kind in _DEVICES.values() else ("v1",)
     api_version = next((each for each in apis if live.serves(each, need.kind)), apis[0])
-    return live.get(api_version, need.kind, need.name, namespace)
-
-
-def _of_variables(container: Object) -> Iterator[PodNeed]:
-    sources = [as_map(each.get("valueFrom")) for each in maps_in(container.get("env"))]
-    for source in (*sources, *maps_in(container.get("envFrom"))):
-        yield from _reference(source.get("secretKeyRef") or source.get("secretRef"), "Secret", _READ)
-        yield from _reference(source.get("configMapKeyRef") or source.get("configMapRef"), "ConfigMap", _READ)
+    return live.get(api_version, need.kind, need.name, namespace) or {}
 
 
 def _pull_secrets(listed: Any) -> Iterator[PodNeed]:
     """Some charts take plain names, and others Kubernetes' own `{name: ...}`."""
     names = (each if isinstance(each, str) else dig(each, "name") for each in as_list(listed))
-    return (PodNeed("Secret", str(name), _PULLED_WITH) for name in names if name)
+    return (PodNeed("Secret", str(name), PULLED_WITH) for name in names if name)
 
 
 def _reference(source: Any, kind: str, use: str) -> Iterator[PodNeed]:
@@ -106,27 +95,22 @@ def _reference(source: Any, kind: str, use: str) -> Iterator[PodNeed]:
 def _judge(live: Live, namespace: str, needs: list[PodNeed], *, installed: bool) -> Judgement:
     kind, use = needs[0].kind, needs[0].use
     if not (found := find(live, needs[0], namespace)):
-        if installed or _exists(live, namespace):
-            return "fail", f"It is missing, and {use}."
+        with suppress(Forbidden):
+            if installed or live.get("v1", "Namespace", namespace):
+                return "fail", f"It is missing, and {use}."
         return "warn", f"It is missing, and {use}. Make it once the install has made the namespace."
     if dig(found, "metadata", "deletionTimestamp"):
         return "fail", f"It is being deleted, and {use}."
     if kind == CLAIM:
         return _claim(found)
-    return ("pass", "It exists.") if kind in _DEVICE_CLAIMS.values() else _content(found, needs)
-
-
-def _exists(live: Live, namespace: str) -> bool:
-    with suppress(Forbidden):
-        return bool(live.get("v1", "Namespace", namespace))
-    return False
+    return ("pass", "It exists.") if kind in _DEVICES.values() else _content(found, needs)
 
 
 def _content(found: Object, needs: list[PodNeed]) -> Judgement:
     entries = {**as_map(found.get("data")), **as_map(found.get("binaryData"))}
     uses = {each.use for each in needs}
-    if _PULLED_WITH in uses and found.get("type") not in _PULL_SECRET_TYPES:
-        cause = f"Its type is {found.get('type')}, so it is ignored when {_PULLED_WITH}."
+    if PULLED_WITH in uses and found.get("type") not in _PULL_SECRET_TYPES:
+        cause = f"Its type is {found.get('type')}, so it is ignored when {PULLED_WITH}."
         return "fail", f"{cause} Make it with `kubectl create secret docker-registry`."
     if _MOUNTED in uses and not any(entries.values()):
         return "fail", f"It is empty, and {_MOUNTED}."

@@ -1,18 +1,18 @@
-"""The nodes on which a bundle's runtimes would run."""
+"""Nodes: which of them a bundle's runtimes would run on, and what their labels, taints and conditions say."""
 
-from collections import defaultdict
+import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from trainstack.bundlefile.index import BundleIndex
 from trainstack.bundlefile.machine import Machine
-from trainstack.cluster.checks import Judgement, some
-from trainstack.cluster.live import Live, label, name_of
-from trainstack.cluster.node_health import fault_of, is_passing, set_aside
+from trainstack.cluster.checks import Judgement, grouped, some
+from trainstack.cluster.live import Live, holds, label, name_of
 from trainstack.documents import dig, spelling
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kube.quantity import Quantity, try_parse
 
+ARCH = "kubernetes.io/arch"
 ZONE = "topology.kubernetes.io/zone"
 AKS_POOL = "kubernetes.azure.com/agentpool"
 NVLINK_DOMAIN = "nvidia.com/gpu.clique"
@@ -30,16 +30,38 @@ _GPU_LABELS = (
     "kubernetes.azure.com/accelerator",
     "k8s.amazonaws.com/accelerator",
 )
-_LABELS_READ = (
-    "kubernetes.io/arch",
-    ZONE,
-    AKS_POOL,
-    NVLINK_DOMAIN,
-    INSTANCE_TYPE,
-    OS_RELEASE,
-    _DRIVER,
-    *_GPU_LABELS,
+_LABELS_READ = (ARCH, ZONE, AKS_POOL, NVLINK_DOMAIN, INSTANCE_TYPE, OS_RELEASE, _DRIVER, *_GPU_LABELS)
+
+# Taints by the start of their key. Whoever removes the node sets the first kind.
+_DEPARTING = (
+    "karpenter.sh/disrupt",  # disrupted, and before Karpenter 1.0 disruption
+    "ToBeDeletedByClusterAutoscaler",
+    "aws-node-termination-handler/",
+    "cloud.google.com/impending-node-termination",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "node.kubernetes.io/out-of-service",
 )
+_STARTING = (
+    "karpenter.sh/unregistered",
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
+_AGENT_NOT_READY = "/agent-not-ready"  # Cilium's, and those of storage drivers
+_OF_HEALTH = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "DeletionCandidateOfClusterAutoscaler",
+)
+
+# Anyone may add a condition, and no field says which status is the good one, so the name must.
+# These cover the kubelet's, those of EKS's monitoring agent, and node-problem-detector's, AKS's among them.
+_BAD_IF_FALSE = re.compile(r".+(Ready|Healthy)")
+_BAD_IF_TRUE = re.compile(
+    r"KernelDeadlock|Read[oO]nly.+|Corrupt.+|XfsShutdown|Unhealthy.+|NVLink.*Inactive"
+    r"|.+(Unhealthy|Unavailable|Problem|Errors?|Fatal|Failure|Failed|Missing|Flapping)"
+)
+_STRAINED_IF_TRUE = re.compile(r".+(Pressure|Throttling)|Frequent.+|VMEventScheduled")
 
 
 def training_nodes(live: Live, index: BundleIndex) -> tuple[list[Object], Judgement]:
@@ -83,33 +105,28 @@ def driver_version(node: Object) -> str:
 
 def describe(nodes: Iterable[Object], finding: Callable[[Object], str | None]) -> str:
     """Each distinct finding, with the nodes that it holds for. Empty if there is none."""
-    names: dict[str, list[str]] = defaultdict(list)
-    for node in nodes:
-        if found := finding(node):
-            names[found].append(name_of(node))
-    return some([f"{found} on {some(each)}" for found, each in names.items()])
+    names = grouped((finding(node), name_of(node)) for node in nodes)
+    return some([f"{found} on {some(each)}" for found, each in names.items() if found])
 
 
-def tolerates(toleration: Mapping[str, Any], taint: Mapping[str, Any]) -> bool:
+def _tolerates(toleration: Mapping[str, Any], taint: Object) -> bool:
+    key, value = toleration.get("key"), toleration.get("value") or ""
     if toleration.get("effect") and toleration["effect"] != taint.get("effect"):
         return False
     if toleration.get("operator") == "Exists":
-        return toleration.get("key") in (None, "", taint.get("key"))
-    return (toleration.get("key"), toleration.get("value") or "") == (
-        taint.get("key"),
-        taint.get("value", ""),
-    )
+        return key in (None, "", taint.get("key"))
+    return key == taint.get("key") and value == taint.get("value", "")
 
 
-def untolerated(node: Object, tolerations: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The lasting taints that keep such a pod off the node, each as `KEY=VALUE:EFFECT`."""
-    return [
+def untolerated(node: Object, tolerations: Sequence[Mapping[str, Any]]) -> str:
+    """The lasting taints that keep such a pod off the node, as in `KEY=VALUE:EFFECT, KEY:EFFECT`."""
+    return ", ".join(
         f"{taint['key']}{'=' + taint['value'] if taint.get('value') else ''}:{taint['effect']}"
         for taint in maps_in(dig(node, "spec", "taints"))
         if taint["effect"] != "PreferNoSchedule"
         and not is_passing(taint)
-        and not any(tolerates(toleration, taint) for toleration in tolerations)
-    ]
+        and not any(_tolerates(toleration, taint) for toleration in tolerations)
+    )
 
 
 def allocatable(node: Object, resource: str) -> Quantity:
@@ -137,7 +154,7 @@ def slim(node: Object, selector: Container[str]) -> Object:
             "conditions": [
                 _only(each, "type", "status", "reason")
                 for each in maps_in(status.get("conditions"))
-                if each.get("type") == "Ready" or fault_of(each)
+                if each.get("type") == "Ready" or _harm_of(each)
             ],
         },
     }
@@ -158,3 +175,50 @@ def _has_gpus(node: Object, machine: Machine) -> bool:
 
 def offered(node: Object, resource: str) -> int:
     return allocatable(node, resource).value
+
+
+def faults(node: Object, *, breaks_jobs: bool = False) -> list[str]:
+    """Its bad conditions but for `Ready`, each like `AcceleratedHardwareReady=False (NvidiaXID79Error)`.
+
+    `breaks_jobs` leaves out those of a node that is only strained, and may recover.
+    """
+    return [
+        f"{each['type']}={each['status']}" + (f" ({each['reason'][:80]})" if each.get("reason") else "")
+        for each in dig(node, "status", "conditions") or ()
+        if (harm := _harm_of(each)) and (harm == "broken" or not breaks_jobs)
+    ]
+
+
+def _harm_of(entry: Object) -> Literal["strained", "broken"] | None:
+    kind, status = entry.get("type") or "", entry.get("status") or ""
+    if status == "True" and _STRAINED_IF_TRUE.fullmatch(kind):
+        return "strained"
+    pattern = {"True": _BAD_IF_TRUE, "False": _BAD_IF_FALSE}.get(status)
+    return "broken" if pattern and pattern.fullmatch(kind) else None
+
+
+def withdrawn(node: Object) -> str:
+    """Why someone has taken the node out of use, or not yet put it into use. Empty if no one has."""
+    keys = [taint["key"] for taint in dig(node, "spec", "taints") or ()]
+    if departing := next((key for key in keys if key.startswith(_DEPARTING)), None):
+        return f"Departing ({departing})"
+    if dig(node, "metadata", "deletionTimestamp"):
+        return "Departing"
+    if dig(node, "spec", "unschedulable"):
+        return "Cordoned"
+    starting = next(filter(_is_starting, keys), None)
+    return f"Starting ({starting})" if starting else ""
+
+
+def set_aside(node: Object) -> str:
+    """Why no new pod goes to the node. Empty if it is open."""
+    return withdrawn(node) or ("" if holds(node, "Ready") else "Not ready")
+
+
+def is_passing(taint: Mapping[str, Any]) -> bool:
+    """Whether a taint comes and goes with the node's state. Tolerating one sends jobs to a bad node."""
+    return bool(taint["key"].startswith(_DEPARTING + _OF_HEALTH) or _is_starting(taint["key"]))
+
+
+def _is_starting(key: str) -> bool:
+    return key.startswith(_STARTING) or key.endswith(_AGENT_NOT_READY)

@@ -1,18 +1,28 @@
-"""Whether each release is installed as the bundle has it, and what a new install would meet there."""
+"""Whether each release is installed as the bundle has it and is ready, and what an install would meet."""
 
+from collections.abc import Iterator
 from functools import partial
 
 from trainstack.bundlefile.deployers import APPLICATION
 from trainstack.bundlefile.index import Release
-from trainstack.cluster.checks import Judgement, some
-from trainstack.cluster.live import Live, condition
-from trainstack.cluster.records import HelmRecord, base_record, last_record, own_tracker
+from trainstack.bundlefile.roles import Role
+from trainstack.cluster.checks import Judgement, Result, attempt, some
+from trainstack.cluster.installed import (
+    WORKLOAD_KINDS,
+    HelmRecord,
+    base_record,
+    controllers,
+    is_owned,
+    last_record,
+    own_tracker,
+    workloads_of,
+)
+from trainstack.cluster.live import Live, condition, holds, place_of
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import ABSENT, differences, dig, format_path, leaves
 from trainstack.documents.version import same_release
-from trainstack.kube.manifest import Object
+from trainstack.kube.manifest import Manifest, Object
 
-_MOST_SHOWN = 10
 _differences = partial(differences, by_item=lambda old, new: False)
 """Helm replaces a list as a whole."""
 
@@ -28,7 +38,12 @@ def release_state(live: Live, wanted: Wanted, release: Release) -> Judgement:
         return "fail", f"There is no {tracker.kind} of this name in {namespace}."
     if tracker == APPLICATION:
         return _application(found, release)
-    return _helm_release(found) or _helm_record(live, wanted, release)
+    if not holds(found, "Ready"):
+        said = condition(found, "Ready").get("message", "")
+        return "fail", f"Its HelmRelease is not ready. {said[:300]}".strip()
+    if dig(found, "spec", "suspend"):
+        return "warn", "Its HelmRelease is suspended."
+    return _helm_record(live, wanted, release)
 
 
 def unfinished_release(live: Live, wanted: Wanted, release: Release) -> Judgement | None:
@@ -79,29 +94,15 @@ def _changed_values(ours: Object, stored: Object) -> list[str]:
 
 
 def _application(application: Object, release: Release) -> Judgement:
-    source = dig(application, "spec", "source")
+    source, status = dig(application, "spec", "source"), application.get("status")
     if dig(source, "chart") and not same_release(source.get("targetRevision"), release.version):
         return "fail", f"Its Application has the chart {source.get('targetRevision')}, not {release.version}."
-    sync, health = (
-        dig(application, "status", key, "status", default="Unknown") for key in ("sync", "health")
-    )
+    sync, health = (dig(status, key, "status", default="Unknown") for key in ("sync", "health"))
     found = f"Its Application is {sync} and {health}."
     if (sync, health) == ("Synced", "Healthy"):
         return "pass", found
-    return "fail", f"{found} {_argo_cause(application)[:300]}".strip()
-
-
-def _argo_cause(application: Object) -> str:
-    status = application.get("status")
-    return str(dig(status, "conditions", 0, "message") or dig(status, "operationState", "message") or "")
-
-
-def _helm_release(found: Object) -> Judgement | None:
-    """None if Flux CD has nothing to add to Helm's own record."""
-    ready = condition(found, "Ready")
-    if ready.get("status") != "True":
-        return "fail", f"Its HelmRelease is not ready. {ready.get('message', '')[:300]}".strip()
-    return ("warn", "Its HelmRelease is suspended.") if dig(found, "spec", "suspend") else None
+    cause = dig(status, "conditions", 0, "message") or dig(status, "operationState", "message") or ""
+    return "fail", f"{found} {str(cause)[:300]}".strip()
 
 
 def reset_values(live: Live, wanted: Wanted, release: Release) -> Judgement | None:
@@ -123,8 +124,69 @@ def reset_values(live: Live, wanted: Wanted, release: Release) -> Judgement | No
     if not paths:
         return "pass", "The install resets none."
     look = f"`helm get values {release.name} --namespace {release.namespace}` shows them"
-    remedy = (
-        f"To keep them, put them into the recipe, or make the bundle with --external {release.component}."
-    )
-    cause = f"The install would reset {some(paths, _MOST_SHOWN)}, set by hand or by an earlier bundle"
-    return "warn", f"{cause}: {look}. {remedy}"
+    remedy = f"put them into the recipe, or make the bundle with --external {release.component}"
+    cause = f"The install would reset {some(paths, 10)}, set by hand or by an earlier bundle"
+    return "warn", f"{cause}: {look}. To keep them, {remedy}."
+
+
+def check_controllers(live: Live, wanted: Wanted, release: Release) -> Iterator[Result]:
+    if wanted.index.traits.runs_helm and (record := last_record(live, release)):
+        for each in record.objects(*WORKLOAD_KINDS):
+            if each.api_version == "apps/v1":
+                subject = f"{each.kind} {each.namespace}/{each.name}"
+                yield from attempt("controller", subject, _recorded, live, each)
+    else:
+        yield from _unrecorded(live, wanted, release)
+    if release == wanted.trainer and not wanted.installs_jobset:
+        yield from map(_result, found := controllers(live, "JobSet"))
+        if not found:
+            yield Result("controller", "JobSet", "warn", "The bundle leaves it out, and no other was found.")
+
+
+def check_external_controllers(live: Live, component: Release) -> Iterator[Result]:
+    if component.chart:
+        yield from map(_result, workloads_of(live, component))
+    if component.role is Role.TRAINER:
+        yield from map(_result, controllers(live, "JobSet"))
+
+
+def _recorded(live: Live, workload: Manifest) -> Judgement:
+    found = live.get("apps/v1", workload.kind, workload.name, workload.namespace)
+    return _readiness(found) if found else ("fail", "It is missing. Install the bundle again.")
+
+
+def _unrecorded(live: Live, wanted: Wanted, release: Release) -> Iterator[Result]:
+    """With no record to list them, a release's workloads are those that are marked as its own."""
+    workloads = (each for kind in WORKLOAD_KINDS for each in live.list("apps/v1", kind, release.namespace))
+    yield from (_result(each) for each in workloads if is_owned(each, release))
+    if release == wanted.trainer:
+        for title in ("Trainer", "JobSet") if wanted.installs_jobset else ("Trainer",):
+            if not any(is_owned(each, release) for each in controllers(live, title, release.namespace)):
+                message = f"The release has no such Deployment in {release.namespace}."
+                yield Result("controller", title, "fail", message)
+
+
+def _result(workload: Object) -> Result:
+    return Result("controller", f"{workload['kind']} {place_of(workload)}", *_readiness(workload))
+
+
+def _readiness(workload: Object) -> Judgement:
+    kind, status = workload["kind"], workload.get("status", {})
+    if kind == "DaemonSet":
+        wanted, ready = status.get("desiredNumberScheduled", 0), status.get("numberReady", 0)
+        updated = status.get("updatedNumberScheduled", wanted)
+    else:
+        wanted, ready = dig(workload, "spec", "replicas", default=1), status.get("readyReplicas", 0)
+        updated = status.get("updatedReplicas", wanted)
+    count = f"{ready} of {wanted} pods are ready"
+    if not wanted:
+        return ("pass", "No node matches it.") if kind == "DaemonSet" else ("fail", "It is scaled to 0.")
+    if ready < wanted:
+        causes = (condition(workload, each).get("message") for each in ("ReplicaFailure", "Available"))
+        return "fail", f"{count}. {next(filter(None, causes), '')[:300]}".strip()
+    if (progress := condition(workload, "Progressing")).get("status") == "False":
+        return "fail", f"{count}, but its rollout is stuck. {progress.get('message', '')[:300]}".strip()
+    generation = workload["metadata"].get("generation", 0)
+    if updated < wanted or status.get("observedGeneration", generation) < generation:
+        return "warn", f"{count}, but its rollout has not finished."
+    return "pass", f"{count}."

@@ -52,21 +52,18 @@ class Wanted:
 
     def makes(self, kind: str, name: str, namespace: str = "") -> bool:
         """Whether one of the bundle's own charts has the object, or a Go template that may make it."""
-        return any(place in (namespace, "") for place in self._places.get((kind, name), ()))
+        return (kind, name, namespace) in self._made or (kind, name, "") in self._made
 
     @cached_property
-    def _places(self) -> dict[tuple[str, str], set[str]]:
-        """The namespaces of its objects, by kind and name. It is empty for one that has none or any."""
-        places: dict[tuple[str, str], set[str]] = {}
-        cluster_kinds = cluster_scoped(manifest for _, manifest in self.objects)
-        for _, each in self.objects:
-            namespace = "" if each.kind in cluster_kinds else each.namespace
-            places.setdefault((each.kind, each.name), set()).add(namespace)
+    def _made(self) -> set[tuple[str, str, str]]:
+        """Each object's kind, name and namespace. That is empty for one that has none, or may be in any."""
+        manifests = [manifest for _, manifest in self.objects]
+        shared = cluster_scoped(manifests)
+        made = {(each.kind, each.name, "" if each.kind in shared else each.namespace) for each in manifests}
         for release, chart in self.charts.items():
             for name in (*self.templates(release), *chart.names("files")):
-                for each in masked_objects(chart.text(name), name)[0]:
-                    places.setdefault((each.kind, each.name), set()).add("")
-        return places
+                made.update((each.kind, each.name, "") for each in masked_objects(chart.text(name), name)[0])
+        return made
 
     @property
     def trainer(self) -> Release | None:

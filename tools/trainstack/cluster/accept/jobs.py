@@ -2,29 +2,18 @@
 
 import secrets
 from collections.abc import Mapping
-from copy import deepcopy
 from functools import cached_property
 from pathlib import Path
 
 from trainstack.bundlefile.machine import NVLINK_SWITCH
-from trainstack.cluster.accept.trials import Pair
+from trainstack.cluster.accept.rounds import Pair
+from trainstack.cluster.checks import grouped
 from trainstack.cluster.nodes import offered, wants_gpus
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import Location, TrainstackError, did_you_mean, dig
 from trainstack.kube.manifest import Manifest, Object, maps_in
 from trainstack.kueue.constants import PRIORITY_LABEL, QUEUE_LABEL
-from trainstack.trainer.constants import (
-    ANCESTOR_LABEL,
-    CLUSTER_RUNTIME,
-    FABRIC_SCRIPT,
-    JOBS_PATH,
-    JOBSET_NAME_LABEL,
-    NODE,
-    POD_PATH,
-    TRAIN_JOB,
-    TRAINER,
-    TRAINER_API,
-)
+from trainstack.trainer import constants as trainer
 from trainstack.trainer.resources import Amounts, scheduled_requests
 from trainstack.trainer.versions import Behaviour, closest
 
@@ -44,10 +33,11 @@ class Jobs:
         self.namespace = namespace or _default_namespace(wanted)
         self.runtime = _torch_runtime(wanted, self.namespace, runtime)
         self._group = _trainer_job(self.runtime)
-        self.pod: Object = dig(self._group, *POD_PATH)
+        self.pod: Object = dig(self._group, *trainer.POD_PATH)
         self.requests: Amounts = scheduled_requests(self.pod)
-        container = next(each for each in self.pod["containers"] if each["name"] == NODE)
+        container = next(each for each in self.pod["containers"] if each["name"] == trainer.NODE)
         self._env = {each.get("name"): each.get("value") for each in maps_in(container.get("env"))}
+        self._source = Path(__file__).with_name("all_reduce.py").read_text()
         self._count = 0
 
     @property
@@ -56,7 +46,7 @@ class Jobs:
         fabric = self._wanted.index.machine.fabric
         if fabric.resource:
             return fabric.resource in self.requests
-        annotations = dig(self._group, *POD_PATH[:-1], "metadata", "annotations", default={})
+        annotations = dig(self._group, *trainer.POD_PATH[:-1], "metadata", "annotations", default={})
         return not fabric.interfaces or _GKE_INTERFACES in annotations
 
     @property
@@ -65,22 +55,23 @@ class Jobs:
         return self._wanted.index.machine.has_multi_node_nvlink and self._env.get(NVLINK_SWITCH) != "0"
 
     def for_pair(self, pair: Pair, nodes: Mapping[str, Object], *, over_nvlink: bool) -> Object:
-        """Where NVLink joins the nodes, NCCL leaves the network untried unless it is told to use it."""
         self._count += 1
         name = f"accept-{self.id}-{self._count}"
-        program = deepcopy(self._program)
-        if self._wanted.index.machine.has_multi_node_nvlink and not over_nvlink:
-            program["env"].append({"name": NVLINK_SWITCH, "value": "0"})
         spec = {
             "runtimeRef": {"name": self.runtime.name, "kind": self.runtime.kind},
-            "trainer": {"numNodes": len(pair), **self._size(pair, nodes), **program},
+            "trainer": {"numNodes": len(pair), **self._size(pair, nodes), **self._program(over_nvlink)},
             **self._placement(name, pair),
         }
         if self._version.has(Behaviour.HAS_DEADLINE):  # It frees the nodes even if trainstack is killed.
             spec["activeDeadlineSeconds"] = self._deadline
         labels = {RUN_LABEL: self.id, **self._queue_labels}
         metadata = {"name": name, "namespace": self.namespace, "labels": labels}
-        return {"apiVersion": TRAINER_API, "kind": TRAIN_JOB, "metadata": metadata, "spec": spec}
+        return {
+            "apiVersion": trainer.TRAINER_API,
+            "kind": trainer.TRAIN_JOB,
+            "metadata": metadata,
+            "spec": spec,
+        }
 
     def _size(self, pair: Pair, nodes: Mapping[str, Object]) -> Object:
         """A process for each GPU. A runtime that takes none is given all that the nodes have."""
@@ -93,37 +84,27 @@ class Jobs:
         gpus = min(offered(nodes[name], resource) for name in pair)
         return {"numProcPerNode": gpus, "resourcesPerNode": {"limits": {resource: gpus}}}
 
-    @cached_property
-    def _program(self) -> Object:
-        command = [
-            "torchrun",
-            "--no-python",
-            "python",
-            "-c",
-            Path(__file__).with_name("all_reduce.py").read_text(),
-        ]
-        if FABRIC_SCRIPT in self._env:
-            command = ["bash", "-c", f'source "${FABRIC_SCRIPT}"; exec "$@"', "bash", *command]
+    def _program(self, over_nvlink: bool) -> Object:
+        command = ["torchrun", "--no-python", "python", "-c", self._source]
+        if trainer.FABRIC_SCRIPT in self._env:
+            command = ["bash", "-c", f'source "${trainer.FABRIC_SCRIPT}"; exec "$@"', "bash", *command]
         env = [
             {"name": "ACCEPT_NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
             {"name": "ACCEPT_SECONDS", "value": str(self._deadline)},
         ]
+        # Where NVLink joins the nodes, NCCL leaves the network untried unless it is told to use it.
+        if self._wanted.index.machine.has_multi_node_nvlink and not over_nvlink:
+            env.append({"name": NVLINK_SWITCH, "value": "0"})
         return {"command": command, "env": env}
 
     def _placement(self, name: str, pair: Pair) -> Object:
         """One pod on each node of the pair."""
         required = "requiredDuringSchedulingIgnoredDuringExecution"
-        terms = [
-            {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [each]}]} for each in pair
-        ]
-        apart = {
-            "topologyKey": "kubernetes.io/hostname",
-            "labelSelector": {"matchLabels": {JOBSET_NAME_LABEL: name}},
-        }
-        affinity = {
-            "nodeAffinity": {required: {"nodeSelectorTerms": terms}},
-            "podAntiAffinity": {required: [apart]},
-        }
+        names = [{"key": "metadata.name", "operator": "In", "values": [each]} for each in pair]
+        on_pair = {"nodeSelectorTerms": [{"matchFields": [each]} for each in names]}
+        own_pods = {"matchLabels": {trainer.JOBSET_NAME_LABEL: name}}
+        apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": own_pods}
+        affinity = {"nodeAffinity": {required: on_pair}, "podAntiAffinity": {required: [apart]}}
         marked = {"labels": {RUN_LABEL: self.id}}
         pod = {"metadata": marked, "spec": {"affinity": affinity}}
         group = {"name": self._group["name"]}
@@ -136,13 +117,9 @@ class Jobs:
     @cached_property
     def _queue_labels(self) -> Object:
         """The namespace's queue, and the lowest priority, so that no one's job is preempted."""
-        objects = [each for _, each in self._wanted.objects]
-        queues = [
-            each.name for each in objects if (each.kind, each.namespace) == ("LocalQueue", self.namespace)
-        ]
-        classes = sorted(
-            (each.data["value"], each.name) for each in objects if each.kind == "WorkloadPriorityClass"
-        )
+        by_kind = grouped((each.kind, each) for _, each in self._wanted.objects)
+        queues = [each.name for each in by_kind["LocalQueue"] if each.namespace == self.namespace]
+        classes = sorted((each.data["value"], each.name) for each in by_kind["WorkloadPriorityClass"])
         if not queues:
             return {}
         return {QUEUE_LABEL: queues[0]} | ({PRIORITY_LABEL: classes[0][1]} if classes else {})
@@ -156,10 +133,9 @@ def _default_namespace(wanted: Wanted) -> str:
 
 def _torch_runtime(wanted: Wanted, namespace: str, name: str | None) -> Manifest:
     """By default, the first whose pods take the most: the GPUs and the fabric."""
-    shared = [each for each in wanted.runtimes if each.kind == CLUSTER_RUNTIME]
-    runtimes = {
-        each.name: each for each in wanted.runtimes_by_namespace().get(namespace, shared) if _is_torch(each)
-    }
+    shared = [each for each in wanted.runtimes if each.kind == trainer.CLUSTER_RUNTIME]
+    usable = wanted.runtimes_by_namespace().get(namespace, shared)
+    runtimes = {each.name: each for each in usable if _is_torch(each)}
     if not runtimes:
         raise TrainstackError("the bundle has no torch runtime", remedy="Make it with torch-distributed.")
     if name and name not in runtimes:
@@ -167,7 +143,9 @@ def _torch_runtime(wanted: Wanted, namespace: str, name: str | None) -> Manifest
         raise TrainstackError(f"the bundle has no torch runtime '{name}'", Location("--runtime"), remedy)
 
     def rank(runtime: Manifest) -> tuple[int, bool]:
-        devices = [each for each in scheduled_requests(dig(_trainer_job(runtime), *POD_PATH)) if "/" in each]
+        devices = [
+            each for each in scheduled_requests(dig(_trainer_job(runtime), *trainer.POD_PATH)) if "/" in each
+        ]
         return -len(devices), not runtime.name.startswith("torch-distributed")
 
     return runtimes[name] if name else min(runtimes.values(), key=rank)
@@ -175,16 +153,15 @@ def _torch_runtime(wanted: Wanted, namespace: str, name: str | None) -> Manifest
 
 def _is_torch(runtime: Manifest) -> bool:
     """Flux's and TorchTune's runtimes have the torch policy too, and a launcher of their own."""
-    containers = maps_in(dig(_trainer_job(runtime), *POD_PATH, "containers"))
+    containers = maps_in(dig(_trainer_job(runtime), *trainer.POD_PATH, "containers"))
     return (
         dig(runtime.data, "spec", "mlPolicy", "torch") is not None
         and dig(runtime.metadata, "labels", _FRAMEWORK, default="torch") == "torch"
-        and any(each.get("name") == NODE and not each.get("command") for each in containers)
+        and any(each.get("name") == trainer.NODE and not each.get("command") for each in containers)
     )
 
 
 def _trainer_job(runtime: Manifest) -> Object:
-    jobs = maps_in(dig(runtime.data, *JOBS_PATH))
-    return next(
-        (each for each in jobs if dig(each, "template", "metadata", "labels", ANCESTOR_LABEL) == TRAINER), {}
-    )
+    jobs = maps_in(dig(runtime.data, *trainer.JOBS_PATH))
+    ancestor = ("template", "metadata", "labels", trainer.ANCESTOR_LABEL)
+    return next((each for each in jobs if dig(each, *ancestor) == trainer.TRAINER), {})

@@ -2,32 +2,30 @@
 
 import itertools
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from trainstack.cluster.accept import choice
 from trainstack.cluster.accept.jobs import Jobs
-from trainstack.cluster.accept.quota import would_preempt
-from trainstack.cluster.accept.rounds import Zone
-from trainstack.cluster.accept.trials import GLOO, WRONG_SUMS, Pair, PairTrial, speed
-from trainstack.cluster.accept.watch import Clock, Halt, Round
+from trainstack.cluster.accept.rounds import GLOO, WRONG_SUMS, Pair, PairTrial, Zone, speed
+from trainstack.cluster.accept.watch import Halt, Round
 from trainstack.cluster.accept.writer import Writer
-from trainstack.cluster.checks import Judgement, Result, Status, some
+from trainstack.cluster.checks import Judgement, Result, Status, grouped, some
 from trainstack.cluster.connection import Connection
-from trainstack.cluster.live import Live, Rejected, Unreadable, label, name_of
+from trainstack.cluster.live import Live, Rejected, Unreadable, label
 from trainstack.cluster.nodes import (
     AKS_POOL,
     INSTANCE_TYPE,
     NVLINK_DOMAIN,
     is_machine,
     training_nodes,
+    untolerated,
     wants_gpus,
     zone_of,
 )
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import TrainstackError
-from trainstack.kube.manifest import Object
+from trainstack.kube.manifest import Object, maps_in
 from trainstack.trainer.constants import TRAIN_JOB, TRAINER_API
 
 _SHOWN_TRIALS = 16
@@ -51,20 +49,20 @@ class Acceptance:
 
     def __init__(self, live: Live, wanted: Wanted, jobs: Jobs, options: AcceptOptions) -> None:
         self._live, self._index, self._jobs, self._options = live, wanted.index, jobs, options
-        self._clock = Clock(time.monotonic() + options.timeout, options.pair_timeout)
+        self._ends = time.monotonic() + options.timeout
         nodes, self._selection = training_nodes(live, wanted.index)
         if not wants_gpus(wanted.index) and not options.nodes:
-            nodes = choice.open_to(jobs, nodes)
-        self._nodes = {name_of(node): node for node in choice.named(nodes, options.nodes)}
-        self._left_out = choice.left_out(live, wanted, jobs, list(self._nodes.values()))
+            # Only a taint then tells a node that is not for training, such as the control plane's.
+            tolerations = maps_in(jobs.pod.get("tolerations"))
+            nodes = [node for node in nodes if not untolerated(node, tolerations)] or nodes
+        self._nodes = choice.by_name(nodes, options.nodes)
+        self._left_out = choice.left_out(live, wanted, jobs, self._nodes)
         self.left_out = {name: message for name, (_, message) in self._left_out.items()}
         self._floor = options.floor
         if options.floor is None and not self._why_no_floor():
             self._floor = wanted.index.machine.fabric.floor
-        peers = defaultdict(list)
-        for name, node in self._nodes.items():
-            if name not in self._left_out:
-                peers[self._place_of(node)].append(name)
+        free = (name for name in self._nodes if name not in self._left_out)
+        peers = grouped((self._place_of(self._nodes[name]), name) for name in free)
         self._zones = [Zone(names, self._floor) for names in peers.values()]
         self._nvlink_zones: list[Zone] = []
         self._round_numbers = itertools.count(1)
@@ -134,40 +132,31 @@ class Acceptance:
             self._rounds(writer, self._nvlink_zones, over_nvlink=True)
 
     def _rounds(self, writer: Writer, zones: Sequence[Zone], *, over_nvlink: bool) -> None:
-        say, way = self._options.progress, ", over NVLink" if over_nvlink else ""
+        options, resource = self._options, self._index.machine.gpu_resource
+        where = f"in {self._jobs.namespace}, on {self._jobs.runtime.name}{', over NVLink' * over_nvlink}"
         while jobs := self._next_jobs(zones, over_nvlink=over_nvlink):
             writer.clear()
-            if harm := would_preempt(
-                self._live.afresh(), list(jobs.values()), self._index.machine.gpu_resource
-            ):
+            if harm := choice.would_preempt(self._live.afresh(), list(jobs.values()), resource):
                 raise Halt(harm)
-            count = f"{len(jobs)} job{'s' * (len(jobs) > 1)}"
-            number = next(self._round_numbers)
-            say(f"Round {number}: {count} in {self._jobs.namespace}, on {self._jobs.runtime.name}{way}")
+            count = len(jobs)
+            options.progress(f"Round {next(self._round_numbers)}: {count} job{'s' * (count > 1)} {where}")
             trials: list[PairTrial] = []
-            watch = Round(self._live, writer, self._jobs.namespace, self._clock, self._options.show_secrets)
             try:
-                for trial in watch.run(jobs):
+                for trial in Round(writer, self._ends, options.pair_timeout, options.show_secrets).run(jobs):
                     trials.append(trial)
-                    if (
-                        len(jobs) <= _SHOWN_TRIALS
-                        or trial.bandwidth is None
-                        or len(trials) % _SHOWN_TRIALS == 0
-                    ):
-                        say(f"  {len(trials)}/{len(jobs)} {' and '.join(trial.pair)}: {_in_short(trial)}")
+                    if count <= _SHOWN_TRIALS or trial.bandwidth is None or len(trials) % _SHOWN_TRIALS == 0:
+                        options.progress(f"  {len(trials)}/{count} {_in_short(trial)}")
             finally:
                 for zone in zones:
                     own = set(zone.nodes)
                     zone.add(each for each in trials if each.pair[0] in own)
 
     def _results(self) -> Iterator[Result]:
-        untested: Judgement = ("skip", "Not tested.")
-        verdicts = {name: zone.verdict(name) or untested for zone in self._zones for name in zone.nodes}
-        verdicts |= self._left_out
+        verdicts = {name: zone.verdict(name) for zone in self._zones for name in zone.nodes} | self._left_out
         yield Result("nodes", "selection", *_coverage(verdicts))
         yield from (Result("node", name, *verdicts[name]) for name in self._nodes)
         for zone in self._nvlink_zones:
-            yield from (Result("nvlink", name, *zone.verdict(name) or untested) for name in zone.nodes)
+            yield from (Result("nvlink", name, *zone.verdict(name)) for name in zone.nodes)
         measured = [each for zone in self._zones for each in zone.trials if each.bandwidth is not None]
         blind = sorted({node for each in measured if each.transport == GLOO for node in each.pair})
         if blind and wants_gpus(self._index):
@@ -201,17 +190,15 @@ class Acceptance:
             other = f"The floor of {self._index.machine.name} is not used, as {self._why_no_floor()}."
             return "warn", f"{found} {other} See --floor."
         if len(speeds) == 1:
-            return (
-                "warn",
-                f"One pair reached {speed(speeds[0])}, with no peer or floor to judge by. See --floor.",
-            )
+            reached = speed(speeds[0])
+            return "warn", f"One pair reached {reached}, with no peer or floor to judge by. See --floor."
         return "pass", f"{found} There is no floor, so nodes are judged only against each other."
 
 
 def _wrong_sums(zone: Zone) -> Iterator[Result]:
     """They are never chance, so they fail the run even if both nodes pass with others."""
     for trial in zone.trials:
-        has_failed = any((zone.verdict(node) or ("skip",))[0] == "fail" for node in trial.pair)
+        has_failed = any(zone.verdict(node)[0] == "fail" for node in trial.pair)
         if WRONG_SUMS in trial.error and not has_failed:
             message = f"Once, {trial.error.rstrip('.')}. Other pairs don't tell which node is at fault."
             yield Result("sums", " and ".join(trial.pair), "fail", message)
@@ -226,6 +213,6 @@ def _coverage(verdicts: dict[str, Judgement]) -> Judgement:
 
 
 def _in_short(trial: PairTrial) -> str:
-    if trial.bandwidth is not None:
-        return speed(trial.bandwidth)
-    return trial.error or " ".join(f"{name}: {message}" for name, (_, message) in trial.out.items())
+    out = " ".join(f"{name}: {message}" for name, (_, message) in trial.out.items())
+    said = (trial.error or out) if trial.bandwidth is None else speed(trial.bandwidth)
+    return f"{' and '.join(trial.pair)}: {said}"

@@ -1,21 +1,19 @@
 """One round: the jobs of all its pairs run at once, and each is watched until it has an outcome."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
+from typing import Literal
 
 from trainstack.cluster.accept.choice import NOT_READY
-from trainstack.cluster.accept.trials import Pair, PairTrial, result_of
+from trainstack.cluster.accept.rounds import Pair, PairTrial, result_of
 from trainstack.cluster.accept.writer import POLL_SECONDS, Writer
-from trainstack.cluster.checks import Judgement
-from trainstack.cluster.live import Live, condition, holds, label, name_of
+from trainstack.cluster.checks import Judgement, grouped
+from trainstack.cluster.live import condition, holds, label, name_of
 from trainstack.cluster.why.diagnose import diagnose
 from trainstack.cluster.why.failure import first_failure
-from trainstack.cluster.why.hiding import scrubber_for
 from trainstack.cluster.why.model import Cause, State
-from trainstack.cluster.why.trail import Trail, phase_of
+from trainstack.cluster.why.trail import Trail, phase_of, scrubber_for
 from trainstack.documents import TrainstackError, dig
 from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import JOBSET_NAME_LABEL, TRAIN_JOB, TRAINER_API
@@ -27,24 +25,11 @@ START_SECONDS = 600
 _OF_NO_NODE = ("refused", "no-controller", "gated", "missing-secret", "missing-configmap", "missing-claim")
 _MOST_LOOKS = 5
 """In one poll, as each reads the job's events and the nodes."""
-
-
-@dataclass(frozen=True)
-class Clock:
-    """`ends` is on `time.monotonic()`. A pair whose pods run has `patience` seconds."""
-
-    ends: float
-    patience: int
+_Stage = Literal["queued", "starting", "running"]
 
 
 class Halt(Exception):
     """No node can be tested any further, for a reason that is no node's."""
-
-
-class _Stage(Enum):
-    QUEUED = auto()
-    STARTING = auto()
-    RUNNING = auto()
 
 
 @dataclass
@@ -58,9 +43,11 @@ class _Running:
 
 
 class Round:
-    def __init__(self, live: Live, writer: Writer, namespace: str, clock: Clock, show_secrets: bool) -> None:
-        self._live, self._writer, self._namespace, self._clock = live, writer, namespace, clock
-        self._show_secrets = show_secrets
+    """`ends` is on `time.monotonic()`. A pair whose pods run has `patience` seconds."""
+
+    def __init__(self, writer: Writer, ends: float, patience: int, show_secrets: bool) -> None:
+        self._writer, self._live, self._namespace = writer, writer.live, writer.namespace
+        self._ends, self._patience, self._show_secrets = ends, patience, show_secrets
         self._running: dict[str, _Running] = {}
         self._not_ready: set[str] = set()
         self._looks = 0
@@ -78,16 +65,14 @@ class Round:
                 self._not_ready = {name_of(node) for node in nodes if not holds(node, "Ready")}
                 nodes_read = time.monotonic()
             yield from self._poll()
-            if self._running and time.monotonic() > self._clock.ends:
+            if self._running and time.monotonic() > self._ends:
                 name = next(iter(self._running))
                 late = f"The job on {' and '.join(self._running[name].pair)} had not ended"
                 raise Halt(f"The deadline has passed: see --timeout. {late}: {self._why(name).message}")
 
     def _poll(self) -> Iterator[PairTrial]:
         jobs = {name_of(each): each for each in self._writer.own(TRAINER_API, TRAIN_JOB)}
-        pods: dict[str, list[Object]] = defaultdict(list)
-        for pod in self._writer.own("v1", "Pod"):
-            pods[label(pod, JOBSET_NAME_LABEL)].append(pod)
+        pods = grouped((label(pod, JOBSET_NAME_LABEL), pod) for pod in self._writer.own("v1", "Pod"))
         self._looks = 0
         for name, running in list(self._running.items()):
             if name not in jobs:
@@ -115,12 +100,13 @@ class Round:
             return PairTrial(pair, out=dict.fromkeys(lost, NOT_READY))
         if holds(job, "Failed") or (not is_queued and any(phase_of(pod) == "Failed" for pod in pods)):
             return _failure(pair, self._why(name_of(job), has_failed=True))
-        stage = _Stage.QUEUED if is_queued else _stage_of(pair, pods)
-        if stage is not running.stage:
+        has_started = len(pods) >= len(pair) and all(phase_of(pod) != "Pending" for pod in pods)
+        stage: _Stage = "queued" if is_queued else "running" if has_started else "starting"
+        if stage != running.stage:
             running.stage, running.since, running.looked, running.cause = stage, now, now, None
-        if stage is _Stage.RUNNING:
-            is_late = now - running.since > self._clock.patience
-            return PairTrial(pair, error=f"no result within {self._clock.patience} s.") if is_late else None
+        if stage == "running":
+            is_late = now - running.since > self._patience
+            return PairTrial(pair, error=f"no result within {self._patience} s.") if is_late else None
         if now - running.looked > LOOK_SECONDS and self._looks < _MOST_LOOKS:
             return self._look(running, name_of(job), pods)
         return None
@@ -130,7 +116,7 @@ class Round:
         self._looks += 1
         before, cause = running.cause, self._why(name)
         running.cause, running.looked = cause, time.monotonic()
-        is_late = running.stage is _Stage.STARTING and running.looked - running.since > START_SECONDS
+        is_late = running.stage == "starting" and running.looked - running.since > START_SECONDS
         lasts = before is not None and before.id == cause.id
         if not (is_late or (lasts and (cause.state is State.STUCK or cause.id == "no-node"))):
             return None
@@ -153,19 +139,13 @@ class Round:
             raise Halt(str(error)) from None
 
 
-def _stage_of(pair: Pair, pods: Sequence[Object]) -> _Stage:
-    has_started = len(pods) >= len(pair) and all(phase_of(pod) != "Pending" for pod in pods)
-    return _Stage.RUNNING if has_started else _Stage.STARTING
-
-
 def _check_placement(pair: Pair, pods: Sequence[Object]) -> None:
     """A webhook may change a pod's affinity. The result would then be that of other nodes."""
     used = [node for pod in pods if phase_of(pod) == "Succeeded" and (node := pod["spec"].get("nodeName"))]
     if len(used) == len(pair) and set(used) != set(pair):
         ran = f"The job for {' and '.join(pair)} ran on {' and '.join(sorted(used))}."
-        raise Halt(
-            f"{ran} Check what changes its pods' affinity, and the nodes' label kubernetes.io/hostname."
-        )
+        remedy = "Check what changes its pods' affinity, and the nodes' label kubernetes.io/hostname."
+        raise Halt(f"{ran} {remedy}")
 
 
 def _failure(pair: Pair, cause: Cause) -> PairTrial:

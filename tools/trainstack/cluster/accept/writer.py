@@ -18,16 +18,17 @@ ENDING_SECONDS = 45
 
 class Writer:
     def __init__(self, connection: Connection, live: Live, namespace: str, run: str) -> None:
-        self._connection, self._live, self._namespace = connection, live, namespace
+        self._connection, self.live, self.namespace = connection, live, namespace
         self._selector = f"{RUN_LABEL}={run}"
-        self._inside = f"namespaces/{quote(namespace, safe='')}"
+        self._jobs_url = f"/apis/{TRAINER_API}/namespaces/{quote(namespace, safe='')}/trainjobs"
+        self._pods_url = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods"
         self._made: dict[str, None] = {}
         self.by_hand = f"kubectl -n {namespace} delete trainjobs,pods -l {self._selector}"
 
     def create(self, job: Object) -> None:
         self._made[name_of(job)] = None  # First, as an interrupted request may have arrived.
         try:
-            self._connection.send("POST", f"/apis/{TRAINER_API}/{self._inside}/trainjobs", body=job)
+            self._connection.send("POST", self._jobs_url, body=job)
         except Refused as refusal:
             if refusal.code == 409:  # The name is this run's own, so an earlier try of the request made it.
                 return
@@ -36,13 +37,11 @@ class Writer:
             raise Rejected(str(refusal)) from None
 
     def delete(self, name: str) -> None:
-        self._remove(
-            f"/apis/{TRAINER_API}/{self._inside}/trainjobs/{name}", {"propagationPolicy": "Background"}
-        )
+        self._remove(f"{self._jobs_url}/{name}", {"propagationPolicy": "Background"})
         self._made.pop(name, None)
 
     def own(self, api_version: str, kind: str) -> list[Object]:
-        return list(self._live.stream(api_version, kind, self._namespace, labels=self._selector))
+        return list(self.live.stream(api_version, kind, self.namespace, labelSelector=self._selector))
 
     def clear(self) -> None:
         """Delete every job, and wait until the nodes are free of its pods."""
@@ -55,7 +54,7 @@ class Writer:
             patience = time.monotonic() + ENDING_SECONDS
             while (pods := self.own("v1", "Pod")) and time.monotonic() < patience:
                 for pod in pods if is_forced else ():
-                    self._remove(f"/api/v1/{self._inside}/pods/{name_of(pod)}", {"gracePeriodSeconds": 0})
+                    self._remove(f"{self._pods_url}/{name_of(pod)}", {"gracePeriodSeconds": 0})
                 time.sleep(POLL_SECONDS / 2)
         if pods:
             raise Unreadable(f"The pod {name_of(pods[0])} has not gone.")

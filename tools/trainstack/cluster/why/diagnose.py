@@ -1,32 +1,54 @@
-"""The order in which a job is followed: its end, its queue, the objects that it needs, and its pods."""
+"""The order in which a job is followed, and why its JobSet, Jobs or pods have not been made."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from trainstack.cluster.checks import some
 from trainstack.cluster.live import Live, condition, holds, name_of
-from trainstack.cluster.why import creation, failure, queue, starting
-from trainstack.cluster.why.model import Cause, Diagnosis, State, sentence
-from trainstack.cluster.why.trail import Trail, phase_of
-from trainstack.documents import dig
+from trainstack.cluster.why import failure, queue, starting
+from trainstack.cluster.why.model import Cause, Diagnosis, State, sentence, stuck, waiting
+from trainstack.cluster.why.trail import Trail, group_of, phase_of, pods_wanted, seconds_since
+from trainstack.documents import did_you_mean, dig
 from trainstack.kube.manifest import Object, maps_in
-from trainstack.trainer.constants import CONTROLLER
+from trainstack.trainer.constants import (
+    CLUSTER_RUNTIME,
+    CONTROLLER,
+    JOBSET_API,
+    RUNTIME_KINDS,
+    TRAIN_JOB,
+    TRAINER_API,
+)
 
 _OWN_CONTROLLERS = (None, CONTROLLER, "jobset.sigs.k8s.io/jobset-controller")
 _MOST_CAUSES = 5
-_QUOTING_NOTHING = ("complete", "running")
-"""For these causes, no Secret has to be read."""
+
+_PATIENCE_SECONDS = 60
+"""A controller that runs acts well within this."""
+_TRAINER_FAILED = "TrainJobResourcesCreationFailed"
+_JOBSET_REFUSALS = ("JobCreationFailed", "HeadlessServiceCreationFailed", "PVCCreationFailed")
+_REMEDIES = {
+    "violates PodSecurity": "Use a runtime that Pod Security admits here, or ask for a looser level.",
+    "exceeded quota": "End another job, or ask for a larger ResourceQuota.",
+    "failed quota": "The namespace's ResourceQuota needs those amounts: set them in resourcesPerNode.",
+    'serviceaccount "': "Make the service account, or name another.",
+    "no PriorityClass": "Make the PriorityClass, or name another.",
+    "failed calling webhook": "Check that the pods behind that webhook run.",
+}
+_POD_NAME = re.compile(r'^Error creating: (pods "[^"]*" is forbidden: )?')
 
 
 def diagnose(live: Live, namespace: str, name: str, *, show_secrets: bool = False) -> Diagnosis:
     trail = Trail(live, namespace, name, show_secrets=show_secrets)
     found = tuple(_causes(trail))[:_MOST_CAUSES]
     unseen = tuple(trail.unseen)
-    causes = tuple(each if each.id in _QUOTING_NOTHING else _told(trail, each) for each in found)
+    causes = tuple(_told(trail, each) for each in found)
     return Diagnosis(f"{namespace}/{name}", trail.kind, causes[0].state, causes, unseen)
 
 
 def _told(trail: Trail, cause: Cause) -> Cause:
+    if cause.id in ("complete", "running"):  # They quote nothing, so no Secret has to be read.
+        return cause
     return replace(cause, message=trail.tell(cause.message), details=tuple(map(trail.tell, cause.details)))
 
 
@@ -34,15 +56,16 @@ def _causes(trail: Trail) -> Iterator[Cause]:
     """At least one. The first gives the job its state."""
     top = trail.top
     if _ended(trail, "Complete", "Completed"):
-        yield Cause("complete", State.SUCCEEDED, f"it completed{_after_restarts(trail)}.")
+        after = f", after {trail.restarts} restart{'s' * (trail.restarts > 1)}" if trail.restarts else ""
+        yield Cause("complete", State.SUCCEEDED, f"it completed{after}.")
     elif end := _ended(trail, "Failed"):
         yield from _failed(trail, end)
     elif top["metadata"].get("deletionTimestamp"):
-        yield Cause("deleted", State.WAITING, "it is being deleted.")
+        yield waiting("deleted", "it is being deleted.")
         yield from starting.on_lost_nodes(trail)
     elif trail.namesake:
-        yield creation.name_taken(trail, trail.namesake)
-    elif not trail.jobset and (missing := creation.missing_runtime(trail)):
+        yield _name_taken(trail, trail.namesake)
+    elif not trail.jobset and (missing := _missing_runtime(trail)):
         yield missing
     elif dig(top, "spec", "suspend"):
         yield queue.suspension(trail)
@@ -76,11 +99,11 @@ def _failed(trail: Trail, end: Object) -> Iterator[Cause]:
 
 def _started(trail: Trail) -> Iterator[Cause]:
     if trail.pods is None:
-        yield from creation.obstacles(trail)
+        yield from _unmade_objects(trail)
         yield _by_counts(trail, "Ask for the permission to read its pods.")
         return
     crash = failure.first_failure(trail)
-    obstacles = [*starting.on_lost_nodes(trail), *creation.obstacles(trail), *starting.obstacles(trail)]
+    obstacles = [*starting.on_lost_nodes(trail), *_unmade_objects(trail), *starting.obstacles(trail)]
     obstacles.sort(key=lambda each: each.state is not State.STUCK)
     if crash and crash.state is not State.RUNNING:
         yield crash
@@ -97,7 +120,7 @@ def _running(trail: Trail, pods: tuple[Object, ...]) -> Cause:
     if not running:
         if pods and all(phase_of(pod) == "Succeeded" for pod in pods):
             return Cause("running", State.RUNNING, "its pods so far have succeeded.")
-        return Cause("starting", State.WAITING, "it has no pod yet.", "Ask again in a minute.")
+        return waiting("starting", "it has no pod yet.", "Ask again in a minute.")
     nodes = some(sorted({pod["spec"].get("nodeName", "?") for pod in running}))
     who = f"its pod {name_of(running[0])} runs" if len(running) == 1 else f"its {len(running)} pods run"
     return Cause("running", State.RUNNING, f"{who} on {nodes}.", details=_restart_notes(trail))
@@ -110,11 +133,7 @@ def _by_counts(trail: Trail, remedy: str) -> Cause:
     active, ready = (sum(each.get(count, 0) for each in jobs) for count in ("active", "ready"))
     if ready and ready >= active:
         return Cause("running", State.RUNNING, "its status says that its Jobs are ready.")
-    return Cause("unseen", State.WAITING, "its Jobs aren't ready, and its pods can't be seen.", remedy)
-
-
-def _after_restarts(trail: Trail) -> str:
-    return f", after {trail.restarts} restart{'s' * (trail.restarts > 1)}" if trail.restarts else ""
+    return waiting("unseen", "its Jobs aren't ready, and its pods can't be seen.", remedy)
 
 
 def _restart_notes(trail: Trail) -> tuple[str, ...]:
@@ -123,3 +142,110 @@ def _restart_notes(trail: Trail) -> tuple[str, ...]:
     counted = dig(trail.jobset, "status", "restartsCountTowardsMax", default=0)
     most = dig(trail.jobset, "spec", "failurePolicy", "maxRestarts", default=0)
     return (f"This is attempt {trail.restarts + 1}. Restarts that counted: {counted} of {most}.",)
+
+
+def _missing_runtime(trail: Trail) -> Cause | None:
+    if trail.kind != TRAIN_JOB:
+        return None
+    reference = trail.top["spec"]["runtimeRef"]
+    kind, name = reference.get("kind", CLUSTER_RUNTIME), reference["name"]
+    if kind not in RUNTIME_KINDS or not trail.lacks(TRAINER_API, kind, name):
+        return None
+    (other,) = set(RUNTIME_KINDS) - {kind}
+    if trail.get(TRAINER_API, other, name):
+        remedy = f"A {other} has that name. Submit the job again with that kind in spec.runtimeRef."
+    else:
+        offer = did_you_mean(name, trail.names(TRAINER_API, kind), listing="Runtimes")
+        remedy = f"Install it, or submit the job on another. {offer}"
+    return stuck("missing-runtime", f"its runtime, the {kind} {name}, doesn't exist.", remedy.strip())
+
+
+def _name_taken(trail: Trail, jobset: Object) -> Cause:
+    owner = dig(jobset, "metadata", "ownerReferences", 0)
+    message = f"a JobSet of its name exists, and belongs to another {owner.get('kind')}."
+    if owner.get("kind") == TRAIN_JOB:
+        return waiting("name-taken", message, "Wait until the earlier job has been removed.")
+    return stuck("name-taken", message, "Submit the job under another name.")
+
+
+def _unmade_objects(trail: Trail) -> Iterator[Cause]:
+    if trail.lacks(JOBSET_API, "JobSet", trail.name):
+        if said := trail.said(trail.top, _TRAINER_FAILED):
+            yield _refused("Trainer can't make its JobSet", said)
+        else:
+            yield _unmade(trail.top, "Trainer", "JobSet")
+    elif dig(trail.jobset, "spec", "suspend") and (said := trail.said(trail.top, _TRAINER_FAILED)):
+        yield _unstarted(said)
+        return
+    if not trail.jobset or trail.jobs is None:
+        return
+    yield from _missing_jobs(trail, trail.jobset, trail.jobs)
+    if cause := next(filter(None, (_missing_pods(trail, job) for job in trail.jobs)), None):
+        yield cause
+
+
+def _missing_jobs(trail: Trail, jobset: Object, jobs: tuple[Object, ...]) -> Iterator[Cause]:
+    is_in_order = dig(jobset, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder"
+    for group in maps_in(dig(jobset, "spec", "replicatedJobs")):
+        if sum(group_of(job) in (group["name"], "") for job in jobs) >= group.get("replicas", 1):
+            continue
+        if said := trail.said(jobset, *_JOBSET_REFUSALS):
+            yield _refused(f"its Job {group['name']} was refused", said)
+        elif group.get("dependsOn") or is_in_order:
+            yield from _dependencies(trail, group)
+            continue
+        elif earlier := sorted({*map(name_of, trail.all_pods or ())} - {*map(name_of, trail.pods or ())}):
+            message = f"it restarts, once the pods of its last attempt have ended: {some(earlier)}."
+            yield waiting("restarting", message, "Wait. They have their grace period.")
+        elif not any(group_of(pod) == group["name"] for pod in trail.pods or ()):
+            yield _unmade(jobset, "JobSet", f"Job {group['name']}")
+        return
+
+
+def _dependencies(trail: Trail, group: Object) -> Iterator[Cause]:
+    """A job that waits for another to complete is at work. One that waits for readiness may be stuck."""
+    awaited = {each["name"] for each in maps_in(group.get("dependsOn")) if each.get("status") == "Ready"}
+    for pod in trail.pods or ():
+        if group_of(pod) in awaited and phase_of(pod) == "Running" and not holds(pod, "Ready"):
+            name, said = name_of(pod), trail.said(pod, "Unhealthy")
+            message = f"its Job {group['name']} waits for the pod {name}, which runs and is not ready."
+            remedy = f"If that lasts, read {trail.kubectl(f'logs {name}')}."
+            yield waiting("not-ready", message, remedy, said and sentence(said))
+            return
+
+
+def _missing_pods(trail: Trail, job: Object) -> Cause | None:
+    if any(holds(job, kind) for kind in ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")):
+        return None
+    wanted = pods_wanted(job)
+    pods = trail.pods_of[name_of(job)] or trail.pods_of[""]
+    counted = sum(dig(job, "status", count, default=0) for count in ("active", "succeeded"))
+    if max(counted, sum(phase_of(pod) != "Failed" for pod in pods)) >= wanted:
+        return None
+    if said := trail.said(job, "FailedCreate"):
+        return _refused(f"a pod of its Job {name_of(job)} was refused", _POD_NAME.sub("", said))
+    if pods or job["spec"].get("suspend") or trail.pods is None:
+        return waiting("starting", f"its Job {name_of(job)} lacks some of its {wanted} pods yet.")
+    return _unmade(job, "Kubernetes", f"pod for the Job {name_of(job)}")
+
+
+def _refused(what: str, said: str) -> Cause:
+    usual = "Correct the job or its runtime, and submit it again. `trainstack lint` finds most such faults."
+    remedy = next((text for words, text in _REMEDIES.items() if words in said), usual)
+    return stuck("refused", f"{what}: {sentence(said)}", remedy)
+
+
+def _unstarted(said: str) -> Cause:
+    """JobSet's refusal of a change quotes the whole job, and the event is cut before its reason."""
+    if "spec.replicatedJobs: Invalid value" not in said:
+        return _refused("Trainer can't start its JobSet", said)
+    message = "Trainer can't start its JobSet: the job's pods have changed since that was made."
+    remedy = "Kueue before 0.20 drops a patch of the grace period. Submit the job again without one."
+    return stuck("refused", message, remedy)
+
+
+def _unmade(owner: Object, controller: str, what: str) -> Cause:
+    if seconds_since(owner["metadata"].get("creationTimestamp")) < _PATIENCE_SECONDS:
+        return waiting("starting", f"{controller} has made no {what} yet.", "Ask again in a minute.")
+    message = f"the controller of {controller} has made no {what}, and no event says why."
+    return stuck("no-controller", message, "Check that it runs: `trainstack status BUNDLE` tells.")

@@ -1,5 +1,6 @@
-"""Which pod of a job failed first, and of what."""
+"""Which pod of a job failed first, and what its status and its log say of the failure."""
 
+import re
 import signal
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,12 +8,11 @@ from datetime import datetime, timedelta
 
 from trainstack.cluster.checks import some
 from trainstack.cluster.live import condition, container_of, holds, name_of
-from trainstack.cluster.node_health import faults
-from trainstack.cluster.why import logs
-from trainstack.cluster.why.model import Cause, State, sentence
+from trainstack.cluster.nodes import faults
+from trainstack.cluster.why.model import Cause, State, sentence, stuck, waiting
 from trainstack.cluster.why.starting import IN_PLACE, statuses_of
 from trainstack.cluster.why.trail import Trail, job_name_of, moment, phase_of, pods_wanted
-from trainstack.documents import dig
+from trainstack.documents import TrainstackError, dig
 from trainstack.kube.manifest import Object, maps_in
 
 _KILLED, _STOPPED = 128 + signal.SIGKILL, 128 + signal.SIGTERM
@@ -23,6 +23,36 @@ _UNKNOWN = ("ContainerStatusUnknown", IN_PLACE)
 _OVERTAKING = timedelta(seconds=60)
 """A peer's pod can end this long before that of the rank which it lost."""
 _MOST_LOGS = 32
+
+_SHOWN = 20
+_FETCHED = 300
+_WIDEST = 400
+_MOST_READ = 4000
+
+# torchrun ends with some 40 lines of its own, which follow this one.
+_TORCHRUN = re.compile(r"failed \(exitcode: (-?\d+)\) local_rank: (\d+)")
+_LOST_A_PEER = re.compile(
+    r"(gloo|c10d|nccl|TCPStore).{0,400}"
+    r"(closed by (remote )?peer|reset by peer|Broken pipe|remote process exited)"
+    r"|ncclRemoteError|collective operation timeout|DistNetworkError|RendezvousConnectionError"
+    r"|SignalException: .{0,80} got signal|heartbeat timeout|coordination service.{0,400}(unavailable|died)",
+    re.IGNORECASE,
+)
+# The line that ends a Python traceback, after any rank's label. A lost peer causes those of the second kind.
+_ERROR = re.compile(r"(?:^|[\]:>] ?)[\w.]{0,200}(?:Error|Exception)(?:: |$)")
+_OF_THE_NETWORK = re.compile(
+    r"nccl|gloo|c10d|distributed|Xla|JaxRuntime|Connection|Pipe|EOF|Timeout|signal", re.I
+)
+_CODES_OF_A_FOLLOWER = (1, -6, -15, 134, 137, 143)
+"""It raises an error, aborts or is stopped. torchrun gives a signal's negative, and a shell adds 128."""
+_NO_GPU_MEMORY = re.compile(r"(CUDA|HIP)( error:)? out of memory|RESOURCE_EXHAUSTED: Out of memory")
+_NO_PROGRAM = re.compile(
+    r"executable file .{0,400}not found|python[\d.]*: (can't open file|No module named)|exec format error"
+    r"|\bexec\b.{0,400}no such file"
+    r"|unable to find the specified executable|could not access or execute an executable",
+    re.IGNORECASE,
+)
+_NOT_IN_PATH = re.compile("command not found")
 
 
 @dataclass(frozen=True)
@@ -56,7 +86,7 @@ def first_failure(trail: Trail) -> Cause | None:
     endings = sorted((each for pod in trail.pods or () for each in _endings(pod)), key=_order)
     if not endings:
         return None
-    refilled = _refilled_jobs(trail)
+    refilled = {name_of(job) for job in trail.jobs or () if _is_refilled(trail, job)}
     lasting = [each for each in endings if not _has_recovered(each, refilled)]
     if lasting:  # What the job got over well before is no cause of this failure.
         since = min(each.at for each in lasting)
@@ -66,26 +96,25 @@ def first_failure(trail: Trail) -> Cause | None:
     peers = list({name_of(each.pod): None for each in endings if each.pod is not first.pod})
     details = [*cause.details, f"Its peers followed: {some(peers)}."] if peers else list(cause.details)
     if (node := first.pod["spec"].get("nodeName")) and (bad := faults(trail.get("v1", "Node", node) or {})):
-        details.append(f"Its node reports {', '.join(each.text for each in bad)}.")
-    if (error := logs.own_error(lines)) and error not in lines[-logs.SHOWN :]:
-        details.append(f"Further up, its log says: {logs.shown(trail, error)}")
+        details.append(f"Its node reports {', '.join(bad)}.")
+    if (error := _own_error(lines)) and error not in lines[-_SHOWN:]:
+        details.append(f"Further up, its log says: {_shown(trail, error)}")
     if not lasting:
         cause = replace(cause, state=State.RUNNING, message=f"earlier, {cause.message}")
-    log = tuple(logs.shown(trail, line) for line in lines[-logs.SHOWN :])
+    log = tuple(_shown(trail, line) for line in lines[-_SHOWN:])
     return replace(cause, details=tuple(details), log=log)
 
 
 def _endings(pod: Object) -> Iterator[Ending]:
-    taken = condition(pod, "DisruptionTarget")
-    if taken.get("status") == "True" and phase_of(pod) != "Succeeded":
+    if holds(pod, "DisruptionTarget") and phase_of(pod) != "Succeeded":
+        taken = condition(pod, "DisruptionTarget")
         yield Ending(moment(taken.get("lastTransitionTime")), pod, "", taken)
         return
     if phase_of(pod) == "Failed" and dig(pod, "status", "reason"):  # The kubelet has turned it out.
         yield Ending(moment(dig(pod, "status", "startTime")), pod, "", pod["status"])
         return
-    sidecars = {
-        each["name"] for each in maps_in(pod["spec"].get("initContainers")) if each.get("restartPolicy")
-    }
+    starters = maps_in(pod["spec"].get("initContainers"))
+    sidecars = {each["name"] for each in starters if each.get("restartPolicy")}
     for status in statuses_of(pod):
         now, before = dig(status, "state", "terminated"), dig(status, "lastState", "terminated")
         end = now or before or {}
@@ -104,18 +133,12 @@ def _culprit(trail: Trail, endings: list[Ending]) -> tuple[Ending, list[str]]:
     first = endings[0]
     rivals = [each for each in endings[1:] if not each.was_stopped and each.at - first.at <= _OVERTAKING]
     # The status has the end of each log, which saves reading those of a thousand peers.
-    rivals.sort(key=lambda each: logs.lost_a_peer(str(each.end.get("message", "")).splitlines(), each.code))
+    rivals.sort(key=lambda each: _lost_a_peer(str(each.end.get("message", "")).splitlines(), each.code))
     for ending in (first, *rivals[:_MOST_LOGS]):
         lines = _log(trail, ending)
-        if not logs.lost_a_peer(lines, ending.code) or ending.end.get("reason") == "OOMKilled":
+        if not _lost_a_peer(lines, ending.code) or ending.end.get("reason") == "OOMKilled":
             return ending, lines
     return first, _log(trail, first)
-
-
-def _log(trail: Trail, ending: Ending) -> list[str]:
-    if not ending.container:
-        return []
-    return logs.last_lines(trail, ending.pod, ending.container, ending.end, previous=ending.is_earlier_run)
 
 
 def _described(trail: Trail, ending: Ending, lines: list[str]) -> Cause:
@@ -125,37 +148,32 @@ def _described(trail: Trail, ending: Ending, lines: list[str]) -> Cause:
     if not ending.container:
         message = f"the cluster took {who}: {sentence(end.get('message') or end.get('reason'))}"
         if not holds(pod, "DisruptionTarget"):  # As for a full emptyDir, which counts as a failure.
-            return Cause("evicted", State.STUCK, message, f"Correct that.{again}")
-        return Cause(
-            "evicted", State.WAITING, message, "On the bundle's runtimes, the job restarts by itself."
-        )
-    code, worker = ending.code, logs.worker_of(lines)
-    when = end.get("finishedAt")
-    details = (f"Its container {ending.container} ended at {when}.",) if when else ()
+            return stuck("evicted", message, f"Correct that.{again}")
+        return waiting("evicted", message, "On the bundle's runtimes, the job restarts by itself.")
+    code, worker = ending.code, _worker_of(lines)
+    when = f"Its container {ending.container} ended at {at}." if (at := end.get("finishedAt")) else ""
     if end.get("reason") == "OOMKilled":
-        message = f"{who} ran out of memory (OOMKilled){_memory_limit(ending)}."
+        limit = dig(container_of(pod, ending.container), "resources", "limits", "memory")
+        having = f"a limit of {limit}" if limit else "no limit but its node's"
+        message = f"{who} ran out of memory (OOMKilled), with {having}."
         remedy = "Give it more memory in resourcesPerNode, or use less. Files in /dev/shm count too."
-        return Cause("out-of-memory", State.STUCK, message, remedy + again, details)
-    missing = logs.no_program(lines, is_by_shell=(worker[1] if worker else code) in _NO_COMMAND)
+        return stuck("out-of-memory", message, remedy + again, when)
+    missing = _no_program(lines, is_by_shell=(worker[1] if worker else code) in _NO_COMMAND)
     if end.get("reason") in _NOT_STARTED or code in _NO_COMMAND or missing:
         said = missing or (lines[-1] if lines else f"it exited with the code {code}")
-        message = f"the command of {who} can't be run: {sentence(logs.shown(trail, said))}"
+        message = f"the command of {who} can't be run: {sentence(_shown(trail, said))}"
         remedy = "Correct the command, or use an image that has it."
-        return Cause("bad-command", State.STUCK, message, remedy + again, details)
-    if logs.no_gpu_memory(lines):
+        return stuck("bad-command", message, remedy + again, when)
+    if _last_match(_NO_GPU_MEMORY, [*lines, _own_error(lines)]):
         remedy = "Use a smaller batch, or shard the model over more GPUs."
-        return Cause(
-            "out-of-memory", State.STUCK, f"{who} ran out of memory on a GPU.", remedy + again, details
-        )
+        return stuck("out-of-memory", f"{who} ran out of memory on a GPU.", remedy + again, when)
     how = f"its process of local rank {worker[0]} {_exit(worker[1])}" if worker else f"it {_exit(code)}"
     read = trail.kubectl(f"logs {name_of(pod)} -c {ending.container}{' --previous' * ending.is_earlier_run}")
-    if logs.lost_a_peer(lines, code) or ending.was_stopped:
+    if _lost_a_peer(lines, code) or ending.was_stopped:
         message = f"{who} lost a peer or was stopped, and {how}. No pod that failed before it is left."
         remedy = f"Read {read}, and check the network. `holdFailureSeconds` keeps the pod that crashes first."
-        return Cause("crash", State.STUCK, message, remedy, details)
-    return Cause(
-        "crash", State.STUCK, f"{who} failed first: {how}.", f"Read {read}, and correct it.{again}", details
-    )
+        return stuck("crash", message, remedy, when)
+    return stuck("crash", f"{who} failed first: {how}.", f"Read {read}, and correct it.{again}", when)
 
 
 def _exit(code: int) -> str:
@@ -165,29 +183,18 @@ def _exit(code: int) -> str:
     return f"ended with exit code {code} ({name})" if name else f"ended with exit code {code}"
 
 
-def _memory_limit(ending: Ending) -> str:
-    limit = dig(container_of(ending.pod, ending.container), "resources", "limits", "memory")
-    return f", with a limit of {limit}" if limit else ", with no limit but its node's"
-
-
 def _has_recovered(ending: Ending, refilled: set[str]) -> bool:
     """Whether the container runs again, or its Job has replaced the pod."""
     if ending.is_earlier_run:
-        return any(
-            each["name"] == ending.container and "running" in each["state"]
-            for each in statuses_of(ending.pod)
-        )
+        own = (each for each in statuses_of(ending.pod) if each["name"] == ending.container)
+        return any("running" in each["state"] for each in own)
     return phase_of(ending.pod) == "Failed" and job_name_of(ending.pod) in refilled
 
 
-def _refilled_jobs(trail: Trail) -> set[str]:
-    """The Jobs that have not failed, and have all their pods without those that have."""
-
-    def is_refilled(job: Object) -> bool:
-        sound = sum(phase_of(pod) != "Failed" for pod in trail.pods_of(name_of(job)))
-        return sound >= pods_wanted(job) and not holds(job, "Failed") and not holds(job, "FailureTarget")
-
-    return {name_of(job) for job in trail.jobs or () if is_refilled(job)}
+def _is_refilled(trail: Trail, job: Object) -> bool:
+    """Whether a Job has not failed, and has all its pods without those that have."""
+    sound = sum(phase_of(pod) != "Failed" for pod in trail.pods_of[name_of(job)])
+    return sound >= pods_wanted(job) and not holds(job, "Failed") and not holds(job, "FailureTarget")
 
 
 def passed_deadline(trail: Trail, end: Object) -> Cause | None:
@@ -201,15 +208,63 @@ def passed_deadline(trail: Trail, end: Object) -> Cause | None:
 
 def without_a_pod(trail: Trail, end: Object) -> Cause:
     """What the controllers say of a failure whose pod is gone, or can't be seen."""
-    failed = [job for job in trail.jobs or () if holds(job, "Failed")]
-    job = min(
-        failed, key=lambda each: moment(condition(each, "Failed").get("lastTransitionTime")), default=None
-    )
-    said = sentence((condition(job, "Failed") if job else end).get("message") or end.get("reason"))
-    message = f"its Job {name_of(job)} failed: {said}" if job else said
+    failed = {name_of(job): condition(job, "Failed") for job in trail.jobs or () if holds(job, "Failed")}
+    first = min(failed, key=lambda name: moment(failed[name].get("lastTransitionTime")), default="")
+    said = sentence(failed.get(first, end).get("message") or end.get("reason"))
+    message = f"its Job {first} failed: {said}" if first else said
     if trail.pods is None:
         return Cause("unseen", State.FAILED, message, "Ask for the permission to read its pods.")
-    remedy = (
-        "The pod is gone. With restartPolicy: Never, as on the bundle's runtimes, one that crashes stays."
-    )
-    return Cause("failed", State.FAILED, message, remedy)
+    remedy = "With restartPolicy: Never, as on the bundle's runtimes, one that crashes stays."
+    return Cause("failed", State.FAILED, message, f"The pod is gone. {remedy}")
+
+
+def _log(trail: Trail, ending: Ending) -> list[str]:
+    """Its last lines, up to the program's end. If the log is gone, the pod's status may have a copy."""
+    if not ending.container:
+        return []
+    pod, previous = ending.pod, ending.is_earlier_run
+    try:
+        text = trail.read(lambda: trail.live.log(pod, ending.container, _FETCHED, previous=previous)) or ""
+    except TrainstackError:  # The API server waits for a kubelet that hangs.
+        trail.unseen[f"The log of {name_of(pod)}: no answer came."] = None
+        text = ""
+    if not text.strip() or text.startswith("unable to retrieve container logs"):
+        text = str(ending.end.get("message", ""))
+    lines = [line.rstrip("\r").rpartition("\r")[2][:_MOST_READ] for line in text.split("\n") if line.strip()]
+    ends = [at for at, line in enumerate(lines) if _TORCHRUN.search(line)]
+    return lines[: ends[-1] + 1] if ends else lines
+
+
+def _shown(trail: Trail, line: str) -> str:
+    """Secrets are hidden only now, as a variable's value may be a word that tells the cause, like gloo."""
+    return trail.quote(line)[:_WIDEST]
+
+
+def _worker_of(lines: list[str]) -> tuple[int, int] | None:
+    """The local rank and the exit code of the process that torchrun blames. Its own code is always 1."""
+    match = _TORCHRUN.search(lines[-1]) if lines else None
+    return (int(match[2]), int(match[1])) if match else None
+
+
+def _lost_a_peer(lines: list[str], code: int) -> bool:
+    """Not if one of its own ranks failed: a pod with several, or a launcher, has their peers' errors too."""
+    worker = _worker_of(lines)
+    may_follow = (worker[1] if worker else code) in _CODES_OF_A_FOLLOWER
+    return may_follow and bool(_last_match(_LOST_A_PEER, lines)) and not _own_error(lines)
+
+
+def _own_error(lines: list[str]) -> str:
+    """The first error near the end that no lost peer explains. The peers' tracebacks may follow it."""
+    first_loss = next((at for at, line in enumerate(lines) if _LOST_A_PEER.search(line)), len(lines))
+    near = lines[max(first_loss - 2 * _SHOWN, 0) :]
+    return next((line for line in near if _ERROR.search(line) and not _OF_THE_NETWORK.search(line)), "")
+
+
+def _no_program(lines: list[str], *, is_by_shell: bool) -> str:
+    """The line that says so. A script goes on after a missing command, so only its exit code can tell."""
+    said = _last_match(_NOT_IN_PATH, lines) if is_by_shell else ""
+    return said or ("" if _own_error(lines) else _last_match(_NO_PROGRAM, lines))
+
+
+def _last_match(pattern: re.Pattern[str], lines: list[str]) -> str:
+    return next((line for line in reversed(lines[-3 * _SHOWN :]) if pattern.search(line)), "")

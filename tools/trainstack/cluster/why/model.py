@@ -17,15 +17,6 @@ class State(StrEnum):
     FAILED = "failed"
 
 
-_PHRASES = {
-    State.RUNNING: "is running",
-    State.SUCCEEDED: "has succeeded",
-    State.WAITING: "is waiting",
-    State.STUCK: "is stuck",
-    State.FAILED: "has failed",
-}
-
-
 @dataclass(frozen=True)
 class Cause:
     """`id` is stable. `message` goes on from "The job is stuck:", and `log` has a container's last lines."""
@@ -36,6 +27,15 @@ class Cause:
     remedy: str = ""
     details: tuple[str, ...] = ()
     log: tuple[str, ...] = ()
+
+
+def stuck(id: str, message: str, remedy: str, *details: str) -> Cause:
+    """Empty details are left out."""
+    return Cause(id, State.STUCK, message, remedy, tuple(filter(None, details)))
+
+
+def waiting(id: str, message: str, remedy: str = "", *details: str) -> Cause:
+    return Cause(id, State.WAITING, message, remedy, tuple(filter(None, details)))
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ class Diagnosis:
 
     def as_text(self) -> str:
         root, *others = self.causes
-        lines = _lines(f"{self.job} {_PHRASES[self.state]}", root)
+        verb = "has" if self.state in (State.SUCCEEDED, State.FAILED) else "is"
+        lines = _lines(f"{self.job} {verb} {self.state}", root)
         for cause in others:
             lines += ["", *_lines("Also", cause)]
         if self.unseen:

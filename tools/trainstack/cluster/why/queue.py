@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from trainstack.cluster.checks import some
 from trainstack.cluster.live import Unreadable, condition, holds, label, name_of
-from trainstack.cluster.why.model import Cause, State, sentence
+from trainstack.cluster.why.model import Cause, sentence, stuck, waiting
 from trainstack.cluster.why.trail import Trail
 from trainstack.documents import did_you_mean, dig
 from trainstack.kube.manifest import Object, maps_in
@@ -35,9 +35,9 @@ def suspension(trail: Trail) -> Cause:
     if not workload:
         return cause or _without_workload(trail, queue)
     cause = cause or _held(trail, workload, queue)
-    eviction = condition(workload, "Evicted")
-    if eviction.get("status") != "True" or cause.id == "deactivated":
+    if not holds(workload, "Evicted") or cause.id == "deactivated":
         return cause
+    eviction = condition(workload, "Evicted")
     how = "preempted" if eviction.get("reason") == "Preempted" else "stopped by Kueue"
     said = f"Kueue stopped it: {sentence(eviction.get('message'))}"
     return replace(cause, message=f"it was {how}, and {cause.message}", details=(said, *cause.details))
@@ -49,30 +49,27 @@ def _by_hand(trail: Trail, queue: str) -> Cause:
     remedy = f"Resume it with {command}."
     if queue:
         message = f"it is suspended for the queue {queue}, and the cluster has no Kueue."
-        return Cause("missing-queue", State.STUCK, message, f"Install Kueue. Or: {remedy}")
-    return Cause("suspended", State.WAITING, "it is suspended, and in no queue that would start it.", remedy)
+        return stuck("missing-queue", message, f"Install Kueue. Or: {remedy}")
+    return waiting("suspended", "it is suspended, and in no queue that would start it.", remedy)
 
 
 def _missing_queue(trail: Trail, queue: str) -> Cause | None:
     if trail.lacks(trail.kueue_api, "LocalQueue", queue):
-        others = [name_of(each) for each in trail.list(trail.kueue_api, "LocalQueue") or ()]
-        remedy = (
-            f"Submit it again with another {QUEUE_LABEL}. {did_you_mean(queue, others, listing='Queues')}"
-        )
+        others = trail.names(trail.kueue_api, "LocalQueue")
+        offer = did_you_mean(queue, others, listing="Queues")
+        remedy = f"Submit it again with another {QUEUE_LABEL}. {offer}"
         message = f"its queue {queue} doesn't exist: the namespace {trail.namespace} has no such LocalQueue."
-        return Cause(
-            "missing-queue", State.STUCK, message, remedy if others else f"{_ADMINISTRATOR} for one."
-        )
+        return stuck("missing-queue", message, remedy if others else f"{_ADMINISTRATOR} for one.")
     if not (name := _cluster_queue_of(trail, queue)):
         return None
     if trail.lacks(trail.kueue_api, "ClusterQueue", name):
         message = f"its queue {queue} leads to the ClusterQueue {name}, which doesn't exist."
-        return Cause("missing-queue", State.STUCK, message, f"{_ADMINISTRATOR} to make it.")
+        return stuck("missing-queue", message, f"{_ADMINISTRATOR} to make it.")
     for kind, each in (("ClusterQueue", name), ("LocalQueue", queue)):
         active = condition(trail.get(trail.kueue_api, kind, each) or {}, "Active")
         if active.get("status") == "False":
             message = f"the {kind} {each} is inactive: {sentence(active.get('message'))}"
-            return Cause("inactive-queue", State.STUCK, message, f"{_ADMINISTRATOR}.")
+            return stuck("inactive-queue", message, f"{_ADMINISTRATOR}.")
     return None
 
 
@@ -83,29 +80,29 @@ def _cluster_queue_of(trail: Trail, queue: str) -> str:
 def _without_workload(trail: Trail, queue: str) -> Cause:
     priority = label(trail.top, PRIORITY_LABEL)
     if priority and trail.lacks(trail.kueue_api, "WorkloadPriorityClass", priority):
-        known = [name_of(each) for each in trail.list(trail.kueue_api, "WorkloadPriorityClass") or ()]
+        known = trail.names(trail.kueue_api, "WorkloadPriorityClass")
         offer = did_you_mean(priority, known, listing="Classes")
         remedy = f"Submit it again with another {PRIORITY_LABEL}. {offer}"
         message = f"its priority class {priority} doesn't exist, so Kueue doesn't queue it."
-        return Cause("missing-priority-class", State.STUCK, message, remedy.strip())
+        return stuck("missing-priority-class", message, remedy.strip())
     if trail.list(trail.kueue_api, "Workload") is None:
         message = f"it is in the queue {queue}, and its Workload can't be seen."
-        return Cause("unseen", State.WAITING, message, "Ask for the permission to list workloads.")
+        return waiting("unseen", message, "Ask for the permission to list workloads.")
     if said := trail.said(trail.top):
-        return Cause("not-queued", State.STUCK, f"it isn't queued: {sentence(said)}", "Correct that.")
+        return stuck("not-queued", f"it isn't queued: {sentence(said)}", "Correct that.")
     remedy = "If that lasts a minute, check that Kueue's controller runs, and manages this kind of job."
-    return Cause("not-queued", State.WAITING, f"Kueue has not put it into the queue {queue} yet.", remedy)
+    return waiting("not-queued", f"Kueue has not put it into the queue {queue} yet.", remedy)
 
 
 def _held(trail: Trail, workload: Object, queue: str) -> Cause:
     if dig(workload, "spec", "active") is False:
         said = sentence(condition(workload, "Evicted").get("message", "spec.active is false"))
         message = f"its Workload {name_of(workload)} is deactivated: {said}"
-        return Cause("deactivated", State.STUCK, message, "Delete the job, and submit it again.")
+        return stuck("deactivated", message, "Delete the job, and submit it again.")
     if holds(workload, "QuotaReserved") and not holds(workload, "Evicted"):
         return _with_quota(workload)
     if again := dig(workload, "status", "requeueState", "requeueAt"):
-        return Cause("queued", State.WAITING, f"Kueue will queue it again at {again}.", "Wait.")
+        return waiting("queued", f"Kueue will queue it again at {again}.", "Wait.")
     reserved = condition(workload, "QuotaReserved")
     said = str(reserved.get("message", "")) if reserved.get("status") == "False" else ""
     name = _cluster_queue_of(trail, queue) or queue
@@ -116,37 +113,32 @@ def _held(trail: Trail, workload: Object, queue: str) -> Cause:
     if large := _TOO_LARGE.search(said):
         return _too_large(name, large, said)
     if _NO_QUEUE.search(said):
-        return Cause("missing-queue", State.STUCK, sentence(said), f"Correct its label {QUEUE_LABEL}.")
+        return stuck("missing-queue", sentence(said), f"Correct its label {QUEUE_LABEL}.")
     if _NEVER.search(said) and "topology" not in said:
         remedy = "Change the job to suit the queue, or submit it to another."
-        return Cause("queued", State.STUCK, f"the queue {name} can't take it: {sentence(said)}", remedy)
+        return stuck("queued", f"the queue {name} can't take it: {sentence(said)}", remedy)
     if said:
         remedy = "Wait if that can pass, and else change the job."
-        return Cause("queued", State.WAITING, f"the queue {name} holds it: {sentence(said)}", remedy)
-    return Cause("queued", State.WAITING, f"the queue {name} has not come to it yet.", "Wait for its turn.")
+        return waiting("queued", f"the queue {name} holds it: {sentence(said)}", remedy)
+    return waiting("queued", f"the queue {name} has not come to it yet.", "Wait for its turn.")
 
 
 def _with_quota(workload: Object) -> Cause:
     checks = maps_in(dig(workload, "status", "admissionChecks"))
     if not (pending := [each for each in checks if each.get("state") != "Ready"]):
-        return Cause("starting", State.WAITING, "Kueue has admitted it, and is about to start it.")
-    details = tuple(
-        f"{each['name']}: {sentence(each.get('message') or each.get('state'))}" for each in pending
-    )
-    message = (
-        f"it has its quota, and waits for the admission check {some([each['name'] for each in pending])}."
-    )
-    return Cause("admission-check", State.WAITING, message, "Wait for that check.", details)
+        return waiting("starting", "Kueue has admitted it, and is about to start it.")
+    names = some([each["name"] for each in pending])
+    details = (f"{each['name']}: {sentence(each.get('message') or each.get('state'))}" for each in pending)
+    message = f"it has its quota, and waits for the admission check {names}."
+    return waiting("admission-check", message, "Wait for that check.", *details)
 
 
 def _too_large(queue: str, large: re.Match[str], said: str) -> Cause:
-    resource = large[1] or large[3]
+    what = large[1] or large[3]
     most = match[1] if large[1] and (match := _CAPACITY.search(said, large.end())) else "none"
-    message = (
-        f"it asks for more {resource} than the quota of the queue {queue} can ever give, which is {most}."
-    )
-    remedy = f"Submit it with fewer nodes or less of {resource}, or ask for a larger quota."
-    return Cause("exceeds-quota", State.STUCK, message, remedy, (f"Kueue says: {sentence(said)}",))
+    message = f"it asks for more {what} than the quota of the queue {queue} can ever give, which is {most}."
+    remedy = f"Submit it with fewer nodes or less of {what}, or ask for a larger quota."
+    return stuck("exceeds-quota", message, remedy, f"Kueue says: {sentence(said)}")
 
 
 def _in_use(trail: Trail, workload: Object, queue: str, short: dict[str, str], said: str) -> Cause:
@@ -155,7 +147,7 @@ def _in_use(trail: Trail, workload: Object, queue: str, short: dict[str, str], s
     if holders := _holders(trail, workload, queue, resource):
         message += f" It is held by {some(holders)}."
     remedy = f"Wait, end a job that holds it, or submit this one with a higher {PRIORITY_LABEL}."
-    return Cause("quota", State.WAITING, message, remedy, (f"Kueue says: {sentence(said)}",))
+    return waiting("quota", message, remedy, f"Kueue says: {sentence(said)}")
 
 
 def _holders(trail: Trail, own: Object, queue: str, resource: str) -> list[str]:
@@ -167,9 +159,8 @@ def _holders(trail: Trail, own: Object, queue: str, resource: str) -> list[str]:
         if is_other and dig(admission, "clusterQueue") == queue and not holds(workload, "Finished"):
             owner = dig(workload, "metadata", "ownerReferences", 0, "name") or name_of(workload)
             for each in maps_in(admission.get("podSetAssignments")):
-                jobs[f"{workload['metadata']['namespace']}/{owner}"] += _nanos(
-                    dig(each, "resourceUsage", resource)
-                )
+                used = try_parse(dig(each, "resourceUsage", resource)) or Quantity()
+                jobs[f"{workload['metadata']['namespace']}/{owner}"] += used.nanos
     queues = {name_of(each): each for each in trail.list(trail.kueue_api, "ClusterQueue") or ()}
     rest = Counter({"jobs in other namespaces": usage_of(queues.get(queue, {}), resource) - jobs.total()})
     if cohort := cohort_of(dig(queues, queue, "spec") or {}):
@@ -187,7 +178,3 @@ def _workloads(trail: Trail) -> tuple[Object, ...]:
         return trail.live.list(trail.kueue_api, "Workload")
     trail.unseen["The jobs of other namespaces: you can't list their workloads."] = None
     return trail.list(trail.kueue_api, "Workload") or ()
-
-
-def _nanos(amount: object) -> int:
-    return (try_parse(amount) or Quantity()).nanos

@@ -1,16 +1,16 @@
-"""The objects of one job, from its TrainJob to its nodes, as far as the caller may read them."""
+"""The objects of one job, from its TrainJob to its nodes, and the secrets that they may quote."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import base64
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TypeVar
 
+from trainstack.cluster.checks import grouped
 from trainstack.cluster.live import Live, Unreadable, label, name_of
 from trainstack.cluster.nodes import slim
-from trainstack.cluster.why.hiding import scrubber_for
-from trainstack.documents import TrainstackError, did_you_mean, dig
-from trainstack.documents.secrets import Scrubber
+from trainstack.documents import TrainstackError, did_you_mean, dig, scalars_in
+from trainstack.documents.secrets import Scrubber, secrets_in
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kueue import constants as kueue
 from trainstack.trainer.constants import JOBSET_API, JOBSET_NAME_LABEL, POD_PATH, TRAIN_JOB, TRAINER_API
@@ -23,6 +23,11 @@ _ATTEMPT = "jobset.sigs.k8s.io/restart-attempt"
 _GROUP = "jobset.sigs.k8s.io/replicatedjob-name"
 _KUEUE_APIS = (kueue.API, f"{kueue.GROUP}/v1beta1")
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
+
+_NAMES_AN_OBJECT = {
+    **dict.fromkeys(("secret", "secretRef", "secretKeyRef", "imagePullSecrets"), "Secret"),
+    **dict.fromkeys(("configMapRef", "configMapKeyRef"), "ConfigMap"),
+}
 
 
 class Trail:
@@ -52,6 +57,9 @@ class Trail:
     def list(self, api_version: str, kind: str, labels: str = "") -> tuple[Object, ...] | None:
         return self.read(lambda: self.live.list(api_version, kind, self.namespace, labels=labels))
 
+    def names(self, api_version: str, kind: str) -> Sequence[str]:
+        return [name_of(each) for each in self.list(api_version, kind) or ()]
+
     def kubectl(self, words: str) -> str:
         return f"`kubectl -n {self.namespace} {words}`"
 
@@ -61,7 +69,7 @@ class Trail:
 
     def tell(self, sentence: str) -> str:
         """A sentence of ours, which may quote an event or a condition, fit to be shown."""
-        return sentence if self._show_secrets else self._scrubber.sentence(sentence, self._names)
+        return sentence if self._show_secrets else self._scrubber.sentence(sentence, self._public_words)
 
     @cached_property
     def _scrubber(self) -> Scrubber:
@@ -71,7 +79,7 @@ class Trail:
         return scrubber_for(self.live, self.namespace, specs)
 
     @cached_property
-    def _names(self) -> str:
+    def _public_words(self) -> str:
         places = (f"{name_of(pod)} {pod['spec'].get('nodeName', '')}" for pod in self.pods or ())
         images = {each.get("image", "") for pod in self.pods or () for each in pod["spec"]["containers"]}
         return " ".join((self.namespace, self.name, *places, *sorted(images)))
@@ -113,12 +121,10 @@ class Trail:
     def all_pods(self) -> tuple[Object, ...] | None:
         return self._children("v1", "Pod")
 
-    def pods_of(self, job_name: str) -> Sequence[Object]:
-        return self._pods_by_job.get(job_name, ())
-
     @cached_property
-    def _pods_by_job(self) -> Mapping[str, Sequence[Object]]:
-        return _grouped(self.pods or (), job_name_of)
+    def pods_of(self) -> Mapping[str, Sequence[Object]]:
+        """The pods of each Job, by its name."""
+        return grouped((job_name_of(pod), pod) for pod in self.pods or ())
 
     @cached_property
     def nodes(self) -> dict[str, Object] | None:
@@ -134,7 +140,7 @@ class Trail:
         """The message of the object's newest event with one of these reasons, or else of any warning."""
         found = [
             each
-            for each in self._events.get(name_of(item), ())
+            for each in self._events[name_of(item)]
             if is_about(each["involvedObject"], item)
             and (each.get("reason") in reasons if reasons else each.get("type") == "Warning")
         ]
@@ -142,14 +148,14 @@ class Trail:
 
     @cached_property
     def _events(self) -> Mapping[str, Sequence[Object]]:
-        return _grouped(self.list("v1", "Event") or (), lambda each: dig(each, "involvedObject", "name"))
+        return grouped((dig(each, "involvedObject", "name"), each) for each in self.list("v1", "Event") or ())
 
     def _children(self, api_version: str, kind: str) -> tuple[Object, ...] | None:
         """Without those of an earlier JobSet of the same name."""
         found = self.list(api_version, kind, f"{JOBSET_NAME_LABEL}={self.name}")
         uid = dig(self.jobset, "metadata", "uid")
         own = (each for each in found or () if not uid or label(each, _JOBSET_UID) in (uid, ""))
-        return None if found is None else tuple({**each, "kind": kind} for each in own)
+        return None if found is None else tuple(own)
 
     def _of_this_attempt(self, items: tuple[Object, ...] | None) -> tuple[Object, ...] | None:
         if items is None or not self.jobset:
@@ -163,17 +169,10 @@ class Trail:
         if self.unseen:
             cause = f"can't look for the job {self.namespace}/{self.name}"
             raise TrainstackError(cause, remedy=f"{' '.join(self.unseen)} Name the job as NAMESPACE/JOB.")
-        names = [name_of(each) for kind in _JOB_KINDS for each in self.list(*kind) or ()]
+        names = [name for kind in _JOB_KINDS for name in self.names(*kind)]
         remedy = did_you_mean(self.name, names) or "Name the job as NAMESPACE/JOB."
         cause = f"the namespace {self.namespace} has no TrainJob or JobSet '{self.name}'"
         raise TrainstackError(cause, remedy=remedy)
-
-
-def _grouped(items: Iterable[Object], key: Callable[[Object], str]) -> dict[str, list[Object]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return groups
 
 
 def has_owner(item: Object, owner: Object) -> bool:
@@ -188,9 +187,8 @@ def is_about(reference: Object, item: Object) -> bool:
 
 
 def job_name_of(pod: Object) -> str:
-    return (
-        label(pod, "batch.kubernetes.io/job-name") or dig(pod, "metadata", "ownerReferences", 0, "name") or ""
-    )
+    owner = dig(pod, "metadata", "ownerReferences", 0, "name")
+    return label(pod, "batch.kubernetes.io/job-name") or owner or ""
 
 
 def group_of(item: Object) -> str:
@@ -219,3 +217,28 @@ def seconds_since(stamp: object) -> float:
 def _last_seen(event: Object) -> datetime:
     stamps = (dig(event, "series", "lastObservedTime"), event.get("lastTimestamp"), event.get("eventTime"))
     return moment(next(filter(None, stamps), event["metadata"].get("creationTimestamp")))
+
+
+def scrubber_for(live: Live, namespace: str, specs: list[Object]) -> Scrubber:
+    """It knows what the specs hold, their Secrets, and the ConfigMaps that they take variables from."""
+    secrets, lacks_some = secrets_in(specs), False
+    for kind, name in dict.fromkeys(_named(specs)):
+        try:
+            found = live.get("v1", kind, name, namespace)
+        except Unreadable:
+            found = None
+        lacks_some |= not found
+        data = as_map(dig(found, "data"))
+        if kind == "Secret":
+            secrets += (base64.b64decode(value or "").decode(errors="replace") for value in data.values())
+        else:
+            secrets += secrets_in({"env": data})
+    return Scrubber(secrets, lacks_some=lacks_some)
+
+
+def _named(specs: list[Object]) -> Iterator[tuple[str, str]]:
+    """The kind and name of each such object, optional or not."""
+    for path, name in scalars_in(specs):
+        match [step for step in path if isinstance(step, str)]:
+            case [*_, key, "name" | "secretName"] if name and key in _NAMES_AN_OBJECT:
+                yield _NAMES_AN_OBJECT[key], name
