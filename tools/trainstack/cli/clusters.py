@@ -14,33 +14,23 @@ from trainstack import api
 from trainstack.cli.shared import format_flag, print_notes, show_secrets_flag
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
-_CONNECTION = (
-    click.option(
-        "--kubeconfig",
-        metavar="FILE",
-        type=click.Path(path_type=Path),
-        help="Default: $KUBECONFIG, else ~/.kube/config.",
-    ),
-    click.option(
-        "--context",
-        metavar="NAME",
-        envvar="HELM_KUBECONTEXT",
-        help="Default: $HELM_KUBECONTEXT, as for install.sh, else the current context.",
-    ),
-    format_flag("text", "json"),
-)
+_PATH = click.Path(path_type=Path)
+_Command = Callable[..., None]
 
 
-def _connection_flags(function: Callable[..., None]) -> Callable[..., None]:
-    for parameter in reversed(_CONNECTION):
-        function = parameter(function)
-    return function
+def _connection_flags(command: _Command) -> _Command:
+    files = "Default: $KUBECONFIG, else ~/.kube/config."
+    contexts = "Default: $HELM_KUBECONTEXT, as for install.sh, else the current context."
+    kubeconfig = click.option("--kubeconfig", metavar="FILE", type=_PATH, help=files)
+    context = click.option("--context", metavar="NAME", envvar="HELM_KUBECONTEXT", help=contexts)
+    formatted: _Command = format_flag("text", "json")(command)
+    return kubeconfig(context(formatted))
 
 
-def _cluster_flags(function: Callable[..., None]) -> Callable[..., None]:
+def _cluster_flags(command: _Command) -> _Command:
     """Those of a command that checks a cluster against a bundle."""
-    function = click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")(function)
-    return click.argument("bundle", type=click.Path(path_type=Path))(_connection_flags(function))
+    command = click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")(command)
+    return click.argument("bundle", type=_PATH)(_connection_flags(command))
 
 
 def _seconds(text: str) -> int:
@@ -49,11 +39,9 @@ def _seconds(text: str) -> int:
     return int(match[1]) * _SECONDS[match[2]]
 
 
-def _time_flag(flag: str, keyword: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    minutes = signature(api.accept).parameters[keyword].default // 60
-    return click.option(
-        flag, type=_seconds, metavar="TIME", default=f"{minutes}m", show_default=True, help=help
-    )
+def _time_flag(flag: str, keyword: str, help: str) -> Callable[[_Command], _Command]:
+    usual = f"{signature(api.accept).parameters[keyword].default // 60}m"
+    return click.option(flag, type=_seconds, metavar="TIME", default=usual, show_default=True, help=help)
 
 
 @click.command("preflight")

@@ -138,9 +138,9 @@ def _changes(live: Live, namespace: Manifest) -> Changes:
     return {key: (old, new) for key, (old, new) in pairs.items() if old != new}
 
 
-def _is_looser(key: str, old: str, new: str) -> bool:
-    return key.startswith(POD_SECURITY_LABEL) and old in LEVELS and LEVELS.index(new) < LEVELS.index(old)
-
-
 def _listed(changes: Changes) -> str:
     return ", ".join(f"{key} from {old} to {new}" for key, (old, new) in changes.items())
+
+
+def _is_looser(key: str, old: str, new: str) -> bool:
+    return key.startswith(POD_SECURITY_LABEL) and old in LEVELS and LEVELS.index(new) < LEVELS.index(old)

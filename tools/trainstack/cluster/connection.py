@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlencode, urlsplit
 from urllib.request import getproxies_environment
 
 import urllib3
+from urllib3 import BaseHTTPResponse as Response
 from urllib3.exceptions import HTTPError, InsecureRequestWarning, MaxRetryError, ProtocolError
 
 from trainstack.cluster.kubeconfig import CHOOSE, Login, first_line, log_in
@@ -28,8 +29,11 @@ RETRIES = 10
 PATIENCE_SECONDS = 30
 """How long one request is tried again, from its first failure."""
 JSON = "application/json"
+_TEXT = "*/*"
 _RETRIES_OF_A_VERDICT = 2
 _LOOPBACK = "localhost,127.0.0.0/8,::1"
+
+Query = Mapping[str, str] | None
 
 
 class Refused(Exception):
@@ -58,30 +62,22 @@ class Connection:
         self._is_down = False
 
     def send(
-        self,
-        method: str,
-        path: str,
-        query: Mapping[str, str] | None = None,
-        *,
-        body: Object | None = None,
-        accept: str = JSON,
+        self, method: str, path: str, query: Query = None, *, body: Object | None = None, accept: str = JSON
     ) -> Object:
         """Raises `Refused` for an error of this request, and `TrainstackError` if no request can work."""
-        is_dry_run = "dryRun" in (query or {})  # A webhook that fails gives 500.
-        response = self._answer(method, path, query, body, accept, expects_500=is_dry_run)
+        response = self._answer(method, path, query, body, accept)
         if (found := _object_in(response)) is None:
             raise _no_object(path, response.status)
         return found
 
-    def read_text(self, path: str, query: Mapping[str, str]) -> str:
+    def read_text(self, path: str, query: Query) -> str:
         """What is no object, such as a log."""
-        return self._answer("GET", path, query, None, "*/*", expects_500=True).data.decode(errors="replace")
+        return self._answer("GET", path, query, None, _TEXT).data.decode(errors="replace")
 
-    def _answer(
-        self, method: str, path: str, query: Any, body: Object | None, accept: str, *, expects_500: bool
-    ) -> urllib3.BaseHTTPResponse:
+    def _answer(self, method: str, path: str, query: Query, body: Object | None, accept: str) -> Response:
         url = self.server + path + (f"?{urlencode(query)}" if query else "")
-        request = partial(self._patiently, method, url, body, accept, expects_500=expects_500)
+        expects_500 = accept == _TEXT or "dryRun" in (query or {})  # From a lost node, or a failing webhook.
+        request = partial(self._request, method, url, body, accept, expects_500)
         was_let_in, response = self._has_answered, request()
         if response.status == 401 and was_let_in and self._login.plugin:
             self._login.plugin.renew()
@@ -94,9 +90,7 @@ class Connection:
             raise Refused(response.status, self._without_token(str(reason)))
         raise _no_object(path, response.status)
 
-    def _patiently(
-        self, method: str, url: str, body: Object | None, accept: str, *, expects_500: bool
-    ) -> urllib3.BaseHTTPResponse:
+    def _request(self, verb: str, url: str, body: Object | None, accept: str, expects_500: bool) -> Response:
         headers = urllib3.HTTPHeaderDict(self._login.impersonation)
         headers.update({"Accept": accept, "Accept-Encoding": "gzip", "Content-Type": JSON})
         if authorization := self._login.authorization():
@@ -109,7 +103,7 @@ class Connection:
         try:
             with warnings.catch_warnings(action="ignore", category=InsecureRequestWarning):
                 response = self._pool.request(
-                    method, url, json=body, headers=headers, timeout=timeout, retries=retries, redirect=False
+                    verb, url, json=body, headers=headers, timeout=timeout, retries=retries, redirect=False
                 )
         except (HTTPError, OSError, ValueError) as error:
             self._is_down = True
@@ -123,12 +117,11 @@ class Connection:
         timed_out = isinstance(error, urllib3.exceptions.TimeoutError) and "timed out" in str(error)
         while deeper := error.__cause__ or error.__context__:
             error = deeper
-        cause = "it does not answer" if timed_out else first_line(getattr(error, "strerror", None) or error)
+        said = self._without_token(first_line(getattr(error, "strerror", None) or error))
+        cause = "it does not answer" if timed_out else said
         way = f"{self.server} through the proxy {self.proxy}" if self.proxy else self.server
         remedy = "Check the proxy, which proxy-url or HTTPS_PROXY names." if self.proxy else CHOOSE
-        return TrainstackError(
-            f"can't reach the cluster at {way}: {self._without_token(cause)}", None, remedy
-        )
+        return TrainstackError(f"can't reach the cluster at {way}: {cause}", remedy=remedy)
 
     def _without_token(self, text: str) -> str:
         """A gateway may repeat the request in its error."""
@@ -162,10 +155,13 @@ class _Retry(urllib3.Retry):
 
     def is_exhausted(self) -> bool:
         error = self.history[-1].error
-        has_no_server = self.is_first and error is not None and not _is_dropped(error)
-        return has_no_server or self._ends <= time.monotonic() or super().is_exhausted()
+        if self.is_first and error is not None:
+            is_cut = any(isinstance(each, ssl.SSLEOFError) for each in error.args)
+            if not (is_cut or isinstance(error, ProtocolError)):  # Only a server can drop a connection.
+                return True
+        return self._ends <= time.monotonic() or super().is_exhausted()
 
-    def sleep(self, response: urllib3.BaseHTTPResponse | None = None) -> None:
+    def sleep(self, response: Response | None = None) -> None:
         asked = response.headers.get("Retry-After", "") if response else ""
         pause = float(asked) if asked.isdecimal() else self.get_backoff_time()
         time.sleep(max(min(pause, self._ends - time.monotonic()), 0))
@@ -173,10 +169,6 @@ class _Retry(urllib3.Retry):
 
 def _is_trouble(status: int) -> bool:
     return status == 429 or status >= 500
-
-
-def _is_dropped(error: Exception) -> bool:
-    return isinstance(error, ProtocolError) or any(isinstance(each, ssl.SSLEOFError) for each in error.args)
 
 
 def _pool_for(settings: Any) -> tuple[urllib3.PoolManager, str]:
@@ -208,7 +200,7 @@ def _without_password(address: str) -> str:
     return re.sub(r"(?<=://).*@", "", address)
 
 
-def _object_in(response: urllib3.BaseHTTPResponse) -> Object | None:
+def _object_in(response: Response) -> Object | None:
     with suppress(ValueError):
         if isinstance(found := json.loads(response.data), dict):
             return found

@@ -8,18 +8,9 @@ from trainstack.bundlefile.deployers import APPLICATION, HELM_RELEASE
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
 from trainstack.cluster.checks import Judgement
-from trainstack.cluster.installed import (
-    HelmRecord,
-    chart_of,
-    controllers,
-    helm_owner,
-    last_record,
-    named,
-    own_tracker,
-    tag_of,
-    workloads_of,
-)
+from trainstack.cluster.controllers import chart_of, controllers, named, tag_of, workloads_of
 from trainstack.cluster.live import Forbidden, Live, annotation
+from trainstack.cluster.records import HelmRecord, helm_owner, last_record, own_tracker
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import Version, dig
 from trainstack.kube.manifest import Object
@@ -41,17 +32,20 @@ def external_state(live: Live, wanted: Wanted, component: Release) -> Judgement:
     if not component.chart:
         unknown = "It has no chart to be found by, and no Helm release has its name. Check it by hand."
         return ("pass", f"It is a release in {record.namespace}.") if record else ("skip", unknown)
+    labelled = [version for name, version in map(chart_of, found) if name == component.chart_name]
+    recorded = record.version_of(component.chart_name) if record else None
+    chart = Version.parse(labelled[0] if labelled else recorded)
     if component.role is Role.TRAINER:
-        return _trainer(live, component, found, record) if found else ("fail", f"No Trainer runs. {remedy}")
+        return _trainer(live, component, found, chart) if found else ("fail", f"No Trainer runs. {remedy}")
     if not (found or record):
         return "fail", f"It was not found on the cluster. {remedy}"
-    return _other(component, found, record)
+    return _other(component, found, chart)
 
 
-def _trainer(live: Live, component: Release, found: Sequence[Object], record: HelmRecord | None) -> Judgement:
+def _trainer(live: Live, component: Release, found: Sequence[Object], chart: Version | None) -> Judgement:
     """Runtimes are written for one minor version, and lint judges by it."""
     where, wanted = f"It runs as {named(found)}", Version.parse(component.version)
-    version = Version.parse(tag_of(found[0])) or _chart_version(component, found, record)
+    version = Version.parse(tag_of(found[0])) or chart
     if not live.serves(TRAINER_API, CLUSTER_RUNTIME):
         return "fail", f"{where}, but the cluster lacks its CRDs."
     if not (version and wanted):
@@ -64,9 +58,9 @@ def _trainer(live: Live, component: Release, found: Sequence[Object], record: He
     return "pass", f"{where}, in version {version}."
 
 
-def _other(component: Release, found: Sequence[Object], record: HelmRecord | None) -> Judgement:
+def _other(component: Release, found: Sequence[Object], version: Version | None) -> Judgement:
     where = f"It runs as {named(found)}" if found else f"It is a release in {component.namespace}"
-    version, wanted = _chart_version(component, found, record), Version.parse(component.version)
+    wanted = Version.parse(component.version)
     # An image's version is often its chart's. If they differ, that proves nothing.
     tags = [tag.series for each in found if (tag := Version.parse(tag_of(each)))]
     if wanted and not version and wanted.series in tags:
@@ -78,12 +72,6 @@ def _other(component: Release, found: Sequence[Object], record: HelmRecord | Non
     remedy = f"If that will do, give {component.name} the `version` {version} in the recipe's componentRefs."
     cause = f"{where}, with the chart {version}, but the bundle is for {component.version}."
     return "fail" if version.series < wanted.series else "warn", f"{cause} {remedy}"
-
-
-def _chart_version(component: Release, found: Sequence[Object], record: HelmRecord | None) -> Version | None:
-    labelled = [version for name, version in map(chart_of, found) if name == component.chart_name]
-    recorded = record.version_of(component.chart_name) if record else None
-    return Version.parse(labelled[0] if labelled else recorded)
 
 
 def _record(live: Live, component: Release, found: Sequence[Object]) -> HelmRecord | None:

@@ -167,9 +167,8 @@ def _from_files(settings: Any, files: list[str], context: str | None, where: Loc
     chosen = context or next(filter(None, current), "")
     if chosen not in entries["contexts"]:
         cause = f"there is no context '{chosen}'" if chosen else "there is no current context"
-        raise TrainstackError(
-            cause, where, did_you_mean(chosen, entries["contexts"], listing="Contexts") or CHOOSE
-        )
+        remedy = did_you_mean(chosen, entries["contexts"], listing="Contexts") or CHOOSE
+        raise TrainstackError(cause, where, remedy)
     loader = library.KubeConfigLoader(merged.config, chosen, config_base_path=None)
 
     choices = loader.current_context["context"]

@@ -8,7 +8,6 @@ from trainstack.bundlefile.index import BundleIndex, Release
 from trainstack.bundlefile.machine import Fabric
 from trainstack.bundlefile.roles import Role
 from trainstack.cluster.checks import Judgement, Result, Status, attempt, some, unreadable
-from trainstack.cluster.installed import is_owned
 from trainstack.cluster.live import Live, Unreadable, label
 from trainstack.cluster.nodes import (
     AKS_POOL,
@@ -22,11 +21,11 @@ from trainstack.cluster.nodes import (
     set_aside,
     training_nodes,
     untolerated,
-    wants_gpus,
     withdrawn,
     zone_of,
 )
-from trainstack.cluster.wanted import Wanted, pod_specs
+from trainstack.cluster.records import is_owned
+from trainstack.cluster.wanted import Wanted, pod_specs, wants_gpus
 from trainstack.documents import Version, dig, spelling
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.recipe.constraints import satisfies
@@ -80,7 +79,7 @@ def _check_used(live: Live, wanted: Wanted, nodes: Sequence[Object], installed: 
         yield Result("nodes", "architecture", *_architecture(nodes, architecture, index))
     if not wants_gpus(index):
         return
-    yield from attempt("nodes", "zones", _zones, nodes, fabric)
+    yield from attempt("nodes", "zones", _zones, nodes, fabric.kind)
     # Before the install, no device plugin runs, so nodes offer neither GPUs nor the fabric.
     early = not (installed or any(offered(node, resource) for node in nodes))
     yield from attempt("gpus", resource, _gpus, live, index, nodes, early)
@@ -104,20 +103,18 @@ def _conditions(nodes: Sequence[Object]) -> Judgement:
     return "pass", "None reports a fault."
 
 
-def _zones(nodes: Sequence[Object], fabric: Fabric) -> Judgement | None:
+def _zones(nodes: Sequence[Object], fabric: str) -> Judgement | None:
     zones = set(map(zone_of, nodes)) - {""}
     pools = {label(node, AKS_POOL) for node in nodes} - {""}
-    if len(zones) < 2 and len(pools) > 1 and fabric.kind:
-        found = describe(nodes, lambda node: label(node, AKS_POOL))
-        harm = f"{fabric.kind} doesn't reach between pools"
-        remedy = f"Keep jobs in one, for example with --accelerated-node-selector {AKS_POOL}=POOL."
-        return "warn", f"They lie in {len(pools)} node pools: {found}. {harm}. {remedy}"
-    if len(zones) < 2:
-        return ("pass", f"All are in {zones.pop()}.") if zones else None
-    harm = f"{fabric.kind} doesn't reach between zones" if fabric.kind else "Traffic between zones is slow"
-    remedy = f"Keep jobs in one, for example with --accelerated-node-selector {ZONE}=ZONE."
-    found = describe(nodes, zone_of)
-    return "warn", f"They lie in {len(zones)} zones: {found}. {harm}. {remedy}"
+    remedy = "Keep jobs in one, for example with --accelerated-node-selector"
+    if len(zones) > 1:
+        found = f"They lie in {len(zones)} zones: {describe(nodes, zone_of)}"
+        harm = f"{fabric} doesn't reach between zones" if fabric else "Traffic between zones is slow"
+        return "warn", f"{found}. {harm}. {remedy} {ZONE}=ZONE."
+    if len(pools) > 1 and fabric:
+        found = f"They lie in {len(pools)} node pools: {describe(nodes, lambda node: label(node, AKS_POOL))}"
+        return "warn", f"{found}. {fabric} doesn't reach between pools. {remedy} {AKS_POOL}=POOL."
+    return ("pass", f"All are in {zones.pop()}.") if zones else None
 
 
 def _taints(nodes: Sequence[Object], index: BundleIndex) -> Judgement:
@@ -159,13 +156,6 @@ def _has_started(live: Live, driver: Release) -> bool:
     return any(is_owned(each, driver) for each in live.list("apps/v1", "Deployment"))
 
 
-def _manages_driver(live: Live, wanted: Wanted) -> bool:
-    """Whether the nodes have their driver from an earlier version of one of the bundle's releases."""
-    driver = wanted.index.release_for(Role.GPU_DRIVER)
-    is_enabled = driver and dig(wanted.values.get(driver), "driver", "enabled", default=True)
-    return bool(driver and is_enabled and _has_started(live, driver))
-
-
 def _fabric(live: Live, fabric: Fabric, nodes: Sequence[Object], early: bool) -> Judgement:
     if not (resource := fabric.resource):
         return _networks(live, fabric.networks)
@@ -190,7 +180,10 @@ def _networks(live: Live, names: Sequence[str]) -> Judgement:
 
 def _driver(live: Live, wanted: Wanted, nodes: Sequence[Object], installed: bool) -> Judgement | None:
     """Whether NVIDIA's driver runs the images' CUDA."""
-    may_change = not installed and _manages_driver(live, wanted)
+    # The install may replace a driver that an earlier version of the bundle's own release has brought.
+    own = None if installed else wanted.index.release_for(Role.GPU_DRIVER)
+    brings_one = own and dig(wanted.values.get(own), "driver", "enabled", default=True)
+    may_change = own and brings_one and _has_started(live, own)
     versions = sorted(set(map(driver_version, nodes)) - {""})
     if not versions:
         return None

@@ -8,6 +8,7 @@ from trainstack.bundlefile.index import BundleIndex
 from trainstack.bundlefile.machine import Machine
 from trainstack.cluster.checks import Judgement, grouped, some
 from trainstack.cluster.live import Live, holds, label, name_of
+from trainstack.cluster.wanted import wants_gpus
 from trainstack.documents import dig, spelling
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kube.quantity import Quantity, try_parse
@@ -15,7 +16,7 @@ from trainstack.kube.quantity import Quantity, try_parse
 ARCH = "kubernetes.io/arch"
 ZONE = "topology.kubernetes.io/zone"
 AKS_POOL = "kubernetes.azure.com/agentpool"
-NVLINK_DOMAIN = "nvidia.com/gpu.clique"
+_NVLINK_DOMAIN = "nvidia.com/gpu.clique"
 OS_RELEASE = "feature.node.kubernetes.io/system-os_release."
 # GPU Feature Discovery's labels. Older versions give the version only in parts.
 _DRIVER = "nvidia.com/cuda.driver"
@@ -30,7 +31,7 @@ _GPU_LABELS = (
     "kubernetes.azure.com/accelerator",
     "k8s.amazonaws.com/accelerator",
 )
-_LABELS_READ = (ARCH, ZONE, AKS_POOL, NVLINK_DOMAIN, INSTANCE_TYPE, OS_RELEASE, _DRIVER, *_GPU_LABELS)
+_LABELS_READ = (ARCH, ZONE, AKS_POOL, _NVLINK_DOMAIN, INSTANCE_TYPE, OS_RELEASE, _DRIVER, *_GPU_LABELS)
 
 # Taints by the start of their key. Whoever removes the node sets the first kind.
 _DEPARTING = (
@@ -72,7 +73,7 @@ def training_nodes(live: Live, index: BundleIndex) -> tuple[list[Object], Judgem
     nodes = [slim(node, index.node_selector) for node in live.stream("v1", "Node")]
     what, machine = "GPU node" if wants_gpus(index) else "node", index.machine.name
     if wants_gpus(index):
-        nodes = [node for node in nodes if is_machine(node, machine) or _has_gpus(node, index.machine)]
+        nodes = [node for node in nodes if _has_gpus(node, index.machine)]
     if not nodes:
         wanted = f", such as a {machine}" if machine and wants_gpus(index) else ""
         return [], ("fail", f"The cluster has no {what}. Start one{wanted}.")
@@ -95,6 +96,17 @@ def zone_of(node: Object) -> str:
     """Empty if it is in none. AKS then puts the number of its fault domain into the label."""
     zone = label(node, ZONE)
     return "" if label(node, AKS_POOL) and zone.isdecimal() else zone
+
+
+def peer_group(node: Object, index: BundleIndex) -> tuple[str, ...]:
+    """The same for nodes that can be measured against each other.
+
+    A fabric seldom reaches beyond a zone or an AKS pool, and a smaller GPU machine is no slow one.
+    """
+    keys = [AKS_POOL, INSTANCE_TYPE] if wants_gpus(index) else []
+    if index.machine.has_multi_node_nvlink:
+        keys.append(_NVLINK_DOMAIN)
+    return zone_of(node), *(label(node, key) for key in keys)
 
 
 def driver_version(node: Object) -> str:
@@ -133,11 +145,6 @@ def allocatable(node: Object, resource: str) -> Quantity:
     return try_parse(dig(node, "status", "allocatable", resource)) or Quantity()
 
 
-def wants_gpus(index: BundleIndex) -> bool:
-    gpus = index.machine.gpus
-    return bool(gpus or (gpus is None and index.criteria.get("accelerator")))
-
-
 def slim(node: Object, selector: Container[str]) -> Object:
     """What the checks read of a node. Its images, field managers and hardware labels are many times that."""
     metadata, status = node["metadata"], as_map(node.get("status"))
@@ -170,7 +177,7 @@ def is_machine(node: Object, machine: str) -> bool:
 
 def _has_gpus(node: Object, machine: Machine) -> bool:
     is_labelled = any(label(node, key) not in ("", "false") for key in _GPU_LABELS)
-    return is_labelled or bool(offered(node, machine.gpu_resource))
+    return is_machine(node, machine.name) or is_labelled or bool(offered(node, machine.gpu_resource))
 
 
 def offered(node: Object, resource: str) -> int:

@@ -6,20 +6,12 @@ from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
 from trainstack.cluster.admission import check_admission, replaced_labels, team_namespaces
 from trainstack.cluster.checks import BASIC_KINDS, Judgement, Result, attempt, some
+from trainstack.cluster.controllers import JOBSET_CRD, controllers, find_crd, named, workloads_of
 from trainstack.cluster.external import external_state
-from trainstack.cluster.installed import (
-    JOBSET_CRD,
-    controllers,
-    find_crd,
-    helm_owner,
-    is_owned,
-    last_record,
-    named,
-    workloads_of,
-)
 from trainstack.cluster.live import Forbidden, Live
 from trainstack.cluster.machines import check_machines
 from trainstack.cluster.needs import check_needs
+from trainstack.cluster.records import helm_owner, is_owned, last_record
 from trainstack.cluster.releases import reset_values, unfinished_release
 from trainstack.cluster.upgrades import fixed_runtimes, queued_jobs, trainer_upgrade
 from trainstack.cluster.wanted import Wanted

@@ -7,17 +7,9 @@ from trainstack.bundlefile.deployers import APPLICATION
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
 from trainstack.cluster.checks import Judgement, Result, attempt, some
-from trainstack.cluster.installed import (
-    WORKLOAD_KINDS,
-    HelmRecord,
-    base_record,
-    controllers,
-    is_owned,
-    last_record,
-    own_tracker,
-    workloads_of,
-)
+from trainstack.cluster.controllers import WORKLOAD_KINDS, controllers, workloads_of
 from trainstack.cluster.live import Live, condition, holds, place_of
+from trainstack.cluster.records import HelmRecord, base_record, is_owned, last_record, own_tracker
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import ABSENT, differences, dig, format_path, leaves
 from trainstack.documents.version import same_release

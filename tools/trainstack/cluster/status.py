@@ -8,10 +8,10 @@ from trainstack.bundlefile.index import Release
 from trainstack.cluster.admission import check_admission
 from trainstack.cluster.checks import BASIC_KINDS, Judgement, Result, Status, attempt, guarded, some
 from trainstack.cluster.external import external_state
-from trainstack.cluster.installed import last_record
 from trainstack.cluster.live import Live
 from trainstack.cluster.machines import check_machines
 from trainstack.cluster.needs import check_needs
+from trainstack.cluster.records import last_record
 from trainstack.cluster.releases import check_controllers, check_external_controllers, release_state
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import ABSENT, FieldPath, differences, dig, format_path
@@ -96,7 +96,8 @@ def _drift(wanted: Object, found: Object, schemas: SchemaSet, show_secrets: bool
     kind = wanted["kind"]
     if kind in RUNTIME_KINDS:
         wanted, found = schemas.check(wanted).data, schemas.check({**found, "kind": kind}).data
-    changes = list(_changes(_content(wanted), _content(found), (), exact=kind in _EXACT_KINDS))
+    ours, theirs = ({key: item[key] for key in item if key not in _NOT_COMPARED} for item in (wanted, found))
+    changes = list(_changes(ours, theirs, (), exact=kind in _EXACT_KINDS))
     for path in (("metadata", "labels"), ("metadata", "annotations")):
         changes += _changes(dig(wanted, *path) or {}, dig(found, *path) or {}, path, exact=False)
     if show_secrets or not changes:
@@ -106,10 +107,6 @@ def _drift(wanted: Object, found: Object, schemas: SchemaSet, show_secrets: bool
         _phrase(path, old, new, secret=(dig(wanted, *path), dig(found, *path)) != (old, new))
         for path, old, new in changes
     ]
-
-
-def _content(item: Object) -> Object:
-    return {key: value for key, value in item.items() if key not in _NOT_COMPARED}
 
 
 def _changes(wanted: Any, found: Any, root: FieldPath, exact: bool) -> Iterator[tuple[FieldPath, Any, Any]]:

@@ -9,8 +9,9 @@ from trainstack.bundlefile.deployers import Deployer
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import TRAINER_CHART
 from trainstack.cluster.checks import Judgement, grouped, some
-from trainstack.cluster.installed import base_record, controllers, find_crd, helm_owner, is_owned, tag_of
+from trainstack.cluster.controllers import controllers, find_crd, tag_of
 from trainstack.cluster.live import Live, annotation, holds, name_of, place_of
+from trainstack.cluster.records import base_record, helm_owner, is_owned
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object

@@ -113,6 +113,11 @@ def read_wanted(folder: Path) -> Wanted:
     return Wanted(index, charts, values, objects)
 
 
+def wants_gpus(index: BundleIndex) -> bool:
+    gpus = index.machine.gpus
+    return bool(gpus or (gpus is None and index.criteria.get("accelerator")))
+
+
 def pod_specs(runtime: Manifest) -> list[Object]:
     return [as_map(dig(job, *POD_PATH)) for job in maps_in(dig(runtime.data, *JOBS_PATH))]
 

@@ -6,16 +6,8 @@ from collections.abc import Mapping, Sequence
 from trainstack.cluster.accept.jobs import Jobs
 from trainstack.cluster.checks import Judgement
 from trainstack.cluster.live import Live, label, name_of, place_of
-from trainstack.cluster.nodes import (
-    allocatable,
-    faults,
-    offered,
-    set_aside,
-    untolerated,
-    wants_gpus,
-    withdrawn,
-)
-from trainstack.cluster.wanted import Wanted
+from trainstack.cluster.nodes import allocatable, faults, offered, set_aside, untolerated, withdrawn
+from trainstack.cluster.wanted import Wanted, wants_gpus
 from trainstack.documents import Location, TrainstackError, did_you_mean, dig
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.kube.quantity import parse
@@ -101,7 +93,5 @@ def would_preempt(live: Live, jobs: Sequence[Object], resource: str) -> str:
     asked = parse(sum(each["numNodes"] * each["numProcPerNode"] for each in trainers)).nanos
     if min(asked, unused(queues[name])) <= max(free, 0):
         return ""
-    return (
-        f"Other teams have borrowed the quota of the queue {name}, and Kueue would preempt their jobs."
-        " Name fewer nodes with --node, or a namespace that is no team's with --namespace."
-    )
+    cause = f"Other teams have borrowed the quota of the queue {name}, and Kueue would preempt their jobs."
+    return f"{cause} Name fewer nodes with --node, or a namespace that is no team's with --namespace."

@@ -8,8 +8,8 @@ from pathlib import Path
 from trainstack.bundlefile.machine import NVLINK_SWITCH
 from trainstack.cluster.accept.rounds import Pair
 from trainstack.cluster.checks import grouped
-from trainstack.cluster.nodes import offered, wants_gpus
-from trainstack.cluster.wanted import Wanted
+from trainstack.cluster.nodes import offered
+from trainstack.cluster.wanted import Wanted, wants_gpus
 from trainstack.documents import Location, TrainstackError, did_you_mean, dig
 from trainstack.kube.manifest import Manifest, Object, maps_in
 from trainstack.kueue.constants import PRIORITY_LABEL, QUEUE_LABEL
@@ -66,12 +66,8 @@ class Jobs:
             spec["activeDeadlineSeconds"] = self._deadline
         labels = {RUN_LABEL: self.id, **self._queue_labels}
         metadata = {"name": name, "namespace": self.namespace, "labels": labels}
-        return {
-            "apiVersion": trainer.TRAINER_API,
-            "kind": trainer.TRAIN_JOB,
-            "metadata": metadata,
-            "spec": spec,
-        }
+        head = {"apiVersion": trainer.TRAINER_API, "kind": trainer.TRAIN_JOB}
+        return {**head, "metadata": metadata, "spec": spec}
 
     def _size(self, pair: Pair, nodes: Mapping[str, Object]) -> Object:
         """A process for each GPU. A runtime that takes none is given all that the nodes have."""
@@ -143,10 +139,9 @@ def _torch_runtime(wanted: Wanted, namespace: str, name: str | None) -> Manifest
         raise TrainstackError(f"the bundle has no torch runtime '{name}'", Location("--runtime"), remedy)
 
     def rank(runtime: Manifest) -> tuple[int, bool]:
-        devices = [
-            each for each in scheduled_requests(dig(_trainer_job(runtime), *trainer.POD_PATH)) if "/" in each
-        ]
-        return -len(devices), not runtime.name.startswith("torch-distributed")
+        requests = scheduled_requests(dig(_trainer_job(runtime), *trainer.POD_PATH))
+        devices = sum("/" in resource for resource in requests)
+        return -devices, not runtime.name.startswith("torch-distributed")
 
     return runtimes[name] if name else min(runtimes.values(), key=rank)
 

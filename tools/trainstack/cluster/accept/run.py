@@ -13,17 +13,8 @@ from trainstack.cluster.accept.writer import Writer
 from trainstack.cluster.checks import Judgement, Result, Status, grouped, some
 from trainstack.cluster.connection import Connection
 from trainstack.cluster.live import Live, Rejected, Unreadable, label
-from trainstack.cluster.nodes import (
-    AKS_POOL,
-    INSTANCE_TYPE,
-    NVLINK_DOMAIN,
-    is_machine,
-    training_nodes,
-    untolerated,
-    wants_gpus,
-    zone_of,
-)
-from trainstack.cluster.wanted import Wanted
+from trainstack.cluster.nodes import INSTANCE_TYPE, is_machine, peer_group, training_nodes, untolerated
+from trainstack.cluster.wanted import Wanted, wants_gpus
 from trainstack.documents import TrainstackError
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.trainer.constants import TRAIN_JOB, TRAINER_API
@@ -62,17 +53,10 @@ class Acceptance:
         if options.floor is None and not self._why_no_floor():
             self._floor = wanted.index.machine.fabric.floor
         free = (name for name in self._nodes if name not in self._left_out)
-        peers = grouped((self._place_of(self._nodes[name]), name) for name in free)
+        peers = grouped((peer_group(self._nodes[name], wanted.index), name) for name in free)
         self._zones = [Zone(names, self._floor) for names in peers.values()]
         self._nvlink_zones: list[Zone] = []
         self._round_numbers = itertools.count(1)
-
-    def _place_of(self, node: Object) -> tuple[str, ...]:
-        """A fabric seldom reaches beyond a zone or an AKS pool, and a smaller GPU machine is no slow one."""
-        keys = [AKS_POOL, INSTANCE_TYPE] if wants_gpus(self._index) else []
-        if self._index.machine.has_multi_node_nvlink:
-            keys.append(NVLINK_DOMAIN)
-        return zone_of(node), *(label(node, key) for key in keys)
 
     def _why_no_floor(self) -> str:
         """Why the machine's floor says nothing of these nodes. Empty if it holds."""

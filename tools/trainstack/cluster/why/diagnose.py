@@ -8,17 +8,10 @@ from trainstack.cluster.checks import some
 from trainstack.cluster.live import Live, condition, holds, name_of
 from trainstack.cluster.why import failure, queue, starting
 from trainstack.cluster.why.model import Cause, Diagnosis, State, sentence, stuck, waiting
-from trainstack.cluster.why.trail import Trail, group_of, phase_of, pods_wanted, seconds_since
+from trainstack.cluster.why.trail import JOBSET, Trail, group_of, phase_of, pods_wanted, seconds_since
 from trainstack.documents import did_you_mean, dig
 from trainstack.kube.manifest import Object, maps_in
-from trainstack.trainer.constants import (
-    CLUSTER_RUNTIME,
-    CONTROLLER,
-    JOBSET_API,
-    RUNTIME_KINDS,
-    TRAIN_JOB,
-    TRAINER_API,
-)
+from trainstack.trainer.constants import CLUSTER_RUNTIME, CONTROLLER, RUNTIME_KINDS, TRAIN_JOB, TRAINER_API
 
 _OWN_CONTROLLERS = (None, CONTROLLER, "jobset.sigs.k8s.io/jobset-controller")
 _MOST_CAUSES = 5
@@ -155,7 +148,7 @@ def _missing_runtime(trail: Trail) -> Cause | None:
     if trail.get(TRAINER_API, other, name):
         remedy = f"A {other} has that name. Submit the job again with that kind in spec.runtimeRef."
     else:
-        offer = did_you_mean(name, trail.names(TRAINER_API, kind), listing="Runtimes")
+        offer = did_you_mean(name, trail.names_of(TRAINER_API, kind), listing="Runtimes")
         remedy = f"Install it, or submit the job on another. {offer}"
     return stuck("missing-runtime", f"its runtime, the {kind} {name}, doesn't exist.", remedy.strip())
 
@@ -169,7 +162,7 @@ def _name_taken(trail: Trail, jobset: Object) -> Cause:
 
 
 def _unmade_objects(trail: Trail) -> Iterator[Cause]:
-    if trail.lacks(JOBSET_API, "JobSet", trail.name):
+    if trail.lacks(*JOBSET, trail.name):
         if said := trail.said(trail.top, _TRAINER_FAILED):
             yield _refused("Trainer can't make its JobSet", said)
         else:

@@ -83,9 +83,10 @@ class Ending:
 
 def first_failure(trail: Trail) -> Cause | None:
     """Its state is RUNNING if the job has got over it."""
-    endings = sorted((each for pod in trail.pods or () for each in _endings(pod)), key=_order)
-    if not endings:
+    if not (endings := [each for pod in trail.pods or () for each in _endings(pod)]):
         return None
+    # Times are whole seconds. Of pods that ended together, one that was killed didn't follow another.
+    endings.sort(key=lambda each: (each.was_stopped, each.at, each.code != _KILLED))
     refilled = {name_of(job) for job in trail.jobs or () if _is_refilled(trail, job)}
     lasting = [each for each in endings if not _has_recovered(each, refilled)]
     if lasting:  # What the job got over well before is no cause of this failure.
@@ -121,11 +122,6 @@ def _endings(pod: Object) -> Iterator[Ending]:
         is_routine = now and status["name"] in sidecars  # A sidecar is stopped at the end of its pod.
         if end.get("exitCode") and end.get("reason") not in _UNKNOWN and not is_routine:
             yield Ending(moment(end.get("finishedAt")), pod, status["name"], end, is_earlier_run=not now)
-
-
-def _order(ending: Ending) -> tuple[bool, datetime, bool]:
-    """Times are whole seconds. Of pods that ended together, one that was killed didn't follow another."""
-    return ending.was_stopped, ending.at, ending.code != _KILLED
 
 
 def _culprit(trail: Trail, endings: list[Ending]) -> tuple[Ending, list[str]]:

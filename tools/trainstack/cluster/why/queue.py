@@ -17,9 +17,7 @@ from trainstack.kueue.quotas import cohort_of, usage_of
 
 # What Kueue's scheduler says.
 _IN_USE = re.compile(r"insufficient unused quota for (\S+) in flavor (\S+), (\S+) more needed")
-_TOO_LARGE = re.compile(
-    r"insufficient quota for (\S+) in flavor (\S+),|resource (\S+) unavailable in Cluster"
-)
+_TOO_BIG = re.compile(r"insufficient quota for (\S+) in flavor (\S+),|resource (\S+) unavailable in Cluster")
 _CAPACITY = re.compile(r"maximum capacity \((?:\S+ > )?(\S+)\)")
 _NO_QUEUE = re.compile(r"(Local|Cluster)Queue \S+ (doesn't exist|not found|is inactive|is stopped)")
 _NEVER = re.compile(r"doesn't match (ClusterQueue selector|node affinity)|untolerated taint|LimitRange")
@@ -55,7 +53,7 @@ def _by_hand(trail: Trail, queue: str) -> Cause:
 
 def _missing_queue(trail: Trail, queue: str) -> Cause | None:
     if trail.lacks(trail.kueue_api, "LocalQueue", queue):
-        others = trail.names(trail.kueue_api, "LocalQueue")
+        others = trail.names_of(trail.kueue_api, "LocalQueue")
         offer = did_you_mean(queue, others, listing="Queues")
         remedy = f"Submit it again with another {QUEUE_LABEL}. {offer}"
         message = f"its queue {queue} doesn't exist: the namespace {trail.namespace} has no such LocalQueue."
@@ -80,7 +78,7 @@ def _cluster_queue_of(trail: Trail, queue: str) -> str:
 def _without_workload(trail: Trail, queue: str) -> Cause:
     priority = label(trail.top, PRIORITY_LABEL)
     if priority and trail.lacks(trail.kueue_api, "WorkloadPriorityClass", priority):
-        known = trail.names(trail.kueue_api, "WorkloadPriorityClass")
+        known = trail.names_of(trail.kueue_api, "WorkloadPriorityClass")
         offer = did_you_mean(priority, known, listing="Classes")
         remedy = f"Submit it again with another {PRIORITY_LABEL}. {offer}"
         message = f"its priority class {priority} doesn't exist, so Kueue doesn't queue it."
@@ -106,11 +104,11 @@ def _held(trail: Trail, workload: Object, queue: str) -> Cause:
     reserved = condition(workload, "QuotaReserved")
     said = str(reserved.get("message", "")) if reserved.get("status") == "False" else ""
     name = _cluster_queue_of(trail, queue) or queue
-    too_small = {flavor for _, flavor, _ in _TOO_LARGE.findall(said)}  # Waiting for those is no use.
+    too_small = {flavor for _, flavor, _ in _TOO_BIG.findall(said)}  # Waiting for those is no use.
     short = {resource: more for resource, flavor, more in _IN_USE.findall(said) if flavor not in too_small}
     if short and "" not in too_small:
         return _in_use(trail, workload, name, short, said)
-    if large := _TOO_LARGE.search(said):
+    if large := _TOO_BIG.search(said):
         return _too_large(name, large, said)
     if _NO_QUEUE.search(said):
         return stuck("missing-queue", sentence(said), f"Correct its label {QUEUE_LABEL}.")

@@ -17,7 +17,8 @@ from trainstack.trainer.constants import JOBSET_API, JOBSET_NAME_LABEL, POD_PATH
 
 T = TypeVar("T")
 
-_JOB_KINDS = ((TRAINER_API, TRAIN_JOB), (JOBSET_API, "JobSet"))
+JOBSET = (JOBSET_API, "JobSet")
+_JOB_KINDS = ((TRAINER_API, TRAIN_JOB), JOBSET)
 _JOBSET_UID = "jobset.sigs.k8s.io/jobset-uid"
 _ATTEMPT = "jobset.sigs.k8s.io/restart-attempt"
 _GROUP = "jobset.sigs.k8s.io/replicatedjob-name"
@@ -57,7 +58,7 @@ class Trail:
     def list(self, api_version: str, kind: str, labels: str = "") -> tuple[Object, ...] | None:
         return self.read(lambda: self.live.list(api_version, kind, self.namespace, labels=labels))
 
-    def names(self, api_version: str, kind: str) -> Sequence[str]:
+    def names_of(self, api_version: str, kind: str) -> Sequence[str]:
         return [name_of(each) for each in self.list(api_version, kind) or ()]
 
     def kubectl(self, words: str) -> str:
@@ -69,7 +70,7 @@ class Trail:
 
     def tell(self, sentence: str) -> str:
         """A sentence of ours, which may quote an event or a condition, fit to be shown."""
-        return sentence if self._show_secrets else self._scrubber.sentence(sentence, self._public_words)
+        return sentence if self._show_secrets else self._scrubber.sentence(sentence, self._names)
 
     @cached_property
     def _scrubber(self) -> Scrubber:
@@ -79,19 +80,19 @@ class Trail:
         return scrubber_for(self.live, self.namespace, specs)
 
     @cached_property
-    def _public_words(self) -> str:
+    def _names(self) -> str:
         places = (f"{name_of(pod)} {pod['spec'].get('nodeName', '')}" for pod in self.pods or ())
         images = {each.get("image", "") for pod in self.pods or () for each in pod["spec"]["containers"]}
         return " ".join((self.namespace, self.name, *places, *sorted(images)))
 
     @cached_property
     def jobset(self) -> Object | None:
-        return None if self.namesake else self.get(JOBSET_API, "JobSet", self.name)
+        return None if self.namesake else self.get(*JOBSET, self.name)
 
     @cached_property
     def namesake(self) -> Object | None:
         """A JobSet with the TrainJob's name that has another owner, such as an earlier TrainJob."""
-        found = self.get(JOBSET_API, "JobSet", self.name) if self.kind == TRAIN_JOB else None
+        found = self.get(*JOBSET, self.name) if self.kind == TRAIN_JOB else None
         owners = dig(found, "metadata", "ownerReferences")
         return found if found and owners and not has_owner(found, self.top) else None
 
@@ -169,7 +170,7 @@ class Trail:
         if self.unseen:
             cause = f"can't look for the job {self.namespace}/{self.name}"
             raise TrainstackError(cause, remedy=f"{' '.join(self.unseen)} Name the job as NAMESPACE/JOB.")
-        names = [name for kind in _JOB_KINDS for name in self.names(*kind)]
+        names = [name for kind in _JOB_KINDS for name in self.names_of(*kind)]
         remedy = did_you_mean(self.name, names) or "Name the job as NAMESPACE/JOB."
         cause = f"the namespace {self.namespace} has no TrainJob or JobSet '{self.name}'"
         raise TrainstackError(cause, remedy=remedy)
