@@ -203,6 +203,46 @@ def test_the_jobset_of_an_earlier_trainjob_says_nothing_of_this_one(job):
     assert job.first_line() == "is waiting: a JobSet of its name exists, and belongs to another TrainJob."
 
 
+def test_a_job_that_completed_after_restarts(job):
+    job.jobset({"conditions": [{"type": "Completed", "status": "True"}], "restarts": 2})
+    assert job.first_line() == "has succeeded: it completed, after 2 restarts."
+
+
+def test_pods_that_are_alike_give_one_cause(job):
+    blocked = {"name": "node", "state": {"waiting": {"reason": "ErrImagePull", "message": "not found"}}}
+    job.jobset()
+    for index in range(2):
+        job.pod(index, {"containerStatuses": [blocked]}, imagePullSecrets=[{"name": "absent"}])
+    assert job.ask("--show-secrets").out.replace(job.name, "JOB").splitlines() == [
+        "default/JOB is stuck: the image none can't be pulled for the pod JOB-0."
+        " Its pull secret absent doesn't exist.",
+        "  not found.",
+        "  So it is with 2 of its 2 pods.",
+        "Remedy: Make it with `kubectl -n default create secret docker-registry absent ...`.",
+    ]
+
+
+def test_a_failure_whose_pod_is_gone(job):
+    job.jobset(FAILED)
+    assert job.first_line() == "has failed: jobset failed."
+
+
+def test_a_job_that_waits_for_admission_checks(job):
+    job.jobset(labels={QUEUE_LABEL: "checked"}, suspend=True)
+    checks = [{"name": "nodes", "state": "Pending"}, {"name": "budget", "state": "Ready"}]
+    status = {"conditions": [{"type": "QuotaReserved", "status": "True"}], "admissionChecks": checks}
+    job.cluster.apply(
+        kueue("LocalQueue", "checked", {"clusterQueue": "checked"}),
+        kueue("ClusterQueue", "checked", {}),
+        kueue("Workload", job.name, {"queueName": "checked"}, status, job.cluster.get("jobset", job.name)),
+    )
+    assert job.ask().out.replace(job.name, "JOB").splitlines() == [
+        "default/JOB is waiting: it has its quota, and waits for the admission check nodes.",
+        "  nodes: Pending.",
+        "Remedy: Wait for that check.",
+    ]
+
+
 def test_a_taint_is_the_cause_though_small_nodes_lack_gpus(job, tmp_path):
     """A caller who can't see the nodes gets all that the scheduler says."""
     said = (
