@@ -19,7 +19,6 @@ from trainstack.lint.model import Unchecked, needs_whole_object
 from trainstack.lint.placeholders import PLACEHOLDER, OpenField, names_of
 from trainstack.lint.rules.checks import Result
 from trainstack.lint.run import Run
-from trainstack.lint.schemas import Schemas
 
 _Stands = Callable[[Violation], bool]
 """Whether a violation is reported as an error."""
@@ -164,7 +163,7 @@ class _Attempt:
 
     def _schema(self, manifest: Manifest, path: FieldPath) -> Node | None:
         """The field's schema. In a kind that has none, a pod is still known by its containers."""
-        root = self._run.scope.shared(Schemas).root(manifest)
+        root = self._run.scope.schema_of(manifest)
         if root and (node := root.at(path)):
             return node
         for depth in range(len(path)):

@@ -190,8 +190,7 @@ class Admission:
         """The bundle's refusal of a job on the cluster's runtime, where the job's team has a copy of that."""
         key = job.runtime_key
         copy = RuntimeKey.of(NAMESPACED_RUNTIME, job.namespace, key.name)
-        is_passed_over = copy in self._sources and copy != key
-        if is_passed_over and self._scope.bindings.hold(OWN_RUNTIMES, copy.namespace):
+        if copy in self._sources and copy != key and self._scope.bindings.hold(OWN_RUNTIMES, copy.namespace):
             message = (
                 "The job names the cluster's runtime, so it would get neither the team's volumes nor its "
                 f"service account. Add `kind: {NAMESPACED_RUNTIME}` to runtimeRef."

@@ -76,15 +76,16 @@ class Pods:
     shape: Hashable = None
     """That of their job, with their name."""
 
-    @cached_property
+    @property
     def spec(self) -> Object:
         spec: Object = self.template.get("spec", {})
         return spec
 
-    @cached_property
+    @property
     def containers(self) -> list[Object]:
         """The containers, then the init containers."""
-        return [*self.spec.get("containers", ()), *self.spec.get("initContainers", ())]
+        spec = self.spec
+        return [*spec.get("containers", ()), *spec.get("initContainers", ())]
 
     @property
     def workers(self) -> list[Object]:

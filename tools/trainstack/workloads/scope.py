@@ -8,6 +8,7 @@ from typing import TypeVar, cast
 from trainstack.bundlefile.machine import Machine
 from trainstack.documents import dig
 from trainstack.kube.manifest import Manifest, Object
+from trainstack.kube.openapi.node import Node
 from trainstack.kube.schemas import SchemaSet
 from trainstack.kube.violations import Verdict
 from trainstack.kueue import schemas as kueue
@@ -53,11 +54,17 @@ class Scope:
         """Where the admission policies of the cluster's bundle hold."""
         return Bindings(self.context)
 
+    def schemas_for(self, manifest: Manifest) -> SchemaSet:
+        return self._kueue_schemas if manifest.group == KUEUE_GROUP else self._schemas
+
+    def schema_of(self, manifest: Manifest) -> Node | None:
+        """That of the whole object, if there is one."""
+        return self.schemas_for(manifest).root(manifest.api_version, manifest.kind)
+
     def verdict(self, manifest: Manifest) -> Verdict:
         """What the API server says of the object."""
         if manifest not in self._verdicts:
-            schemas = self._kueue_schemas if manifest.group == KUEUE_GROUP else self._schemas
-            self._verdicts[manifest] = schemas.check(manifest.data)
+            self._verdicts[manifest] = self.schemas_for(manifest).check(manifest.data)
         return self._verdicts[manifest]
 
     def stored(self, manifest: Manifest) -> Object | None:

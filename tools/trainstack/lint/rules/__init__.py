@@ -3,12 +3,12 @@
 FAMILIES = {
     "yaml": ("yaml",),
     "schema": ("schema",),
-    "admission": ("admission", "devices", "reading"),
+    "admission": ("admission", "reading"),
     "hook": ("hook_spelling", "hook_life"),
     "release": ("release",),
     "job": (
-        *("job.settings", "job.pods", "job.machine", "job.job_set", "job.resources", "job.runtimes"),
-        *("job.mpi", "job.flux", "job.flux_launch", "job.world_size", "job.addresses", "job.waiting"),
+        *("job.settings", "job.pods", "job.machine", "job.job_set", "job.resources"),
+        *("job.mpi", "job.flux", "job.world_size", "job.addresses", "job.waiting"),
         *("job.initializers", "job.placement", "job.queues", "job.references", "reading"),
     ),
     "values": ("values",),

@@ -62,6 +62,13 @@ def by_shape(subject: Job | Pods) -> Hashable:
     return subject.shape or subject
 
 
+def by_shape_and_size(job: Job) -> Hashable:
+    """For one that also reads the number of pods, or the length of the name."""
+    if not isinstance(job, TrainerJob):
+        return job
+    return job.shape, len(job.given.name), *[pods.count for pods in job.sized_pods]
+
+
 def runtime_check(function: Callable[[KnownRuntime], Iterable[Violation]]) -> Check:
     """A check of each runtime, for faults that no job can put right. A bundle's are told to its jobs."""
 

@@ -16,7 +16,6 @@ from trainstack.kube.violations import Fix, Severity, Violation, field_name
 from trainstack.lint.model import Installation
 from trainstack.lint.rules.checks import check, installations, whole_run
 from trainstack.lint.run import Run
-from trainstack.lint.schemas import Schemas
 
 # The estimate of a size has been seen to run about 1% high.
 _SURELY_OVER = 1.02
@@ -237,8 +236,8 @@ def _refused(manifest: Manifest, run: Run) -> Iterator[FieldPath]:
     paths = [path for path in nulls if path[0] != "metadata" and isinstance(path[-1], str)]
     if not paths:
         return
-    schemas = run.scope.shared(Schemas)
-    kind, root = schemas.custom_kind(manifest), schemas.root(manifest)
+    kind = run.scope.schemas_for(manifest).custom_kind(manifest.api_version, manifest.kind)
+    root = run.scope.schema_of(manifest)
     reported = {each.path for each in run.scope.verdict(manifest).violations}
     for path in paths:
         field = root.at(path) if root else None

@@ -10,7 +10,6 @@ from trainstack.kube.violations import SchemaRule, Violation, field_name
 from trainstack.lint.model import Target, Unchecked
 from trainstack.lint.rules.checks import Result, check, jobs, whole_run
 from trainstack.lint.run import Run
-from trainstack.lint.schemas import Schemas
 
 
 @check(whole_run)
@@ -48,7 +47,7 @@ def _built_in_groups() -> set[str]:
 
 def _without_harmful_fix(violation: Violation, manifest: Manifest, run: Run) -> Violation:
     """In a Secret's `data`, `"12345678"` is accepted, and decodes to six bytes that nobody meant."""
-    root = run.scope.shared(Schemas).root(manifest) if violation.fix else None
+    root = run.scope.schema_of(manifest) if violation.fix else None
     field = root.at(violation.path) if root else None
     if field is None or field.format != "byte":
         return violation

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from trainstack.documents import dig
 from trainstack.kube.violations import Violation
@@ -9,7 +10,6 @@ from trainstack.lint.rules.checks import check, jobs
 from trainstack.trainer.commands import Starter
 from trainstack.trainer.constants import LAUNCHER, PLAIN
 from trainstack.trainer.rendezvous import master_address
-from trainstack.workloads.hosts import Hosts, hosts_of
 from trainstack.workloads.kinds import read_jobs
 from trainstack.workloads.model import Job, Pods, Program
 from trainstack.workloads.scope import Scope
@@ -22,6 +22,82 @@ _FLAGS = ("rdzv-endpoint", "master-addr")
 _LOOPBACK = ("localhost", "127.0.0.1", "0.0.0.0")
 _NAME = re.compile(r"([^.]+)(?:\.([^.]+))?(?:\.([^.]+))?(\.svc(?:\..*)?)?")
 """A host, a subdomain and a namespace."""
+_INDEXED = re.compile(r"(.*?)((?:-\d{1,9})+)")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Hosts:
+    """`train-workers-0-3.train` has the stem `train-workers`, the indexes 0 and 3, and a subdomain."""
+
+    stems: dict[str, tuple[int, ...]]
+    """For each stem, the bound of each index."""
+    subdomain: str
+    """Empty if each pod has a Service of its own."""
+    job: str
+    """The name of the job."""
+    roles: tuple[str, ...] = ()
+    """What the stems end in, whatever the job is called."""
+    obstacle: str = ""
+    """The remedy, if the pods have no such names after all."""
+
+    @property
+    def first(self) -> str:
+        """The name of the first pod."""
+        stem, bounds = next(iter(self.stems.items()))
+        return ".".join(filter(None, (stem + "-0" * len(bounds), self.subdomain)))
+
+    def has(self, hostname: str, subdomain: str) -> bool:
+        for stem, bounds in self.stems.items() if subdomain == self.subdomain and not self.obstacle else ():
+            match = re.fullmatch(re.escape(stem) + r"-(0|[1-9]\d{0,8})" * len(bounds), hostname)
+            if match and all(int(index) < bound for index, bound in zip(match.groups(), bounds, strict=True)):
+                return True
+        return False
+
+    def resembles(self, hostname: str, subdomain: str) -> bool:
+        """Whether one of these pods is meant, and not some other server."""
+        if not (match := _INDEXED.fullmatch(hostname)):
+            return False
+        is_role = any(f"-{match[1]}".endswith(f"-{role}") for role in self.roles)
+        is_near = subdomain == self.subdomain if subdomain else hostname.startswith(f"{self.job}-")
+        return is_role or is_near or match[1] in self.stems
+
+
+def _hosts_of(job: Job) -> Hosts | None:
+    """None if the names are not known, as under `generateName`."""
+    if job.is_runtime or not job.manifest.name or not job.pod_sets:
+        return None
+    if job.is_job_set:
+        return _of_job_set(job)
+    name = job.manifest.name
+    if job.manifest.kind == "PyTorchJob":
+        stems = {f"{name}-{each.name.lower()}": (each.count,) for each in job.pod_sets}
+        return Hosts(dict(sorted(stems.items())), "", name, ("master", "worker"))
+    if job.manifest.kind == "Job":
+        subdomain = job.pod_sets[0].spec.get("subdomain", "")
+        obstacle = (
+            "" if job.has_peers else "Set completionMode: Indexed, and a headless Service as subdomain."
+        )
+        return Hosts({name: (job.spec.get("completions", 1),)}, subdomain, name, obstacle=obstacle)
+    return None
+
+
+def _of_job_set(job: Job) -> Hosts:
+    name, network = job.manifest.name, job.spec.get("network", {})
+    subdomain, obstacle = network.get("subdomain") or name, ""
+    if network.get("enableDNSHostnames") is False:
+        subdomain = job.pod_sets[0].spec.get("subdomain", "")
+        obstacle = "" if subdomain else "Set network.enableDNSHostnames to true."
+    stems: dict[str, tuple[int, ...]] = {}
+    for entry, pods in zip(job.spec["replicatedJobs"], job.pod_sets, strict=True):
+        replicas, given = entry.get("replicas", 1), dig(entry, "template", "spec", default={})
+        at_once = pods.count // max(replicas, 1)
+        if given.get("completionMode") != "NonIndexed":
+            stems[f"{name}-{pods.name}"] = (
+                replicas,
+                at_once if isinstance(job, TrainerJob) else given.get("completions", at_once),
+            )
+    roles = tuple(pods.name for pods in job.pod_sets)
+    return Hosts(stems, subdomain, name, roles, obstacle or ("" if stems else "Set completionMode: Indexed."))
 
 
 def _addresses(program: Program) -> Iterator[tuple[str, str | None]]:
@@ -54,7 +130,7 @@ def addresses(job: Job) -> Iterator[Violation]:
 
 
 def _fault(job: Job, program: Program, source: str, host: str) -> str | None:
-    hosts = hosts_of(job)
+    hosts = _hosts_of(job)
     if hosts is None:
         return None
     remedy = hosts.obstacle or f"The first pod is {hosts.first}."
@@ -80,7 +156,7 @@ def _fault(job: Job, program: Program, source: str, host: str) -> str | None:
 
 def _no_service(job: Job, program: Program, host: str) -> str | None:
     """A name without a dot is a Service's. A Job, unlike the other kinds, makes none for its pods."""
-    hosts, servers = hosts_of(job), job.scope.shared(_Servers)
+    hosts, servers = _hosts_of(job), job.scope.shared(_Servers)
     if hosts is None or host in _LOOPBACK or _has_own_names(program):
         return None
     name, _, rest = host.partition(".")
@@ -116,7 +192,7 @@ class _Servers:
         self._sets = {each.name for each in scope.existing("StatefulSet")}
         self._hosts: dict[str, list[Hosts]] = {}
         for job in scope.shared(read_jobs):
-            if (hosts := hosts_of(job)) is None:
+            if (hosts := _hosts_of(job)) is None:
                 continue
             if job.is_job_set:
                 self.services.add(hosts.subdomain)

@@ -9,14 +9,13 @@ from trainstack.kube.manifest import Object
 from trainstack.kube.native.resources import is_extended
 from trainstack.kube.quantity import Quantity, parse
 from trainstack.kube.violations import Severity, Violation
-from trainstack.lint.rules.checks import by_shape, check, jobs, joined_jobs, sized_pods
+from trainstack.lint.rules.checks import by_shape, by_shape_and_size, check, jobs, joined_jobs, sized_pods
 from trainstack.lint.rules.job import count_of
 from trainstack.lint.rules.job.queues import applicants_of
 from trainstack.trainer.constants import FABRIC_SCRIPT, GROUP, LAUNCHER_LABEL, SIDES, TRAINER_PATH
 from trainstack.trainer.pods import command_line
 from trainstack.trainer.resources import Amounts, is_mig_slice, scheduled_requests
 from trainstack.workloads.model import Job, Place, Pods
-from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
 
 _GKE_INTERFACES = "networking.gke.io/interfaces"
@@ -56,13 +55,11 @@ def _excessive_devices(asked: dict[str, int], machine: Machine) -> Iterator[tupl
             yield name, message
 
 
-@check(jobs)
+@check(jobs, alike=by_shape_and_size)
 def fabric(job: Job) -> Iterator[Violation]:
-    if job.size is None or not job.scope.machine:
-        return
     fabric = job.scope.machine.fabric
     with_gpus = [pods for pods in job.pod_sets if pods.gpu_workers] if fabric.count or fabric.networks else []
-    if sum(pods.count for pods in with_gpus) < 2:
+    if job.size is None or sum(pods.count for pods in with_gpus) < 2:
         return
     if fabric.count and fabric.resource:
         attached = all(_devices([x]).get(fabric.resource) for pods in with_gpus for x in pods.gpu_workers)
@@ -84,11 +81,9 @@ def fabric_settings(job: TrainerJob) -> Iterator[Violation]:
     """Our MPI and Flux runtimes source the vendor's script for each rank. On any other, the job must."""
     if job.joined.runtime.labels.get(LAUNCHER_LABEL) in ("mpi", "flux"):
         return
-    for worker in job.workers:
-        container = worker.container
+    for container in (each for pods in job.pod_sets if pods.pod_set.count > 1 for each in pods.workers):
         env = {each["name"]: each.get("value", "") for each in container.get("env", ())}
-        script = env.get(FABRIC_SCRIPT)
-        if not script or worker.pod_set.count < 2:
+        if not (script := env.get(FABRIC_SCRIPT)):
             continue
         # The vendor has variants, such as nccl-env-profile-simple.sh.
         names = (PurePosixPath(script).stem, FABRIC_SCRIPT)
@@ -117,22 +112,17 @@ def _is_gpu(resource: str) -> bool:
     return name == "gpu" or name.startswith("gpu.") or vendor.startswith("gpu.") or is_mig_slice(resource)
 
 
-def _offers(scope: Scope) -> Amounts:
-    return scope.machine.amounts
-
-
 @check(jobs)
 def amounts(job: Job) -> Iterator[Violation]:
     machine = job.scope.machine
-    for pods in job.pod_sets if (offers := job.scope.shared(_offers)) else ():
+    for pods in job.pod_sets if machine and (offers := machine.amounts) else ():
         # Only a runtime's pods, and those with GPUs, are known to be meant for the machine.
         is_meant = isinstance(job, TrainerJob) or pods.gpu_workers or machine.gpus == 0
         if is_meant and _may_exceed(pods, offers):
             applicant = job.scope.shared(applicants_of).get(job)
-            as_sized = (
-                applicant.as_sized if applicant and applicant.queue and applicant.queue.places_pods else {}
-            )
-            yield from _excessive_amounts(pods, as_sized.get(pods.name), offers, machine.name or "a node")
+            is_placed = applicant and applicant.queue and applicant.queue.places_pods
+            as_sized = applicant.as_sized.get(pods.name) if applicant and is_placed else None
+            yield from _excessive_amounts(pods, as_sized, offers, machine.name or "a node")
 
 
 def _may_exceed(pods: Pods, offers: Amounts) -> bool:

@@ -6,7 +6,7 @@ from trainstack.documents import dig
 from trainstack.kube.manifest import Object, as_map
 from trainstack.kube.violations import Violation
 from trainstack.kueue import groups
-from trainstack.lint.rules.checks import by_shape, check, jobs, joined_jobs, pod_sets
+from trainstack.lint.rules.checks import by_shape, by_shape_and_size, check, jobs, joined_jobs, pod_sets
 from trainstack.trainer.constants import POD_PATH
 from trainstack.trainer.patches import job_patches
 from trainstack.trainer.pods import find
@@ -82,7 +82,7 @@ def _excluded(selector: Object, term: Object) -> str:
     return ""
 
 
-@check(jobs)
+@check(jobs, alike=by_shape_and_size)
 def topology_groups(job: Job) -> Iterator[Violation]:
     if not (job.is_job_set and any(map(_annotations, job.pod_sets))):
         return

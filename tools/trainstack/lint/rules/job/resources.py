@@ -7,7 +7,7 @@ from trainstack.documents import dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.native.resources import is_extended, is_part_of_a_device
 from trainstack.kube.quantity import parse, try_parse
-from trainstack.kube.violations import Violation
+from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.rules.checks import by_shape, check, joined_jobs, sized_pods
 from trainstack.lint.rules.job import count_of
 from trainstack.trainer import gang
@@ -22,6 +22,7 @@ from trainstack.workloads.trainjob import TrainerJob, Worker
 TINY_MEMORY = "job/tiny-memory"
 
 _IN_BYTES = ("memory", "ephemeral-storage")
+_GPU_BINDING = "FLUX_GPU_BINDING"
 _MEBIBYTE = 2**20
 
 
@@ -36,10 +37,8 @@ def limits(pods: Pods) -> Iterator[Violation]:
             if pods.lacks_runtime:
                 outcome = ", unless the runtime has that limit" if is_open else ""
             message = f"The API server refuses the {pods.holder}{outcome}: {reason}"
-            place = pods.place_of_amount(container, name)
-            yield place.violation(
-                "job/resource-limit", message, "warning" if pods.provisional or is_open else None
-            )
+            severity: Severity | None = "warning" if pods.provisional or is_open else None
+            yield pods.place_of_amount(container, name).violation("job/resource-limit", message, severity)
 
 
 def _refused_amounts(resources: Object) -> Iterator[tuple[str, str]]:
@@ -134,7 +133,7 @@ def dropped(job: TrainerJob) -> Iterator[Violation]:
         yield job.at("job/dropped-resources", RESOURCES_PATH, message)
 
 
-@check(joined_jobs)
+@check(joined_jobs, alike=lambda job: (job.shape, repr(find(job.given.env, _GPU_BINDING))))
 def processes_and_gpus(job: TrainerJob) -> Iterator[Violation]:
     joined, policy = job.joined, job.joined.runtime.policy
     processes, asked = joined.launch.processes, "numProcPerNode" in joined.job.trainer
@@ -162,7 +161,7 @@ def processes_and_gpus(job: TrainerJob) -> Iterator[Violation]:
 
 def _shares_gpus(job: TrainerJob, worker: Worker) -> bool:
     """Under flux-launch, a job can ask for several GPUs in each process."""
-    binding = find(worker.container.get("env", ()), "FLUX_GPU_BINDING") or {}
+    binding = find(worker.container.get("env", ()), _GPU_BINDING) or {}
     return job.joined.runtime.is_flux_launch and binding.get("value") == "per-task"
 
 

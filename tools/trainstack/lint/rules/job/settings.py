@@ -1,29 +1,38 @@
-"""Fields of a TrainJob that Trainer can't use, or passes over."""
+"""Fields of a TrainJob or of its runtime that Trainer can't use, or passes over."""
 
 from collections.abc import Iterator
 
 from trainstack.documents import did_you_mean, dig
 from trainstack.kube.violations import Violation
-from trainstack.lint.rules.checks import by_shape, check, joined_jobs, train_jobs
+from trainstack.lint.rules.checks import (
+    by_shape,
+    by_shape_and_size,
+    check,
+    joined_jobs,
+    runtime_check,
+    train_jobs,
+)
 from trainstack.trainer.constants import (
     ANCESTOR_LABEL,
     CONTAINER_LISTS,
     INITIALIZERS,
+    JOBS_PATH,
     MAX_NAME,
     NODE,
     NODES_PATH,
     PLAIN,
     POD_PATH,
     PROCESSES_PATH,
+    RENDEZVOUS_PORT,
     RESOURCES_PATH,
     TRAINER_PATH,
 )
 from trainstack.trainer.join import Joined
 from trainstack.trainer.patches import job_patches
 from trainstack.trainer.pods import find
-from trainstack.trainer.rendezvous import is_configured
+from trainstack.trainer.rendezvous import PORT, is_configured, same_port
 from trainstack.trainer.versions import Behaviour
-from trainstack.workloads.trainjob import TrainerJob
+from trainstack.workloads.trainjob import KnownRuntime, TrainerJob
 
 INVALID_COUNT = "job/invalid-count"
 INEFFECTIVE_SETTING = "job/ineffective-setting"
@@ -36,6 +45,10 @@ _PROCESSES_WITHOUT_SETTING = {
     "xgboost": "XGBoost runs one worker for each GPU, or one in each pod",
     PLAIN: "the runtime has no ML policy",
 }
+MASTER_ADDRESS = "job/master-address"
+
+_SPEC = JOBS_PATH[:-1]
+_WITH_PORT = ("torch", "jax", "xgboost")
 
 
 def name_room(joined: Joined) -> tuple[int, str]:
@@ -43,7 +56,7 @@ def name_room(joined: Joined) -> tuple[int, str]:
     return min([(joined.name_room(each), each.name) for each in joined.pod_sets], default=(MAX_NAME, ""))
 
 
-@check(train_jobs)
+@check(train_jobs, alike=by_shape_and_size)
 def name_length(job: TrainerJob) -> Iterator[Violation]:
     """Where the runtime could put it right, it is only a warning."""
     joined, length = job.joined, len(job.given.name)
@@ -151,3 +164,46 @@ def patch_targets(job: TrainerJob) -> Iterator[Violation]:
                         f"without an image, so no pod starts. {hint}"
                     )
                     yield job.at("job/patch-target", (*patch.pod_path, kind, index, "name"), message)
+
+
+@runtime_check
+def trainer_job(runtime: KnownRuntime) -> Iterator[Violation]:
+    joined = runtime.bare
+    if joined.runtime.policy != PLAIN and joined.trainer is None:
+        message = (
+            f"No replicated job has the label {ANCESTOR_LABEL}: trainer, so a TrainJob's settings reach "
+            "no pod. Add it to the template of the job that trains."
+        )
+        yield Violation("job/no-trainer-job", JOBS_PATH, message)
+
+
+@runtime_check
+def master_address(runtime: KnownRuntime) -> Iterator[Violation]:
+    joined = runtime.bare
+    trainer, network = joined.trainer, joined.spec.get("network", {})
+    if trainer is None or joined.runtime.policy not in (*_WITH_PORT, "flux"):
+        return
+    fact = "Trainer tells the pods to meet at JOB-node-0-0.JOB, a name that won't exist."
+    if trainer.name != NODE:
+        yield Violation(MASTER_ADDRESS, runtime.job_path(trainer, "name"), f"{fact} Call this job '{NODE}'.")
+    if "subdomain" in network:
+        yield Violation(MASTER_ADDRESS, (*_SPEC, "network", "subdomain"), f"{fact} Remove the subdomain.")
+    if network.get("enableDNSHostnames") is False:
+        yield Violation(MASTER_ADDRESS, (*_SPEC, "network", "enableDNSHostnames"), f"{fact} Set it to true.")
+
+
+@runtime_check
+def replaced_port(runtime: KnownRuntime) -> Iterator[Violation]:
+    joined = runtime.bare
+    trainer, container = joined.trainer, joined.trainer_container
+    if not (trainer and container and joined.runtime.policy in _WITH_PORT):
+        return
+    for index, port in enumerate(container.get("ports", ())):
+        if same_port(port, PORT, joined.version):
+            if port["containerPort"] != RENDEZVOUS_PORT:
+                message = (
+                    f"Trainer {joined.version} replaces a port without a name with its own, "
+                    f"{RENDEZVOUS_PORT}, so {port['containerPort']} is lost. Give it a name."
+                )
+                yield Violation("job/port-replaced", runtime.node_path(trainer, "ports", index), message)
+            return
