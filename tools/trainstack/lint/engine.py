@@ -35,7 +35,7 @@ def evaluate(batches: Iterable[Batch], settings: Settings) -> tuple[Report, dict
                 results = results_with_stand_ins(partial(results_of, each_view), run, judge.stands, fields)
             else:
                 results = results_of(each_view, run, judge.stands)
-            judge.add_view(run.target, manifests, variant, results)
+            judge.add_view(run.target, set(manifests), variant, results)
     return judge.report(), judge.fixable
 
 

@@ -102,14 +102,12 @@ class Judge:
         for result in _by_subject(chain(reading.results, results), set(manifests)):
             self._add_result(result, "", "")
 
-    def add_view(
-        self, target: Target, manifests: Iterable[Manifest], variant: str, results: Iterable[Result]
-    ) -> None:
+    def add_view(self, target: Target, own: set[Manifest], variant: str, results: Iterable[Result]) -> None:
         """Take what the checks say of one view of the last batch."""
         bundle = target.bundle
         self._bundles.update([bundle] if bundle else [])
         self._notes.update(dict.fromkeys(target.notes))
-        for result in _by_subject(results, set(manifests)):
+        for result in _by_subject(results, own):
             self._add_result(result, bundle, variant)
 
     def report(self) -> Report:
@@ -122,12 +120,8 @@ class Judge:
                 self.fixable[findings[-1]] = self._with_fix[finding]
         gaps = []
         for each in self._gaps:
-            circumstances = each.circumstances(self._bundles)
-            gaps.append(
-                replace(each.item, reason=f"{each.item.reason} ({circumstances})")
-                if circumstances
-                else each.item
-            )
+            gap, circumstances = each.item, each.circumstances(self._bundles)
+            gaps.append(replace(gap, reason=f"{gap.reason} ({circumstances})") if circumstances else gap)
         return Report(
             findings=tuple(sorted(findings, key=lambda each: (each.file, each.line, each.column, each.rule))),
             checked=self._checked,

@@ -138,9 +138,8 @@ class Installation:
 
     def is_upstream(self, manifest: Manifest) -> bool:
         """Whether, in a bundle, the object comes from someone else's chart or subchart."""
-        return self.upstream or (
-            self.chart is not None and manifest.file.startswith(self.chart.file("charts/"))
-        )
+        is_subchart = self.chart is not None and manifest.file.startswith(self.chart.file("charts/"))
+        return self.upstream or is_subchart
 
     def describe_size(self) -> str:
         return (

@@ -25,6 +25,7 @@ from trainstack.trainer.versions import VERSIONS, Behaviour
 from trainstack.workloads.admission import Admission
 from trainstack.workloads.trainjob import TrainerJob
 
+_Stands = Callable[[Violation], bool]
 _Outcome = Joined | str | Violation | None
 """A job's objects, or why Trainer leaves it alone, or why it fails. None if the rules say why."""
 _FAMILIES = ("schema", "admission", "job")
@@ -56,9 +57,8 @@ def preview(paths: Sequence[str], settings: Settings, bundle: Path | None) -> Pr
     others = tuple(each for each in reading.manifests if not (_is_trainers(each) or each.masked))
     if others:
         notes.append(f"Objects that are not Trainer's are left out, such as {others[0].title}.")
-    run = Run(
-        tuple(filter(_is_trainers, reading.manifests)), target._replace(context=(*target.context, *others))
-    )
+    trainers = tuple(filter(_is_trainers, reading.manifests))
+    run = Run(trainers, target._replace(context=(*target.context, *others)))
     outcomes = dict(_outcomes(run, judge.stands))
     joins = tuple(each for each in outcomes.values() if isinstance(each, Joined))
     failures = tuple(x.title for x, outcome in outcomes.items() if not isinstance(outcome, Joined | str))
@@ -80,7 +80,7 @@ def _target(bundle: Path | None, settings: Settings) -> Target:
     return target._replace(crds=read_crds(settings.crds))
 
 
-def _outcomes(run: Run, stands: Callable[[Violation], bool]) -> Iterator[tuple[Manifest, _Outcome]]:
+def _outcomes(run: Run, stands: _Stands) -> Iterator[tuple[Manifest, _Outcome]]:
     admission = run.scope.shared(Admission)
     names: dict[tuple[str, str], Manifest] = {}
     for manifest in filter(_is_job, run.objects):
@@ -115,9 +115,7 @@ def _note(outcome: _Outcome) -> str | None:
     return outcome if isinstance(outcome, str) else None
 
 
-def _results(
-    run: Run, outcomes: dict[Manifest, _Outcome], stands: Callable[[Violation], bool]
-) -> tuple[list[Result], set[str]]:
+def _results(run: Run, outcomes: dict[Manifest, _Outcome], stands: _Stands) -> tuple[list[Result], set[str]]:
     """What is said of the jobs and the runtimes that they use, and the rules that rendering puts right."""
     results: list[Result] = []
     repeated: set[Result] = set()

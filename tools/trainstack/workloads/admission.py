@@ -1,6 +1,6 @@
 """TrainJobs and runtimes as the cluster takes them: each job joined with its runtime once, and judged."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from trainstack.documents import did_you_mean
@@ -8,19 +8,7 @@ from trainstack.kube.manifest import Manifest, Object
 from trainstack.kube.names import env_name
 from trainstack.kube.violations import Violation
 from trainstack.kueue.policies import OWN_RUNTIMES
-from trainstack.trainer import admission
-from trainstack.trainer.constants import (
-    ANCESTOR_CONTAINERS,
-    ANCESTOR_LABEL,
-    CLUSTER_RUNTIME,
-    GROUP,
-    NAMESPACED_RUNTIME,
-    NODES_PATH,
-    PLAIN,
-    REF_PATH,
-    RUNTIME_KINDS,
-    TRAIN_JOB,
-)
+from trainstack.trainer import admission, constants
 from trainstack.trainer.join import Joined, RenderError, join
 from trainstack.trainer.model import Runtime, RuntimeKey, TrainJob
 from trainstack.trainer.render import complete
@@ -42,13 +30,15 @@ class Admission:
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._has_own_crds = scope.has_own_crds(GROUP)
+        self._has_own_crds = scope.has_own_crds(constants.GROUP)
         self._sources: dict[RuntimeKey, list[Manifest]] = {}
         self._by_name: dict[str, list[RuntimeKey]] = {}
         self._names: dict[tuple[str, str], list[str]] = {}
         """Those of the runtimes, by kind and namespace."""
         self._why_missing: dict[RuntimeKey, str] = {}
         self._known: dict[Manifest, KnownRuntime | None] = {}
+        self._joins: dict[Hashable, Joined] = {}
+        self._shapes: dict[Hashable, str] = {}
         self._barest = KnownRuntime(NOBODY, True, join(_EMPTY_JOB, _barest_runtime(), scope.trainer))
         self.unchecked: list[tuple[Manifest, str]] = []
         """Why an object could not be read as this version of Trainer reads it."""
@@ -58,15 +48,15 @@ class Admission:
         """The jobs of each runtime among the inputs, and of those of the bundle that have any."""
         self.jobs: dict[Manifest, TrainerJob] = {}
         """Each TrainJob, and each runtime among the inputs that may have no admitted job."""
-        for manifest in _of_kinds((*scope.context, *scope.objects), *RUNTIME_KINDS):
+        for manifest in _of_kinds((*scope.context, *scope.objects), *constants.RUNTIME_KINDS):
             key = RuntimeKey.of(manifest.kind, manifest.namespace, manifest.name)
             self._sources.setdefault(key, []).append(manifest)
         for key in self._sources:
             self._by_name.setdefault(key.name, []).append(key)
             self._names.setdefault((key.kind, key.namespace), []).append(key.name)
-        for manifest in _of_kinds(scope.objects, *RUNTIME_KINDS):
+        for manifest in _of_kinds(scope.objects, *constants.RUNTIME_KINDS):
             self._runtime(manifest, is_input=True)
-        for manifest in _of_kinds(scope.objects, TRAIN_JOB):
+        for manifest in _of_kinds(scope.objects, constants.TRAIN_JOB):
             if data := self._stored(manifest):
                 self._admit(manifest, TrainJob.of(data, manifest.namespace))
         for runtime, users in self.users.items():
@@ -82,13 +72,13 @@ class Admission:
         if key not in self._why_missing:
             place = f" in the namespace '{key.namespace}'" if key.namespace else ""
             self._why_missing[key] = f"There is no {key.kind} '{key.name}'{place}. {self._advice(key)}"
-        return job.at("admission/missing-runtime", REF_PATH, self._why_missing[key])
+        return job.at("admission/missing-runtime", constants.REF_PATH, self._why_missing[key])
 
     def _advice(self, key: RuntimeKey) -> str:
         for other in self._by_name.get(key.name, ()):
             if other.kind != key.kind:
                 return f"There is a {other.kind} of that name: set runtimeRef.kind."
-            if other.kind != CLUSTER_RUNTIME:
+            if other.kind != constants.CLUSTER_RUNTIME:
                 return f"There is one in '{other.namespace}': a job must be in its runtime's namespace."
         names = self._names.get((key.kind, key.namespace), ())
         return did_you_mean(key.name, names) or "Add it to the inputs, or name its bundle with --bundle."
@@ -116,14 +106,18 @@ class Admission:
         # Of several with one name, as in a folder with a file for each cluster: the job's own file's.
         source = next((each for each in reversed(sources) if each.file == manifest.file), sources[-1])
         self.used.add(source)
-        if runtime := self._runtime(source, is_input=False):
-            joined = join(given, runtime.bare.runtime, version)
-            found = (*admission.job_refusals(joined), *self._without_its_team(given))
-            refusals = tuple(each.about(manifest) for each in found)
-            self._add(manifest, given, runtime, joined, refusals, Premise(runtime.refusals + refusals))
-            self.users[runtime].append(self.jobs[manifest])
-        else:
+        if not (runtime := self._runtime(source, is_input=False)):
             self.unchecked.append((manifest, refused_runtime(source, self._scope)))
+            return
+        # A join has neither the job's name nor its variables, so jobs that differ only in those share one.
+        key = runtime, _settings(given)
+        if key not in self._joins:
+            self._joins[key] = join(given, runtime.bare.runtime, version)
+        joined = replace(self._joins[key], job=given)
+        found = (*admission.job_refusals(joined), *self._without_its_team(given))
+        refusals = tuple(each.about(manifest) for each in found)
+        self._add(manifest, given, runtime, joined, refusals, Premise(runtime.refusals + refusals), key)
+        self.users[runtime].append(self.jobs[manifest])
 
     def _add(
         self,
@@ -133,18 +127,23 @@ class Admission:
         joined: Joined,
         refusals: tuple[Violation, ...],
         premise: Premise,
+        settings: Hashable = None,
     ) -> None:
         is_runtime, lacks_runtime = given is _EMPTY_JOB, runtime is self._barest
         user, is_flux = NOBODY if is_runtime else manifest, joined.runtime.policy == "flux"
         obstacles: tuple[Violation, ...] = ()
         try:
             # Our Flux policy corrects Trainer's, so the Flux rules work out what Trainer's would do.
-            joined = complete(joined, PLAIN if is_flux else None)
+            joined = complete(joined, constants.PLAIN if is_flux else None)
         except RenderError as error:
             failure = error.violation
             place = Place(manifest, ("spec",) if is_runtime else failure.path)
             obstacles = (place.violation(failure.rule, failure.message),)
-        shape = runtime, is_runtime, _shape(given)
+        settings = settings or manifest
+        if settings not in self._shapes:
+            self._shapes[settings] = _shape(given)
+        unusual = [each for each in given.env if "valueFrom" in each or env_name(each["name"])]
+        shape = runtime, is_runtime, self._shapes[settings], repr(unusual)
         claimed = joined.runtime.claimed_volumes
         mounts_shared_memory = is_flux and joined.version.has(Behaviour.FLUX_MOUNTS_SHARED_MEMORY)
         pod_sets = tuple(
@@ -160,6 +159,7 @@ class Admission:
                 provisional=is_runtime,
                 lacks_runtime=lacks_runtime,
                 premise=premise,
+                settings=(settings, each.name),
                 shape=(shape, each.name),
                 user=user,
                 runtime=runtime,
@@ -173,11 +173,12 @@ class Admission:
             scope=self._scope,
             pod_sets=() if lacks_runtime else pod_sets,
             assumed_pods=pod_sets if lacks_runtime else (),
-            size=Place(user, NODES_PATH),
+            size=Place(user, constants.NODES_PATH),
             faults=obstacles or tuple(each.about(user) for each in joined.violations),
             obstacles=obstacles,
             premise=premise,
             is_runtime=is_runtime,
+            settings=settings,
             shape=shape,
             lacks_runtime=lacks_runtime,
             given=given,
@@ -189,13 +190,13 @@ class Admission:
     def _without_its_team(self, job: TrainJob) -> Iterator[Violation]:
         """The bundle's refusal of a job on the cluster's runtime, where the job's team has a copy of that."""
         key = job.runtime_key
-        copy = RuntimeKey.of(NAMESPACED_RUNTIME, job.namespace, key.name)
+        copy = RuntimeKey.of(constants.NAMESPACED_RUNTIME, job.namespace, key.name)
         if copy in self._sources and copy != key and self._scope.bindings.hold(OWN_RUNTIMES, copy.namespace):
             message = (
                 "The job names the cluster's runtime, so it would get neither the team's volumes nor its "
-                f"service account. Add `kind: {NAMESPACED_RUNTIME}` to runtimeRef."
+                f"service account. Add `kind: {constants.NAMESPACED_RUNTIME}` to runtimeRef."
             )
-            yield Violation("admission/team-runtime", REF_PATH, message)
+            yield Violation("admission/team-runtime", constants.REF_PATH, message)
 
     def _stored(self, manifest: Manifest) -> Object | None:
         data = self._scope.stored(manifest)
@@ -212,17 +213,21 @@ class Admission:
         return None
 
 
+def _settings(job: TrainJob) -> str:
+    """The job's spec, less the content of its trainer's `env`."""
+    return repr({**job.spec, "trainer": {**job.trainer, "env": ...}} if "env" in job.trainer else job.spec)
+
+
 def _shape(job: TrainJob) -> str:
-    """All of a job that can decide whether its pods are valid."""
+    """All of a job that can decide whether its pods are valid, but for its variables."""
     trainer = {key: value for key, value in job.trainer.items() if key not in _ANY_VALUE}
-    variables = [each for each in job.env if "valueFrom" in each or env_name(each["name"])]
     others = {key: value for key, value in job.spec.items() if key not in ("trainer", "runtimeRef")}
-    return repr((trainer, variables, others, "trainer" in job.spec))
+    return repr((trainer, others, "trainer" in job.spec))
 
 
 def _of_kinds(manifests: Iterable[Manifest], *kinds: str) -> Iterator[Manifest]:
     """The objects of those kinds in Trainer's API group."""
-    return (each for each in manifests if each.kind in kinds and each.group == GROUP)
+    return (each for each in manifests if each.kind in kinds and each.group == constants.GROUP)
 
 
 def refused_runtime(runtime: Manifest, scope: Scope) -> str:
@@ -233,10 +238,9 @@ def refused_runtime(runtime: Manifest, scope: Scope) -> str:
 def _barest_runtime() -> Runtime:
     """It has the containers that a TrainJob's own fields reach, and nothing in them."""
     jobs = []
-    for ancestor, name in ANCESTOR_CONTAINERS.items():
+    for ancestor, name in constants.ANCESTOR_CONTAINERS.items():
         pods = {"template": {"spec": {"containers": [{"name": name}]}}}
-        jobs.append(
-            {"name": name, "template": {"metadata": {"labels": {ANCESTOR_LABEL: ancestor}}, "spec": pods}}
-        )
+        metadata = {"labels": {constants.ANCESTOR_LABEL: ancestor}}
+        jobs.append({"name": name, "template": {"metadata": metadata, "spec": pods}})
     data = {"spec": {"mlPolicy": {"numNodes": 1}, "template": {"spec": {"replicatedJobs": jobs}}}}
     return Runtime(data, data)

@@ -1,6 +1,7 @@
 """The kinds of job: one row each, and the readers of the plainest."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from trainstack.documents import dig
 from trainstack.kube import names
@@ -58,9 +59,8 @@ def _job_set(manifest: Manifest, scope: Scope) -> Job | None:
         for each in admission.refusals(final_name(data["metadata"]), spec, scope.trainer)
     ]
     faults = tuple(each.about(manifest) for each in (*refused, *refusals.of_children(spec)))
-    return Job(
-        manifest, scope, tuple(_pod_sets(manifest, spec, scope)), Place(manifest, admission.JOBS), faults
-    )
+    pod_sets = tuple(_pod_sets(manifest, spec, scope))
+    return Job(manifest, scope, pod_sets, Place(manifest, admission.JOBS), faults)
 
 
 def _pod_sets(manifest: Manifest, spec: Object, scope: Scope) -> Iterator[Pods]:
@@ -82,26 +82,14 @@ def _pod_sets(manifest: Manifest, spec: Object, scope: Scope) -> Iterator[Pods]:
 def _leader_worker_set(manifest: Manifest, scope: Scope) -> Job | None:
     group = as_map(dig(manifest.data, *_GROUP_PATH))
     size, groups = whole_number(group.get("size"), 1), whole_number(dig(manifest.data, "spec", "replicas"), 1)
-    claims = frozenset(
-        str(dig(each, "metadata", "name")) for each in maps_in(group.get("volumeClaimTemplates"))
-    )
+    templates = maps_in(group.get("volumeClaimTemplates"))
+    claims = frozenset(str(dig(each, "metadata", "name")) for each in templates)
     # Without a template of its own, the leader is made from the workers'.
     counts = {"leader": 1, "worker": size - 1} if group.get("leaderTemplate") else {"worker": size}
-    roles = [
-        PodRole(
-            name,
-            (*_GROUP_PATH, f"{name}Template"),
-            count * groups,
-            Holder.STATEFUL_SET,
-            volumes=claims,
-            gives_way=True,
-        )
-        for name, count in counts.items()
-    ]
-    service = (
-        [MadeName("the name of its Service", manifest.name, names.rfc1035_label)] if manifest.name else []
-    )
-    return job_of(manifest, scope, roles, service, (*_GROUP_PATH, "size") if size > 1 else None)
+    role = partial(PodRole, holder=Holder.STATEFUL_SET, volumes=claims, gives_way=True)
+    roles = [role(name, (*_GROUP_PATH, f"{name}Template"), count * groups) for name, count in counts.items()]
+    service = MadeName("the name of its Service", manifest.name, names.rfc1035_label)
+    return job_of(manifest, scope, roles, [service], (*_GROUP_PATH, "size") if size > 1 else None)
 
 
 READERS: dict[GroupKind, Callable[[Manifest, Scope], Job | None]] = {

@@ -64,7 +64,7 @@ def read_mpi_job(manifest: Manifest, scope: Scope) -> Job | None:
 
 def _job(manifest: Manifest, scope: Scope, roles: list[PodRole], made: list[MadeName]) -> Job | None:
     size = (*ROLES_PATH[manifest.kind], WORKER, "replicas")
-    return job_of(manifest, scope, roles, made if manifest.name else (), size)
+    return job_of(manifest, scope, roles, made, size)
 
 
 def _roles(manifest: Manifest) -> list[PodRole]:

@@ -73,8 +73,9 @@ class Pods:
     """What the controller makes of the template, for messages."""
     premise: Premise = Premise()
     """That of their job."""
+    settings: Hashable = None
     shape: Hashable = None
-    """That of their job, with their name."""
+    """Those of their job, each with their name."""
 
     @property
     def spec(self) -> Object:
@@ -177,8 +178,10 @@ class Job:
     """What must hold for anything that is said of its pods to be reported."""
     is_runtime: bool = False
     """Whether it is a runtime by itself, which waits for a job."""
+    settings: Hashable = None
+    """The same for TrainJobs that differ only in their metadata and their trainer's variables."""
     shape: Hashable = None
-    """The same for TrainJobs that differ only in name, image, command, plain variables and number of pods."""
+    """The same for those that differ only in metadata, plain variables, image, command and number of pods."""
 
     @property
     def user(self) -> Manifest:

@@ -34,9 +34,8 @@ def read(manifest: Manifest, scope: Scope) -> Job | None:
         replicas = max(whole_number(group.get(key), 0) for key in ("replicas", "minReplicas"))
         count = replicas * whole_number(group.get("numOfHosts"), 1)
         roles.append(_role(name, group_path, count, group, cluster))
-        labels.append(
-            MadeName("a label of the group's pods", name, names.label_value, (*group_path, "groupName"))
-        )
+        where = (*group_path, "groupName")
+        labels.append(MadeName("a label of the group's pods", name, names.label_value, where))
     submitter = (*path[:-1], "submitterPodTemplate")
     if dig(manifest.data, *submitter):
         roles.append(PodRole("submitter", submitter, holder=Holder.JOB))

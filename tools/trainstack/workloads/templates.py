@@ -67,7 +67,8 @@ def job_of(
     if verdict.violations:
         return None
     pod_sets: list[Pods] = []
-    faults = list(_name_faults(names))
+    # Under `generateName`, we don't know the names that are made from the object's.
+    faults = list(_name_faults(each for each in names if manifest.name or each.path != _NAME_PATH))
     unreadable: list[Violation] = []
     for role in roles:
         # A CRD among the inputs knows better than we do which fields there are.

@@ -58,15 +58,13 @@ def check(
 
 
 def by_shape(subject: Job | Pods) -> Hashable:
-    """For a check that reads no name, image, command, plain variable or number of pods of a TrainJob."""
+    """For a check that reads no metadata, image, command, plain variable or number of pods of a TrainJob."""
     return subject.shape or subject
 
 
-def by_shape_and_size(job: Job) -> Hashable:
-    """For one that also reads the number of pods, or the length of the name."""
-    if not isinstance(job, TrainerJob):
-        return job
-    return job.shape, len(job.given.name), *[pods.count for pods in job.sized_pods]
+def by_settings(subject: Job | Pods) -> Hashable:
+    """For a check that reads neither a TrainJob's metadata nor its trainer's variables."""
+    return subject.settings or subject
 
 
 def runtime_check(function: Callable[[KnownRuntime], Iterable[Violation]]) -> Check:

@@ -74,9 +74,8 @@ def _hosts_of(job: Job) -> Hosts | None:
         return Hosts(dict(sorted(stems.items())), "", name, ("master", "worker"))
     if job.manifest.kind == "Job":
         subdomain = job.pod_sets[0].spec.get("subdomain", "")
-        obstacle = (
-            "" if job.has_peers else "Set completionMode: Indexed, and a headless Service as subdomain."
-        )
+        remedy = "Set completionMode: Indexed, and a headless Service as subdomain."
+        obstacle = "" if job.has_peers else remedy
         return Hosts({name: (job.spec.get("completions", 1),)}, subdomain, name, obstacle=obstacle)
     return None
 
@@ -92,10 +91,8 @@ def _of_job_set(job: Job) -> Hosts:
         replicas, given = entry.get("replicas", 1), dig(entry, "template", "spec", default={})
         at_once = pods.count // max(replicas, 1)
         if given.get("completionMode") != "NonIndexed":
-            stems[f"{name}-{pods.name}"] = (
-                replicas,
-                at_once if isinstance(job, TrainerJob) else given.get("completions", at_once),
-            )
+            indexes = at_once if isinstance(job, TrainerJob) else given.get("completions", at_once)
+            stems[f"{name}-{pods.name}"] = (replicas, indexes)
     roles = tuple(pods.name for pods in job.pod_sets)
     return Hosts(stems, subdomain, name, roles, obstacle or ("" if stems else "Set completionMode: Indexed."))
 
@@ -115,15 +112,12 @@ def _addresses(program: Program) -> Iterator[tuple[str, str | None]]:
 
 @check(jobs)
 def addresses(job: Job) -> Iterator[Violation]:
-    is_complete = job.scope.complete
     trainers_own = master_address(job.joined) if isinstance(job, TrainerJob) else None
     for program in job.programs:
         for source, host in _addresses(program):
             if not host or host == trainers_own:
                 continue  # For Trainer's own, see job/master-address.
-            if fault := _fault(job, program, source, host) or (
-                is_complete and _no_service(job, program, host)
-            ):
+            if fault := _fault(job, program, source, host) or _no_service(job, program, host):
                 is_flag = source.startswith("-")
                 place = program.place_of_command(host) if is_flag else program.place_of_variable(source)
                 yield place.violation("job/unresolved-address", f"{source} is {host}, {fault}")
@@ -156,9 +150,10 @@ def _fault(job: Job, program: Program, source: str, host: str) -> str | None:
 
 def _no_service(job: Job, program: Program, host: str) -> str | None:
     """A name without a dot is a Service's. A Job, unlike the other kinds, makes none for its pods."""
-    hosts, servers = _hosts_of(job), job.scope.shared(_Servers)
+    hosts = _hosts_of(job) if job.scope.complete else None
     if hosts is None or host in _LOOPBACK or _has_own_names(program):
         return None
+    servers = job.scope.shared(_Servers)
     name, _, rest = host.partition(".")
     if job.manifest.kind == "Job" and hosts.has(name, rest.partition(".")[0]):
         service, remedy = hosts.subdomain, "Add it, with clusterIP: None."
@@ -228,9 +223,8 @@ def _looks_up_peers(job: Job, pods: Pods) -> bool:
     programs = [program for program in job.programs if program.pods is pods]
     if isinstance(job, TrainerJob) and job.joined.runtime.policy != PLAIN:
         # Even on one node, torchrun looks its own pod up.
-        needs_names = (
-            several or job.is_runtime or any(x.command.start.starter == Starter.TORCHRUN for x in programs)
-        )
+        has_torchrun = any(each.command.start.starter == Starter.TORCHRUN for each in programs)
+        needs_names = several or job.is_runtime or has_torchrun
         return needs_names and (pods.name == LAUNCHER or bool(pods.workers))
     if job.manifest.kind == "PyTorchJob":
         return several and not any("MASTER_ADDR" in program.command.variables for program in programs)

@@ -86,9 +86,8 @@ def _settings(job: TrainerJob, worker: Worker) -> Iterator[Violation]:
     for index, message in _unresolved(joined.job.env, overridden=()):
         yield job.at("job/flux-value-from", (*TRAINER_PATH, "env", index), message)
     for index, message in _unresolved(worker.pod_set.original().get("env", ()), overridden=own):
-        yield job.at_runtime(
-            "job/flux-value-from", job.runtime.node_path(worker.pod_set, "env", index), message
-        )
+        path = job.runtime.node_path(worker.pod_set, "env", index)
+        yield job.at_runtime("job/flux-value-from", path, message)
 
 
 def _unresolved(variables: Iterable[Object], overridden: Container[str]) -> Iterator[tuple[int, str]]:

@@ -27,11 +27,8 @@ _FORMS = {
 def storage_uris(job: Job) -> Iterator[Violation]:
     for program in job.programs:
         image = program.container.get("image", "")
-        if (
-            "-initializer" in image
-            and "command" not in program.container
-            and (stock := _STOCK_IMAGE.fullmatch(image))
-        ):
+        stock = _STOCK_IMAGE.fullmatch(image) if "-initializer" in image else None
+        if stock and "command" not in program.container:
             yield from _uri(job, program, stock[1], is_known=(stock[2] or "").startswith(_KNOWN_TAGS))
 
 

@@ -4,7 +4,7 @@ It goes through the same checks as a JobSet that a user writes. A runtime's own 
 for the runtime. A job is told of all others, at the field that leads to them.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from trainstack.documents import FieldPath
 from trainstack.kube.manifest import Object
@@ -14,7 +14,7 @@ from trainstack.kube.native.metadata import check_template_metadata
 from trainstack.kube.native.objects import check_part
 from trainstack.kube.native.resources import MAX_INDEXED_PODS
 from trainstack.kube.violations import Severity, Violation
-from trainstack.lint.rules.checks import by_shape, by_shape_and_size, check, runtime_check, train_jobs
+from trainstack.lint.rules.checks import by_shape, check, runtime_check, train_jobs
 from trainstack.trainer.constants import NODES_PATH, REF_PATH
 from trainstack.trainer.jobset import admission
 from trainstack.trainer.jobset.defaults import with_defaults
@@ -48,7 +48,11 @@ def of_runtime(runtime: KnownRuntime) -> Iterator[Violation]:
         yield Violation(INVALID_JOBSET, each.path, _JOBSET_REFUSED + each.message)
 
 
-@check(train_jobs, alike=by_shape_and_size)
+def _by_shape_and_size(job: TrainerJob) -> Hashable:
+    return job.shape, len(job.given.name), *[pods.count for pods in job.sized_pods]
+
+
+@check(train_jobs, alike=_by_shape_and_size)
 def of_instance(job: TrainerJob) -> Iterator[Violation]:
     """What depends on the job's name and size. Its missing half could still put that right."""
     if any(pods.pod_set.count < 1 for pods in job.sized_pods):

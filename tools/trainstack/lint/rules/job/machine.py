@@ -9,7 +9,7 @@ from trainstack.kube.manifest import Object
 from trainstack.kube.native.resources import is_extended
 from trainstack.kube.quantity import Quantity, parse
 from trainstack.kube.violations import Severity, Violation
-from trainstack.lint.rules.checks import by_shape, by_shape_and_size, check, jobs, joined_jobs, sized_pods
+from trainstack.lint.rules.checks import by_settings, by_shape, check, jobs, joined_jobs, sized_pods
 from trainstack.lint.rules.job import count_of
 from trainstack.lint.rules.job.queues import applicants_of
 from trainstack.trainer.constants import FABRIC_SCRIPT, GROUP, LAUNCHER_LABEL, SIDES, TRAINER_PATH
@@ -55,7 +55,7 @@ def _excessive_devices(asked: dict[str, int], machine: Machine) -> Iterator[tupl
             yield name, message
 
 
-@check(jobs, alike=by_shape_and_size)
+@check(jobs, alike=by_settings)
 def fabric(job: Job) -> Iterator[Violation]:
     fabric = job.scope.machine.fabric
     with_gpus = [pods for pods in job.pod_sets if pods.gpu_workers] if fabric.count or fabric.networks else []

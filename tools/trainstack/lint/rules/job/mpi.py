@@ -45,7 +45,7 @@ def launcher_and_nodes(job: TrainerJob) -> Iterator[Violation]:
     if launcher and node and (first := launcher.container()) and (other := node.container()):
         yield from _extra_pod(job, launcher, node)
         yield from _resources(job, node)
-        yield from _image(job, node, first.get("image"), other.get("image"))
+        yield from _image(job, node, first, other)
         yield from _sshd(job, node, other)
         yield from _env(job, first)
 
@@ -71,10 +71,8 @@ def _resources(job: TrainerJob, node: PodSet) -> Iterator[Violation]:
         yield job.at("job/mpi-node-resources", RESOURCES_PATH, message)
 
 
-def _image(
-    job: TrainerJob, node: PodSet, launcher_image: str | None, node_image: str | None
-) -> Iterator[Violation]:
-    joined = job.joined
+def _image(job: TrainerJob, node: PodSet, first: Object, other: Object) -> Iterator[Violation]:
+    joined, launcher_image, node_image = job.joined, first.get("image"), other.get("image")
     if launcher_image == node_image or not (launcher_image and node_image):
         return
     fact = f"The launcher runs {launcher_image} and the nodes run {node_image}, so the ranks may differ."
@@ -91,9 +89,8 @@ def _sshd(job: TrainerJob, node: PodSet, container: Object) -> Iterator[Violatio
     field = next((field for field in ("command", "args") if field in joined.job.trainer), None)
     if node.ancestor != TRAINER or field is None:
         return
-    if "sshd" not in " ".join(joined.job.trainer[field]) and container.get(field) != node.original().get(
-        field
-    ):
+    is_replaced = container.get(field) != node.original().get(field)
+    if is_replaced and "sshd" not in " ".join(joined.job.trainer[field]):
         message = (
             f"The runtime's trainer job is 'node', so the job's {field} replaces that of the nodes' sshd, "
             "and mpirun can't reach them. Move the runtime's trainer label to the job 'launcher'."

@@ -6,7 +6,7 @@ from trainstack.documents import dig
 from trainstack.kube.manifest import Object, as_map
 from trainstack.kube.violations import Violation
 from trainstack.kueue import groups
-from trainstack.lint.rules.checks import by_shape, by_shape_and_size, check, jobs, joined_jobs, pod_sets
+from trainstack.lint.rules.checks import by_settings, by_shape, check, jobs, joined_jobs, pod_sets
 from trainstack.trainer.constants import POD_PATH
 from trainstack.trainer.patches import job_patches
 from trainstack.trainer.pods import find
@@ -27,8 +27,7 @@ def patches(job: TrainerJob) -> Iterator[Violation]:
                     f"The runtime is made for nodes with {key}={value}, and this patch sends its pods to "
                     f"{key}={given}. Remove it, or use a runtime for those nodes."
                 )
-                place = pods.place("spec", "nodeSelector", key)
-                yield place.violation("job/selector-conflict", message)
+                yield pods.place("spec", "nodeSelector", key).violation("job/selector-conflict", message)
 
 
 def _tolerations(pods: Pods, before: list[Object]) -> Iterator[Violation]:
@@ -65,10 +64,8 @@ def affinity(pods: Pods) -> Iterator[Violation]:
             f"The nodeSelector asks for {keys[0]}={selector[keys[0]]}, and the node affinity rules that "
             f"out, so the pods of '{pods.name}' are never scheduled. Change one of the two."
         )
-        place = pods.place(
-            "spec", "nodeSelector" if pods.in_job("spec", "nodeSelector", keys[0]) else "affinity"
-        )
-        yield place.violation("job/selector-conflict", message, "error")
+        field = "nodeSelector" if pods.in_job("spec", "nodeSelector", keys[0]) else "affinity"
+        yield pods.place("spec", field).violation("job/selector-conflict", message, "error")
 
 
 def _excluded(selector: Object, term: Object) -> str:
@@ -82,7 +79,7 @@ def _excluded(selector: Object, term: Object) -> str:
     return ""
 
 
-@check(jobs, alike=by_shape_and_size)
+@check(jobs, alike=by_settings)
 def topology_groups(job: Job) -> Iterator[Violation]:
     if not (job.is_job_set and any(map(_annotations, job.pod_sets))):
         return

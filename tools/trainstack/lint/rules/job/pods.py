@@ -6,7 +6,7 @@ from dataclasses import replace
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
-from trainstack.lint.rules.checks import by_shape, check, pod_sets
+from trainstack.lint.rules.checks import by_settings, by_shape, check, pod_sets
 from trainstack.trainer.constants import LAUNCHER, NODE, TRAINER, TRAINER_PATH
 from trainstack.trainer.pods import command_line, find
 from trainstack.workloads.kubeflow import PYTORCH_JOB, PYTORCH_PORT
@@ -20,7 +20,7 @@ _CHECKS = (
 )
 
 
-@check(pod_sets)
+@check(pod_sets, alike=by_settings)
 def images(pods: Pods) -> Iterator[Violation]:
     for container in pods.containers:
         image = container.get("image", "")
@@ -77,9 +77,8 @@ def mounts(pods: Pods) -> Iterator[Violation]:
 def _place_of_mounts(pods: Pods, container: Object, at: int) -> Place:
     """The list that first has this mount."""
     path = pods.path_of(container, "volumeMounts")
-    is_original = find(
-        pods.original(container).get("volumeMounts", ()), container["volumeMounts"][at]["name"]
-    )
+    name = container["volumeMounts"][at]["name"]
+    is_original = find(pods.original(container).get("volumeMounts", ()), name)
     patched = None if is_original else pods.in_job(*path, at)
     return replace(patched, path=patched.path[:-1]) if patched else pods.in_source(*path)
 
@@ -107,7 +106,7 @@ def _has_port(pods: Pods, container: Object, name: str) -> bool:
     return find(container.get("ports", ()), name) is not None
 
 
-@check(pod_sets)
+@check(pod_sets, alike=by_settings)
 def shared_memory(pods: Pods) -> Iterator[Violation]:
     if isinstance(pods, JoinedPods) and pods.name == LAUNCHER and not pods.workers:
         return  # It runs only mpirun.

@@ -34,6 +34,7 @@ _LABELS = ("metadata", "labels")
 _GRACE = "terminationGracePeriodSeconds"
 _LISTED = 8
 
+_Charges = dict[Pods, Amounts]
 _NOTHING = Quantity()
 _ONE_POD = {"pods": Quantity(10**9)}
 
@@ -153,17 +154,16 @@ def _unqueued(job: Job, setup: Setup) -> Violation:
 
 @check(applicants)
 def priority_class(applicant: Applicant) -> Iterator[Result]:
-    name, known = applicant.label(PRIORITY_LABEL), applicant.setup.names("WorkloadPriorityClass")
+    job, name = applicant.job, applicant.label(PRIORITY_LABEL)
+    known = applicant.setup.names("WorkloadPriorityClass")
     if name and name not in known and "$" not in name:
         message = (
             f"There is no WorkloadPriorityClass '{name}', so Kueue never queues the job. "
             f"{did_you_mean(name, known, listing='Classes') or 'Add it, or remove the label.'}"
         )
         # A bundle that makes no class leaves them to its user.
-        severity: Severity | None = None if known or applicant.job.scope.complete else "warning"
-        violation = applicant.job.at(
-            "job/unknown-priority-class", (*_LABELS, PRIORITY_LABEL), message, severity
-        )
+        severity: Severity | None = None if known or job.scope.complete else "warning"
+        violation = job.at("job/unknown-priority-class", (*_LABELS, PRIORITY_LABEL), message, severity)
         yield applicant.missing(violation, f"the WorkloadPriorityClass '{name}'")
 
 
@@ -214,7 +214,7 @@ def charges(applicant: Applicant) -> Iterator[Result]:
         yield from _over_quota(job, queue, charged)
 
 
-def _over_quota(job: Job, queue: Queue, charged: dict[Pods, Amounts]) -> Iterator[Result]:
+def _over_quota(job: Job, queue: Queue, charged: _Charges) -> Iterator[Result]:
     owner = f"the ClusterQueue '{queue.name}'" if queue.name else "any queue of its name"
     for name, ceiling in queue.ceilings.items():
         parts = [
@@ -254,9 +254,7 @@ def _place_of_size(job: Job, largest: Pods) -> Place:
     return Place(job.manifest, path)
 
 
-def _undercharged(
-    job: Job, queue: Queue | None, real: dict[Pods, Amounts], charged: dict[Pods, Amounts]
-) -> Iterator[Violation]:
+def _undercharged(job: Job, queue: Queue | None, real: _Charges, charged: _Charges) -> Iterator[Violation]:
     """Where the queue is not at hand, it is taken to count GPUs."""
     short = {
         name: amounts[name]
@@ -276,5 +274,5 @@ def _undercharged(
         yield job.at("job/undercharged", RESOURCES_PATH, message, None if queue else "warning")
 
 
-def _total(requests: dict[Pods, Amounts], name: str) -> Quantity:
+def _total(requests: _Charges, name: str) -> Quantity:
     return sum((amounts.get(name, _NOTHING) * pods.count for pods, amounts in requests.items()), _NOTHING)

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 from trainstack.documents import did_you_mean, dig
 from trainstack.helm.references import Reference, names_in
 from trainstack.kube.manifest import Manifest, as_map, maps_in
 from trainstack.kube.violations import Severity
 from trainstack.lint.model import Unchecked
-from trainstack.lint.rules.checks import Result, check, jobs
+from trainstack.lint.rules.checks import Result, by_shape, check, jobs
 from trainstack.lint.rules.job.queues import has_own_queues
+from trainstack.lint.run import Run
 from trainstack.trainer import admission
-from trainstack.trainer.constants import CLUSTER_RUNTIME, FLUX_SCRIPTS, RUNTIME_KINDS, TRAIN_JOB, TRAINER_PATH
+from trainstack.trainer.constants import CLUSTER_RUNTIME, FLUX_SCRIPTS, RUNTIME_KINDS
 from trainstack.trainer.pods import find
 from trainstack.workloads.model import Job, Place
 from trainstack.workloads.scope import Scope
@@ -38,7 +40,7 @@ class _Stock:
     def __init__(self, scope: Scope) -> None:
         self._names: dict[tuple[str, str | None], set[str]] = defaultdict(set)
         """By kind and namespace. None holds those of all namespaces."""
-        self._lacking: dict[tuple[Manifest, str], list[Reference]] = {}
+        self._named_by = cache(_references)
         self._runtimes: dict[str, list[Manifest]] = defaultdict(list)
         self.knows_priorities = has_own_queues(scope)
         self._promised: dict[str, set[tuple[str, str]]] = {}
@@ -53,11 +55,13 @@ class _Stock:
         """Their names. An object with no namespace, be it the job or the other, may land in any."""
         return [self._names[kind, each] for each in ((namespace, "") if namespace else (None,))]
 
-    def lacks(self, owner: Manifest, namespace: str) -> list[Reference]:
-        """What a job or a runtime names, and a pod in that namespace may not find."""
-        if (owner, namespace) not in self._lacking:
-            self._lacking[owner, namespace] = [x for x in _references(owner) if not self._has(x, namespace)]
-        return self._lacking[owner, namespace]
+    def lacks(self, job: Job) -> list[tuple[Manifest, Reference]]:
+        """What the job's pods may not find, each after the object that names it: the job, or its runtime."""
+        owners = [job.manifest]
+        if isinstance(job, TrainerJob) and job.runtime.is_input and not job.scope.is_bundle:
+            owners.append(job.runtime.manifest)
+        named = ((owner, each) for owner in owners for each in self._named_by(owner))
+        return [(owner, each) for owner, each in named if not self._has(each, job.manifest.namespace)]
 
     def _has(self, reference: Reference, namespace: str) -> bool:
         """If a runtime of the bundle names it, the bundle makes it, or says that it exists."""
@@ -85,16 +89,24 @@ def _made_by(manifest: Manifest) -> Iterator[tuple[str, str]]:
         yield from (("Secret", str(each.get("secretName"))) for each in maps_in(dig(spec, "secretObjects")))
 
 
-@check(jobs)
+def _lacking(run: Run) -> Iterator[Job]:
+    """The jobs that name something which is not at hand. That is the same for all of one shape."""
+    stock, whole = run.scope.shared(_Stock), set()
+    for job in jobs(run):
+        key = by_shape(job), job.manifest.namespace
+        if key in whole or job.is_runtime:
+            continue
+        if stock.lacks(job):
+            yield job
+        else:
+            whole.add(key)
+
+
+@check(_lacking)
 def named_objects(job: Job) -> Iterator[Result]:
-    if job.is_runtime:
-        return
     scope, namespace, stock = job.scope, job.manifest.namespace, job.scope.shared(_Stock)
-    named = [(job.manifest, each) for each in stock.lacks(job.manifest, namespace)]
-    if isinstance(job, TrainerJob) and job.runtime.is_input and not scope.is_bundle:
-        named += ((job.runtime.manifest, each) for each in stock.lacks(job.runtime.manifest, namespace))
     unknown: dict[str, None] = {}
-    for owner, reference in named:
+    for owner, reference in stock.lacks(job):
         kind, name = _key(reference)
         if not _is_needed(job, reference):
             continue
@@ -109,12 +121,7 @@ def named_objects(job: Job) -> Iterator[Result]:
 
 
 def _references(manifest: Manifest) -> list[Reference]:
-    spec = as_map(manifest.data.get("spec"))
-    if manifest.kind == TRAIN_JOB and spec.keys() <= {"runtimeRef", "trainer"}:
-        # A common job, in which only a variable can name an object.
-        found = names_in(dig(spec, "trainer", "env"), (*TRAINER_PATH, "env"))
-    else:
-        found = names_in(spec, ("spec",))
+    found = names_in(as_map(manifest.data.get("spec")), ("spec",))
     return [x for x in found if x.required and x.kind in _KINDS and x.name and "$" not in x.name]
 
 
@@ -138,9 +145,8 @@ def _is_needed(job: Job, reference: Reference) -> bool:
             }
     if key in _FROM_KUBERNETES or key in made:
         return False
-    return not job.pod_sets or any(
-        key == _key(each) for pods in job.pod_sets for each in names_in(pods.spec, ())
-    )
+    named = (_key(each) for pods in job.pod_sets for each in names_in(pods.spec, ()))
+    return not job.pod_sets or key in named
 
 
 def _missing(job: Job, place: Place, reference: Reference, others: set[str]) -> Result:

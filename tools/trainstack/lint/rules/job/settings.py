@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from trainstack.documents import did_you_mean, dig
 from trainstack.kube.violations import Violation
 from trainstack.lint.rules.checks import (
+    by_settings,
     by_shape,
-    by_shape_and_size,
     check,
     joined_jobs,
     runtime_check,
@@ -56,44 +56,38 @@ def name_room(joined: Joined) -> tuple[int, str]:
     return min([(joined.name_room(each), each.name) for each in joined.pod_sets], default=(MAX_NAME, ""))
 
 
-@check(train_jobs, alike=by_shape_and_size)
+@check(train_jobs, alike=lambda job: (job.settings, len(job.given.name)))
 def name_length(job: TrainerJob) -> Iterator[Violation]:
     """Where the runtime could put it right, it is only a warning."""
     joined, length = job.joined, len(job.given.name)
     room, pods = (joined.name_room(joined.pod_sets[0]), NODE) if job.lacks_runtime else name_room(joined)
     if length <= room or (joined.runtime.policy == "flux" and room > FLUX_NAME_ROOM):
         return  # For Flux, see job/flux-name-too-long.
+    cause = f"so the names of the pods of '{pods}' would exceed {MAX_NAME} and JobSet refuses the job. The"
     if job.lacks_runtime:
-        cause = (
-            f"and JobSet refuses pod names over {MAX_NAME}. With a runtime whose job is called '{pods}', the"
-        )
-    else:
-        cause = (
-            f"so the names of the pods of '{pods}' would exceed {MAX_NAME} and JobSet refuses the job. The"
-        )
+        runtime = f"a runtime whose job is called '{pods}'"
+        cause = f"and JobSet refuses pod names over {MAX_NAME}. With {runtime}, the"
     message = f"The name has {length} characters, {cause} longest name that fits has {room} characters."
     yield job.at("job/name-too-long", ("metadata", "name"), message, "warning" if job.lacks_runtime else None)
 
 
-@check(train_jobs)
+@check(train_jobs, alike=by_settings)
 def counts(job: TrainerJob) -> Iterator[Violation]:
     trainer, runtime = job.given.trainer, job.joined.runtime
     if (nodes := trainer.get("numNodes", 1)) < 1:
-        yield job.at(
-            INVALID_COUNT, NODES_PATH, f"No job runs on {nodes} nodes. Set 1 or more, or suspend: true."
-        )
+        message = f"No job runs on {nodes} nodes. Set 1 or more, or suspend: true."
+        yield job.at(INVALID_COUNT, NODES_PATH, message)
     processes = trainer.get("numProcPerNode", runtime.settings.get("numProcPerNode"))
     if isinstance(processes, int) and processes < 1 and runtime.policy not in _PROCESSES_WITHOUT_SETTING:
         message = f"No job runs with {processes} processes on a node. Set 1 or more, or leave it out."
         if "numProcPerNode" in trainer:
             yield job.at(INVALID_COUNT, PROCESSES_PATH, message)
         else:
-            yield job.at_runtime(
-                INVALID_COUNT, ("spec", "mlPolicy", runtime.policy, "numProcPerNode"), message
-            )
+            path = ("spec", "mlPolicy", runtime.policy, "numProcPerNode")
+            yield job.at_runtime(INVALID_COUNT, path, message)
 
 
-@check(joined_jobs)
+@check(joined_jobs, alike=by_settings)
 def trainer_spec(job: TrainerJob) -> Iterator[Violation]:
     joined = job.joined
     if is_configured(joined) or joined.trainer is None:
@@ -107,7 +101,7 @@ def trainer_spec(job: TrainerJob) -> Iterator[Violation]:
         yield job.at("job/no-trainer-spec", ("spec",), message)
 
 
-@check(joined_jobs)
+@check(joined_jobs, alike=by_settings)
 def ineffective(job: TrainerJob) -> Iterator[Violation]:
     joined = job.joined
     trainer, runtime = joined.job.trainer, joined.runtime
@@ -122,14 +116,10 @@ def ineffective(job: TrainerJob) -> Iterator[Violation]:
         return
     reason, processes = _PROCESSES_WITHOUT_SETTING.get(runtime.policy), joined.launch.processes
     if reason and trainer.get("numProcPerNode", processes) != processes:
-        yield job.at(
-            INEFFECTIVE_SETTING, PROCESSES_PATH, f"numProcPerNode has no effect: {reason}. Remove it."
-        )
-    if (
-        joined.job.resources
-        and "mlPolicy" not in runtime.spec
-        and joined.version.has(Behaviour.MERGES_RESOURCES)
-    ):
+        message = f"numProcPerNode has no effect: {reason}. Remove it."
+        yield job.at(INEFFECTIVE_SETTING, PROCESSES_PATH, message)
+    merges = joined.version.has(Behaviour.MERGES_RESOURCES)
+    if merges and joined.job.resources and "mlPolicy" not in runtime.spec:
         message = (
             "resourcesPerNode has no effect, because the runtime has no mlPolicy. "
             "Give the runtime `mlPolicy: {numNodes: 1}`."

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
-from trainstack.lint.rules.checks import check, jobs
+from trainstack.lint.rules.checks import by_settings, check, jobs
 from trainstack.lint.rules.job import count_of
 from trainstack.trainer import gang, shell
 from trainstack.trainer.constants import LAUNCHER, NODE, TRAINER
@@ -19,7 +19,7 @@ _MPI = re.compile(r"sshd|mpirun|mpiexec")
 _DEFAULT = "default-scheduler"
 
 
-@check(jobs)
+@check(jobs, alike=by_settings)
 def success(job: Job) -> Iterator[Violation]:
     if len(job.pod_sets) < 2 or not job.is_job_set:
         return
@@ -47,17 +47,12 @@ def success(job: Job) -> Iterator[Violation]:
 
 def _likely_servers(job: Job) -> set[str]:
     """Pods that hand sshd to a wrapper and, under Trainer's MPI policy, nodes with no command."""
-    wrappers = (
-        program
-        for program in job.programs
-        if "sshd" in map(shell.program, command_line(program.container)[1:])
-    )
-    if wrapped := {program.pods.name for program in wrappers}:
+    arguments = {each: command_line(each.container)[1:] for each in job.programs}
+    if wrapped := {x.pods.name for x, words in arguments.items() if "sshd" in map(shell.program, words)}:
         return wrapped
-    joined = job.joined if isinstance(job, TrainerJob) else None
-    node = (
-        joined.named(NODE) if joined and joined.runtime.policy == "mpi" and joined.named(LAUNCHER) else None
-    )
+    if not (isinstance(job, TrainerJob) and job.joined.runtime.policy == "mpi"):
+        return set()
+    node = job.joined.named(NODE) if job.joined.named(LAUNCHER) else None
     return {NODE} if node and node.ancestor != TRAINER and not command_line(node.container() or {}) else set()
 
 
@@ -78,9 +73,8 @@ def _of_train_job(job: TrainerJob) -> Iterator[Violation]:
     early = [pods for pods in job.pod_sets if pods.name not in waits]
     is_gang_scheduled = any(pods.spec.get("schedulerName", _DEFAULT) != _DEFAULT for pods in early)
     # The coscheduling plugin may be built into the default scheduler. Volcano never is.
-    if sum(pods.count for pods in early) < gang.min_member(job.joined) and (
-        is_gang_scheduled or "coscheduling" in schedulers
-    ):
+    may_wait = is_gang_scheduled or "coscheduling" in schedulers
+    if may_wait and sum(pods.count for pods in early) < gang.min_member(job.joined):
         remedy = "Remove podGroupPolicy and let Kueue admit the job whole, or start the jobs together."
         yield _deadlock(job, waits, remedy)._replace(severity=None if is_gang_scheduled else "warning")
 

@@ -10,6 +10,7 @@ from trainstack.lint.rules.checks import check, jobs
 from trainstack.lint.rules.job import count_of
 from trainstack.trainer.commands import Command, Starter
 from trainstack.trainer.constants import NODE, TRAINER_PATH
+from trainstack.trainer.pods import find
 from trainstack.trainer.rendezvous import is_configured
 from trainstack.workloads.model import Job, Program, whole_number
 from trainstack.workloads.trainjob import TrainerJob
@@ -85,9 +86,7 @@ def _size(job: Job, program: Program) -> Size:
         most = max(whole_number(dig(spec, "elasticPolicy", "maxReplicas"), total), total)
         return Size(total, least, most, gpus, is_stated=True)
     if kind == "JobSet":
-        replicas = next(
-            each["replicas"] for each in spec["replicatedJobs"] if each["name"] == program.pods.name
-        )
+        replicas = (find(spec["replicatedJobs"], program.pods.name) or {})["replicas"]
         running = {each.pods for each in job.programs if each.command.start.starter == Starter.TORCHRUN}
         # Jobs that follow each other, as training and then evaluation, are no peers.
         is_staged = any(each.get("dependsOn") for each in spec["replicatedJobs"])
@@ -96,11 +95,9 @@ def _size(job: Job, program: Program) -> Size:
     if kind == "LeaderWorkerSet":
         size = whole_number(dig(spec, "leaderWorkerTemplate", "size"), 1)
         return Size(size, size - 1, size, gpus)
-    return (
-        Size(program.pods.count, program.pods.count, total, gpus)
-        if job.has_peers
-        else Size(1, 1, 2**31, gpus)
-    )
+    if not job.has_peers:
+        return Size(1, 1, 2**31, gpus)
+    return Size(program.pods.count, program.pods.count, total, gpus)
 
 
 def _torchrun(job: Job, program: Program, size: Size) -> Iterator[Violation]:
