@@ -3,6 +3,7 @@
 import pytest
 
 from support.linting import found
+from trainer.made import train_job
 from trainstack.documents import dump_all
 
 GPUS = {"limits": {"nvidia.com/gpu": 8}}
@@ -33,23 +34,14 @@ def bundle(cli, tmp_path_factory):
     return folder
 
 
-def train_job(runtime, name, change):
-    return {
-        "apiVersion": "trainer.kubeflow.org/v1alpha1",
-        "kind": "TrainJob",
-        "metadata": {"name": name},
-        "spec": {"runtimeRef": {"name": runtime}, "trainer": BASE | change},
-    }
-
-
 @pytest.mark.parametrize("runtime", ["torch-distributed", "flux-launch"])
 def test_jobs_get_the_same_findings_together_as_alone(runtime, bundle):
     def findings(*jobs):
         keys = ("object", "rule", "path", "message")
         return sorted(found("-", "--bundle", bundle, "--complete", keys=keys, stdin=dump_all(jobs)))
 
-    jobs = [train_job(runtime, name, {}) for name in ("job-a", "j" * 55)]
-    jobs += [train_job(runtime, f"job-{at}", change) for at, change in enumerate(CHANGES)]
+    jobs = [train_job(runtime, name, **BASE) for name in ("job-a", "j" * 55)]
+    jobs += [train_job(runtime, f"job-{at}", **BASE | change) for at, change in enumerate(CHANGES)]
     alone = sorted(finding for job in jobs for finding in findings(job))
     assert findings(*jobs) == alone
     assert len({finding[0] for finding in alone}) >= len(CHANGES) - 1

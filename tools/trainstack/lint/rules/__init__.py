@@ -7,9 +7,9 @@ FAMILIES = {
     "hook": ("hook_spelling", "hook_life"),
     "release": ("release",),
     "job": (
-        *("job.settings", "job.pods", "job.machine", "job.job_set", "job.resources"),
-        *("job.mpi", "job.flux", "job.world_size", "job.addresses", "job.waiting"),
-        *("job.initializers", "job.placement", "job.queues", "job.references", "reading"),
+        *("job.settings", "job.pods", "job.machine", "job.references", "job.job_set", "job.resources"),
+        *("job.mpi", "job.flux", "job.world_size", "job.addresses", "job.waiting", "job.initializers"),
+        *("job.placement", "job.queues", "reading"),
     ),
     "values": ("values",),
 }

@@ -41,7 +41,8 @@ _SDK_HOOK = {"name": "BASH_ENV", "value": "/etc/flux-config/sdk.sh"}
 
 
 def is_corrected_by_render(rule: str) -> bool:
-    return rule.startswith("job/flux-") and not rule.startswith("job/flux-launch-")
+    name = rule.removeprefix("job/")
+    return name.startswith("flux-") and not name.startswith("flux-launch-")
 
 
 @check(joined_jobs)
