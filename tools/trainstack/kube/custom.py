@@ -25,7 +25,7 @@ _QUANTITY = re.compile(QUANTITY_PATTERN)
 _BLOCKING = (SchemaRule.WRONG_TYPE, SchemaRule.MISSING_FIELD, SchemaRule.UNKNOWN_FIELD)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CustomKind:
     """One served version of a custom resource. `load` gives its schema, or why there is none."""
 
@@ -99,9 +99,9 @@ class _Walk(Validation):
         result = self._map(node, data, (), is_resource=True)
         if "metadata" in node.fields:
             self.validate(node.fields["metadata"], data["metadata"], ("metadata",))
-        self._finish(node, result, ())
+        self._constrain(node, result, ())
         if not any(violation.rule in _BLOCKING for violation in self.found):
-            for ruled in self._ruled:
+            for ruled in (*self._ruled, (node, result, ())):
                 self._apply_rules(*ruled)
         return result
 
@@ -115,21 +115,21 @@ class _Walk(Validation):
         elif isinstance(value, list) and (kind == "array" or not (kind or node.int_or_string)):
             value = self._list(node, value, path)
         elif node.is_quantity and value is not None:
-            return self._quantity(node, value, path)
+            value, violation = self._quantity(node, value, path)
+            if violation:
+                self.found.append(violation)
+                return value
         elif not has_type(node, value):
             expected = [kind] if kind else ["integer", "string"]
             self.found.append(violations.wrong_type(path, value, *expected))
             return value
         elif self._decoded and node.format == "int32" and value and not -(2**31) <= value < 2**31:
             self.found.append(invalid_value(path, f"must fit in 32 bits, which {shown(value)} does not."))
-        if node.constraints or node.has_rules:
-            self._finish(node, value, path)
-        return value
-
-    def _finish(self, node: Node, value: Any, path: FieldPath) -> None:
-        self._constrain(node, value, path)
+        if node.constraints:
+            self._constrain(node, value, path)
         if node.has_rules and value is not None:
             self._ruled.append((node, value, path))
+        return value
 
     def _map(self, node: Node, value: Object, path: FieldPath, *, is_resource: bool) -> Object:
         children = node.children
@@ -188,20 +188,18 @@ class _Walk(Validation):
             self.found += _duplicates(node, result, path)
         return result
 
-    def _quantity(self, node: Node, value: Any, path: FieldPath) -> Any:
+    def _quantity(self, node: Node, value: Any, path: FieldPath) -> tuple[Any, Violation | None]:
+        """The value as it is stored, and what is wrong with it."""
         parsed = quantity.try_parse(value)
         if self._rewritten and parsed is not None:
             value = str(parsed)
-        is_spelt = _QUANTITY.fullmatch(value) if isinstance(value, str) else has_type(node, value)
         if isinstance(value, float) and parsed is not None and not value.is_integer():
             remedy = f'Write "{value}" or {parsed}.'
             message = f"A custom resource takes no unquoted fraction as a quantity. {remedy}"
-            self.found.append(Violation(SchemaRule.INVALID_QUANTITY, path, message, fix=Fix()))
-        elif not is_spelt or (self._decoded and parsed is None):
-            self.found.append(violations.invalid_quantity(path, value))
-        else:
-            self._finish(node, value, path)
-        return value
+            return value, Violation(SchemaRule.INVALID_QUANTITY, path, message, fix=Fix())
+        is_spelt = _QUANTITY.fullmatch(value) if isinstance(value, str) else has_type(node, value)
+        is_valid = is_spelt and not (self._decoded and parsed is None)
+        return value, None if is_valid else violations.invalid_quantity(path, value)
 
     def _apply_rules(self, node: Node, value: Any, path: FieldPath) -> None:
         for condition in node.conditions:

@@ -8,7 +8,7 @@ from trainstack.kube.custom import CustomKind
 from trainstack.kube.manifest import Object
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Operator:
     """The kinds of one operator, and what its webhooks do by merely reading an object. Empty by default."""
 

@@ -1,6 +1,7 @@
 """The check of an object of one of Kubernetes' own kinds."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from trainstack.documents import FieldPath
@@ -68,7 +69,6 @@ _ANY_FINALIZER = frozenset(
 ) | {"policy"}
 """The groups whose objects, like custom resources, may have a finalizer without a domain."""
 
-_PLAIN = ("string", "integer", "boolean")
 _NOT_VISITED = ("metadata", "status", "openAPIV3Schema")
 
 
@@ -118,8 +118,15 @@ def _visit(node: Node, field: Field) -> None:
         if check := _CHECKS.get(node.name):
             check(field)
         for key in field.value:
-            below = node.children[key]
-            if not below or (below.type in _PLAIN and "enum" not in below.schema):
-                continue
-            if key not in _NOT_VISITED and f"{node.name}.{key}" not in _FREE_TEXT:
+            if (below := _checked_child(node, key)) is not None:
                 _visit(below, field[key])
+
+
+@cache
+def _checked_child(node: Node, key: str) -> Node | None:
+    """The node of a field, if anything in it may need a check."""
+    below = node.children[key]
+    if not below or key in _NOT_VISITED or f"{node.name}.{key}" in _FREE_TEXT:
+        return None
+    inner = below.items if below.type == "array" else below
+    return below if inner.name or "enum" in inner.schema or inner.type == "array" else None

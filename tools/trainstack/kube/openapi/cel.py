@@ -152,12 +152,12 @@ def _evaluate(source: str, subject: Any) -> Any:
     expression = _compile(source)
     if isinstance(expression, str):
         raise CannotCheck(expression)
+    from trainstack.kube.openapi.cel_library import ERROR, REFUSED  # Only now is the engine known to load.
+
     try:
         result = expression.eval(data={"self": subject})
     except (RuntimeError, TypeError, ValueError, OverflowError) as error:
         raise CannotCheck(_first_line(error)) from None
-    from trainstack.kube.openapi.cel_library import ERROR, REFUSED
-
     if result.type() != ERROR:
         return result.plain_value()
     if absent := re.search(r'Key not found in map : "?([^"]*)', str(result.value())):
