@@ -10,21 +10,8 @@ from trainstack.documents import FieldPath, did_you_mean, dig
 from trainstack.kube.names import dns_subdomain
 from trainstack.kube.native.objects import check_part
 from trainstack.kube.violations import SchemaRule, Violation
-from trainstack.trainer.constants import (
-    ANCESTOR_CONTAINERS,
-    ANCESTOR_LABEL,
-    CLUSTER_RUNTIME,
-    GROUP,
-    INITIALIZERS,
-    JOBS_PATH,
-    LAUNCHER,
-    NODE,
-    NODES_PATH,
-    POD_PATH,
-    REF_PATH,
-    RUNTIME_KINDS,
-    TRAINER,
-)
+from trainstack.trainer import constants
+from trainstack.trainer.constants import ANCESTOR_LABEL, JOBS_PATH, NODE, POD_PATH, REF_PATH, TRAINER
 from trainstack.trainer.gang import VOLCANO_QUEUE
 from trainstack.trainer.join import Joined
 from trainstack.trainer.model import Runtime, TrainJob
@@ -34,7 +21,7 @@ from trainstack.trainer.policies import POLICIES
 from trainstack.trainer.schemas import skips_webhook
 from trainstack.trainer.versions import Behaviour, TrainerVersion
 
-SUPPORT_LABEL = f"{GROUP}/support"
+SUPPORT_LABEL = f"{constants.GROUP}/support"
 _SYSTEM_PRIORITIES = ("system-cluster-critical", "system-node-critical")
 _URL_PATH = re.compile(r"[A-Za-z0-9/\-._~%!$&'()*+,;=:]+")
 
@@ -46,7 +33,7 @@ def runtime_refusals(runtime: Runtime, version: TrainerVersion) -> Iterator[Viol
     for index, job in enumerate(dig(runtime.data, *JOBS_PATH, default=())):
         path = (*JOBS_PATH, index)
         ancestor = dig(job, "template", "metadata", "labels", ANCESTOR_LABEL)
-        container, replicas = ANCESTOR_CONTAINERS.get(ancestor), job.get("replicas", 1)
+        container, replicas = constants.ANCESTOR_CONTAINERS.get(ancestor), job.get("replicas", 1)
         if container is None:
             continue
         if replicas < 1 or (replicas > 1 and not version.has(Behaviour.REPLICATES_JOBS)):
@@ -64,7 +51,7 @@ def runtime_refusals(runtime: Runtime, version: TrainerVersion) -> Iterator[Viol
 def is_deprecated(runtime: Runtime, version: TrainerVersion) -> bool:
     """Whether the cluster warns of a runtime, and of each job that uses it."""
     is_any_kind = version.has(Behaviour.DEPRECATES_NAMESPACED_RUNTIMES)
-    counts = is_any_kind or runtime.data.get("kind") == CLUSTER_RUNTIME
+    counts = is_any_kind or runtime.data.get("kind") == constants.CLUSTER_RUNTIME
     return counts and runtime.labels.get(SUPPORT_LABEL) == "deprecated"
 
 
@@ -73,11 +60,12 @@ def reference_refusal(job: TrainJob) -> Violation | None:
     ref = job.spec.get("runtimeRef")
     if ref is None:
         return Violation("admission/runtime-ref", ("spec",), "A TrainJob needs spec.runtimeRef.name.")
-    if ref["apiGroup"] != GROUP:
-        message = f"Trainer has no runtimes in the group '{ref['apiGroup']}'. Set {GROUP}, or leave it out."
+    if ref["apiGroup"] != constants.GROUP:
+        remedy = f"Set {constants.GROUP}, or leave it out."
+        message = f"Trainer has no runtimes in the group '{ref['apiGroup']}'. {remedy}"
         return Violation("admission/runtime-ref", (*REF_PATH, "apiGroup"), message)
-    if ref["kind"] not in RUNTIME_KINDS:
-        hint = did_you_mean(ref["kind"], RUNTIME_KINDS, listing="Kinds")
+    if ref["kind"] not in constants.RUNTIME_KINDS:
+        hint = did_you_mean(ref["kind"], constants.RUNTIME_KINDS, listing="Kinds")
         message = f"'{ref['kind']}' is no runtime. {hint}"
         return Violation("admission/runtime-ref", (*REF_PATH, "kind"), message)
     return None
@@ -88,7 +76,10 @@ def job_refusals(joined: Joined) -> Iterator[Violation]:
     yield from _initializers(joined)
     yield from _patches(joined)
     yield from POLICIES[joined.runtime.policy].refusals(joined)
-    yield from _volcano_queue(joined)
+    if "volcano" in joined.runtime.schedulers and dig(joined.metadata, "annotations", VOLCANO_QUEUE) == "":
+        message = f"The JobSet's annotation {VOLCANO_QUEUE} is empty. Name a queue, or remove it."
+        path = ("spec", f"annotations[{VOLCANO_QUEUE}]")
+        yield Violation("admission/volcano-queue", path, message, anchor=REF_PATH)
     yield from _replicas(joined)
     if joined.version.has(Behaviour.CHECKS_NAME_LENGTH):
         yield from _name_length(joined)
@@ -106,7 +97,7 @@ def priority_classes(joined: Joined) -> Iterator[str]:
 
 def _initializers(joined: Joined) -> Iterator[Violation]:
     for field in joined.job.spec.get("initializer", ()):
-        name = INITIALIZERS[field]
+        name = constants.INITIALIZERS[field]
         pod_set = joined.named(name)
         mounts = (pod_set.container(name) or {}).get("volumeMounts", ()) if pod_set else ()
         if pod_set is None:
@@ -123,13 +114,6 @@ def _initializers(joined: Joined) -> Iterator[Violation]:
         yield Violation("admission/initializer", REF_PATH, message, anchor=("spec", "initializer", field))
 
 
-def _volcano_queue(joined: Joined) -> Iterator[Violation]:
-    if "volcano" in joined.runtime.schedulers and dig(joined.metadata, "annotations", VOLCANO_QUEUE) == "":
-        message = f"The JobSet's annotation {VOLCANO_QUEUE} is empty. Name a queue, or remove it."
-        path = ("spec", f"annotations[{VOLCANO_QUEUE}]")
-        yield Violation("admission/volcano-queue", path, message, anchor=REF_PATH)
-
-
 def _replicas(joined: Joined) -> Iterator[Violation]:
     trainer = joined.trainer
     if trainer and trainer.replicas > 1:
@@ -137,14 +121,14 @@ def _replicas(joined: Joined) -> Iterator[Violation]:
         nodes = joined.job.trainer.get("numNodes", default)
         if nodes % trainer.replicas:
             message = f"{nodes} nodes don't divide among {trainer.replicas} replicas. Set a multiple."
-            yield Violation("admission/replicas", NODES_PATH, message)
+            yield Violation("admission/replicas", constants.NODES_PATH, message)
 
 
 def _name_length(joined: Joined) -> Iterator[Violation]:
     nodes = joined.job.trainer.get("numNodes")
     rooms = []
     for pod_set in joined.pod_sets:
-        sized = pod_set.name == NODE or (pod_set.ancestor == TRAINER and pod_set.name != LAUNCHER)
+        sized = pod_set.name == NODE or (pod_set.ancestor == TRAINER and pod_set.name != constants.LAUNCHER)
         count = nodes // max(pod_set.replicas, 1) if sized and nodes else None
         rooms.append(joined.name_room(pod_set, count))
     if rooms and len(joined.job.name) > min(rooms):
@@ -174,7 +158,7 @@ def _patch_faults(joined: Joined, patch: JobPatch) -> Iterator[tuple[FieldPath, 
         yield patch.name_path, f"The runtime has no replicated job '{patch.name}'. {hint}"
         return
     for index, container in enumerate(patch.pod.get("containers", ())):
-        if container.get("env") and container["name"] in ANCESTOR_CONTAINERS.values():
+        if container.get("env") and container["name"] in constants.ANCESTOR_CONTAINERS.values():
             home = "spec.trainer" if container["name"] == NODE else "spec.initializer"
             message = f"A patch can't set env in the container '{container['name']}'. Set it in {home}."
             yield (*patch.pod_path, "containers", index, "env"), message

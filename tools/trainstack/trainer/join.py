@@ -7,16 +7,8 @@ from functools import cached_property
 from trainstack.documents import FieldPath
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
-from trainstack.trainer.constants import (
-    ANCESTOR_LABEL,
-    CONTAINER_LISTS,
-    INITIALIZERS,
-    LAUNCHER,
-    MAX_NAME,
-    NODE,
-    SIDES,
-    TRAINER,
-)
+from trainstack.trainer import constants
+from trainstack.trainer.constants import CONTAINER_LISTS, LAUNCHER, MAX_NAME, NODE, SIDES, TRAINER
 from trainstack.trainer.gotypes import job_env
 from trainstack.trainer.model import Runtime, TrainJob
 from trainstack.trainer.patches import patched_jobs, patched_metadata
@@ -50,8 +42,7 @@ class PodSet:
 
     def working_copy(self, count: int) -> "PodSet":
         """One whose `pod` and containers may be changed. What lies deeper is shared: see `trainer.pods`."""
-        pod = _own_copy(self.pod)
-        return PodSet(self.name, self.ancestor, self.template, pod, count, self.replicas)
+        return PodSet(self.name, self.ancestor, self.template, _own_copy(self.pod), count, self.replicas)
 
     @property
     def all_containers(self) -> list[Object]:
@@ -159,10 +150,9 @@ class Joined:
 
     def apply_job_env(self) -> None:
         """Lay the TrainJob's env over that of the containers that it reaches."""
-        variables = job_env(self.job.env, self.version)
-        for pod_set in filter(self.takes_job_env, self.pod_sets):
-            if container := pod_set.container():
-                set_env(container, *variables)
+        for pod_set in self.pod_sets if self.job.env else ():
+            if self.takes_job_env(pod_set) and (container := pod_set.container()):
+                set_env(container, *job_env(self.job.env, self.version))
 
     def report(self, path: FieldPath, message: str) -> None:
         """Say that a setting can't take effect. `path` is a field of the TrainJob."""
@@ -179,7 +169,7 @@ def join(job: TrainJob, runtime: Runtime, version: TrainerVersion) -> Joined:
         if job.trainer and (container := pod_set.container()):
             _apply_trainer(joined, pod_set, container)
     for part, settings in job.spec.get("initializer", {}).items():
-        _apply_initializer(joined, INITIALIZERS[part], settings)
+        _apply_initializer(joined, constants.INITIALIZERS[part], settings)
     return joined
 
 
@@ -197,9 +187,9 @@ def takes_job_resources(joined: Joined, pod_set: PodSet) -> bool:
 
 def _pod_set(entry: Object, runtime: Runtime, version: TrainerVersion) -> PodSet:
     job, replicas = entry["template"], int(entry.get("replicas", 1))
-    ancestor = job["metadata"].get("labels", {}).get(ANCESTOR_LABEL)
+    ancestor = job["metadata"].get("labels", {}).get(constants.ANCESTOR_LABEL)
     keeps_replicas = replicas == 1 or (replicas > 1 and version.has(Behaviour.REPLICATES_JOBS))
-    if ancestor in (TRAINER, *INITIALIZERS.values()) and not keeps_replicas:
+    if ancestor in constants.ANCESTOR_CONTAINERS and not keeps_replicas:
         entry, replicas = {**entry, "replicas": 1}, 1
     count = max(job["spec"].get("parallelism", 1), 1)
     if ancestor == TRAINER and "mlPolicy" in runtime.spec:

@@ -6,15 +6,9 @@ from typing import NamedTuple
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object, as_map
-from trainstack.trainer.constants import (
-    CLUSTER_RUNTIME,
-    CONTROLLER,
-    FLUX_SCRIPTS,
-    LAUNCHER_LABEL,
-    PLAIN,
-    POD_PATH,
-)
+from trainstack.trainer import constants
 from trainstack.trainer.gotypes import round_trip
+from trainstack.trainer.jobset.children import claim_templates
 
 
 class RuntimeKey(NamedTuple):
@@ -27,7 +21,7 @@ class RuntimeKey(NamedTuple):
     @classmethod
     def of(cls, kind: str, namespace: str | None, name: str) -> "RuntimeKey":
         """The key as seen from `namespace`."""
-        return cls(kind, "" if kind == CLUSTER_RUNTIME else namespace or "default", name)
+        return cls(kind, "" if kind == constants.CLUSTER_RUNTIME else namespace or "default", name)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +43,7 @@ class Runtime:
     @cached_property
     def policy(self) -> str:
         """The name of its ML policy, such as `torch`, or `PLAIN`."""
-        return next((name for name in self.spec.get("mlPolicy", ()) if name != "numNodes"), PLAIN)
+        return next((name for name in self.spec.get("mlPolicy", ()) if name != "numNodes"), constants.PLAIN)
 
     @cached_property
     def settings(self) -> Object:
@@ -84,16 +78,15 @@ class Runtime:
     @cached_property
     def claimed_volumes(self) -> frozenset[str]:
         """The volumes that JobSet adds to the pods, from its `volumeClaimPolicies`."""
-        policies = self.template["spec"].get("volumeClaimPolicies", ())
-        claims = (claim for each in policies for claim in each.get("templates", ()))
-        return frozenset(dig(claim, "metadata", "name") for claim in claims)
+        return frozenset(name for _, name, _ in claim_templates(self.template["spec"]))
 
     @cached_property
     def is_flux_launch(self) -> bool:
         """Whether it starts Flux through trainstack's entrypoint, and not through `mlPolicy.flux`."""
-        volumes = (volume for job in self.jobs for volume in dig(job, *POD_PATH, "volumes", default=()))
-        mounts_scripts = any(dig(volume, "configMap", "name") == FLUX_SCRIPTS for volume in volumes)
-        return self.policy != "flux" and (mounts_scripts or self.labels.get(LAUNCHER_LABEL) == "flux")
+        pods = (dig(job, *constants.POD_PATH) for job in self.jobs)
+        mounted = {dig(volume, "configMap", "name") for pod in pods for volume in pod.get("volumes", ())}
+        is_labelled = self.labels.get(constants.LAUNCHER_LABEL) == "flux"
+        return self.policy != "flux" and (is_labelled or constants.FLUX_SCRIPTS in mounted)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +113,7 @@ class TrainJob:
         namespace = metadata.get("namespace") or namespace
         return cls(name, namespace, spec, trainer, trainer.get("env", []), resources)
 
-    @property
+    @cached_property
     def runtime_key(self) -> RuntimeKey:
         """The runtime that it refers to."""
         ref = self.spec.get("runtimeRef", {})
@@ -129,4 +122,4 @@ class TrainJob:
     @property
     def managed_elsewhere(self) -> bool:
         """Whether `managedBy` hands it to another controller."""
-        return bool(self.spec.get("managedBy", CONTROLLER) != CONTROLLER)
+        return bool(self.spec.get("managedBy", constants.CONTROLLER) != constants.CONTROLLER)

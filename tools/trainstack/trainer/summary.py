@@ -69,8 +69,7 @@ def summarize(joined: Joined, gpu_resource: str = "") -> Summary:
         for pod_set in joined.pod_sets
         for container in pod_set.pod["containers"]
     )
-    nodes = launch.nodes
-    if nodes is None:
+    if (nodes := launch.nodes) is None:
         nodes = pods[main.name] if main else sum(pods.values())
     container = (main.container() if main else None) or {}
     command = list(launch.command or command_line(container))

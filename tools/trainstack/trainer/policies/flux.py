@@ -6,16 +6,8 @@ from functools import cache
 from trainstack.documents import data_root, dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
-from trainstack.trainer.constants import (
-    ANCESTOR_LABEL,
-    MAX_NAME,
-    NODE,
-    NODES_PATH,
-    PROCESSES_PATH,
-    REF_PATH,
-    TRAINER,
-    TRAINER_PATH,
-)
+from trainstack.trainer import constants
+from trainstack.trainer.constants import MAX_NAME, NODE, NODES_PATH, PROCESSES_PATH, REF_PATH, TRAINER
 from trainstack.trainer.join import Attachment, Joined, Launch, PodSet, RenderError
 from trainstack.trainer.pods import command_line, env, find, mount, set_env, upsert
 from trainstack.trainer.policies import flux_curve
@@ -36,7 +28,7 @@ def apply(joined: Joined) -> Launch:
     joined.apply_job_env()
     pod_set, container = joined.trainer, joined.trainer_container
     if pod_set is None or container is None:
-        wanted = f'a replicated job labelled {ANCESTOR_LABEL}: {TRAINER}, with a container "{NODE}"'
+        wanted = f'a replicated job labelled {constants.ANCESTOR_LABEL}: {TRAINER}, with a container "{NODE}"'
         raise RenderError(REF_PATH, f"Flux has no pods to run in. Give the runtime {wanted}.")
     _check_hostnames(joined, pod_set)
     settings = FluxSettings(joined, container)
@@ -80,7 +72,7 @@ def refusals(joined: Joined) -> Iterator[Violation]:
     node = joined.named(NODE)
     if node and find(node.pod.get("initContainers", ()), _INSTALLER):
         cause = f"Trainer adds an init container '{_INSTALLER}', and the runtime or a patch has one"
-        path = (*TRAINER_PATH, "initContainers")
+        path = (*constants.TRAINER_PATH, "initContainers")
         yield Violation("admission/reserved-container", path, f"{cause}. Rename it.", anchor=REF_PATH)
 
 

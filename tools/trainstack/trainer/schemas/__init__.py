@@ -12,17 +12,7 @@ from trainstack.kube.manifest import Object
 from trainstack.kube.openapi.node import Node, Schema
 from trainstack.kube.operator import Operator
 from trainstack.kube.schemas import SchemaSet
-from trainstack.trainer.constants import (
-    CLUSTER_RUNTIME,
-    GROUP,
-    JOBSET_API,
-    JOBSET_GROUP,
-    NAMESPACED_RUNTIME,
-    RUNTIME_KINDS,
-    TRAIN_JOB,
-    TRAINER_API,
-    VALIDATION_LABEL,
-)
+from trainstack.trainer import constants
 from trainstack.trainer.jobset.defaults import with_defaults
 from trainstack.trainer.schemas import definitions, dsl
 from trainstack.trainer.versions import DEFAULT, VERSIONS, Behaviour, TrainerVersion
@@ -39,31 +29,32 @@ def kinds(version: TrainerVersion) -> dict[str, dict[str, CustomKind]]:
     runtime = partial(_schema, definitions.runtime, version)
     train_job = partial(_schema, definitions.train_job, version)
     own = {
-        TRAIN_JOB: CustomKind(train_job, namespaced=True, has_status=True),
-        NAMESPACED_RUNTIME: CustomKind(runtime, namespaced=True),
-        CLUSTER_RUNTIME: CustomKind(runtime, namespaced=False),
+        constants.TRAIN_JOB: CustomKind(train_job, namespaced=True, has_status=True),
+        constants.NAMESPACED_RUNTIME: CustomKind(runtime, namespaced=True),
+        constants.CLUSTER_RUNTIME: CustomKind(runtime, namespaced=False),
     }
     if version.has(Behaviour.HAS_OPTIMIZATION_JOB):
         reason = "no schema for OptimizationJob is built in; name its CRD with --crds"
         own["OptimizationJob"] = CustomKind(lambda: reason, namespaced=True)
     job_set = CustomKind(partial(_schema, definitions.job_set, version), namespaced=True, has_status=True)
-    return {TRAINER_API: own, JOBSET_API: {"JobSet": job_set}}
+    return {constants.TRAINER_API: own, constants.JOBSET_API: {"JobSet": job_set}}
 
 
 def skips_webhook(data: Object, version: TrainerVersion) -> bool:
     """Whether the object is a runtime whose label turns its webhook off."""
-    opts_out = dig(data, "metadata", "labels", VALIDATION_LABEL) == "disabled"
-    return opts_out and data["kind"] in RUNTIME_KINDS and version.has(Behaviour.SKIPS_WEBHOOK_BY_LABEL)
+    opts_out = dig(data, "metadata", "labels", constants.VALIDATION_LABEL) == "disabled"
+    is_runtime = data.get("kind") in constants.RUNTIME_KINDS
+    return opts_out and is_runtime and version.has(Behaviour.SKIPS_WEBHOOK_BY_LABEL)
 
 
 def _operator(version: TrainerVersion) -> Operator:
     undescribed = f"Trainer {version} may have this field, but our schema doesn't, so it is left out"
     return Operator(
         kinds(version),
-        keywords={GROUP: "kubeflow", JOBSET_GROUP: "jobset"},
+        keywords={constants.GROUP: "kubeflow", constants.JOBSET_GROUP: "jobset"},
         decodes=lambda data: not skips_webhook(data, version),
         rewrites=_is_rewritten,
-        defaults=lambda data: with_defaults(data) if data["apiVersion"] == JOBSET_API else data,
+        defaults=lambda data: with_defaults(data) if data["apiVersion"] == constants.JOBSET_API else data,
         hint=partial(_in_other_versions, version),
         undescribed=undescribed if version.has(Behaviour.HAS_UNDESCRIBED_FIELDS) else "",
     )
@@ -76,7 +67,7 @@ def _schema(define: Callable[[TrainerVersion], Schema], version: TrainerVersion)
 
 def _is_rewritten(data: Object) -> bool:
     """Whether a webhook fills something in, such as a patch's time, and so writes the whole object anew."""
-    if data["apiVersion"] == JOBSET_API:
+    if data["apiVersion"] == constants.JOBSET_API:
         return with_defaults(data) != data
     patches = dig(data, "spec", "runtimePatches")
     return isinstance(patches, list) and any(dig(patch, "time") is None for patch in patches)
