@@ -335,6 +335,13 @@ def test_a_pod_that_the_api_server_refuses(field):
     assert (rule, path.endswith(field)) == ("job/invalid-jobset", True)
 
 
+def test_a_value_beside_a_source_is_dropped_and_not_refused():
+    job = train_job(env=[{"name": "A", "value": "b", **FROM_POD}])
+    assert rules(runtime(), job, keys=("rule", "severity", "path")) == [
+        ("job/ineffective-setting", "warning", "spec.trainer.env[0].value")
+    ]
+
+
 def test_a_flux_setting_from_the_runtimes_value_from():
     flux = runtime("flux", replicated(command=["a"], env=[{"name": "FLUX_NETWORK_DEVICE", **FROM_POD}]))
     assert rules(flux, train_job(numNodes=2), keys=("rule", "object")) == [

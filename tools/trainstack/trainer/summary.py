@@ -2,12 +2,11 @@
 
 import shlex
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
 from trainstack.documents import tables
-from trainstack.documents.secrets import masked
 from trainstack.documents.tables import printable
 from trainstack.trainer.commands import Command, Starter
 from trainstack.trainer.constants import LAUNCHER
@@ -41,9 +40,6 @@ class Summary:
     def processes(self) -> int:
         """On all nodes together."""
         return self.ranks or self.nodes * self.processes_per_node
-
-    def without_secrets(self) -> "Summary":
-        return replace(self, command=masked(self.command, ("command",)))
 
     def as_data(self) -> dict[str, Any]:
         return {

@@ -228,9 +228,9 @@ def _plan(source: OldJob, job: Candidate, runtime: Runtime) -> Plan:
     return Plan(job.trainer, runtime, patches)
 
 
-def with_jobs(jobs: list[Object], **others: Object) -> Object:
-    """A runtime's spec whose JobSet has these replicated jobs, after its `others` fields."""
-    return {"template": {"spec": {**others, "replicatedJobs": jobs}}}
+def with_jobs(jobs: list[Object], **fields: Object) -> Object:
+    """A runtime's spec whose JobSet has these replicated jobs, after any other `fields`."""
+    return {"template": {"spec": {**fields, "replicatedJobs": jobs}}}
 
 
 def _patchable(source: OldJob) -> frozenset[str]:

@@ -17,7 +17,7 @@ from trainstack.kube.violations import shown
 from trainstack.trainer.constants import ANCESTOR_LABEL, CLUSTER_RUNTIME, NAMESPACED_RUNTIME, NODE, POD_PATH
 from trainstack.trainer.model import Runtime
 from trainstack.trainer.pods import find
-from trainstack.workloads.model import Job
+from trainstack.workloads.model import Job, whole_number
 from trainstack.workloads.scope import Scope
 
 Count = int | str
@@ -91,6 +91,8 @@ class Difference:
 
 
 class OldJob:
+    """A job on its way to `target`, with the differences that have been found so far."""
+
     def __init__(self, job: Job, target: Destination, refused: Sequence[str] = ()) -> None:
         self.job, self.manifest = job, job.manifest
         self.target, self.version = target, job.scope.trainer
@@ -131,8 +133,7 @@ class OldJob:
 
     def count(self, *path: str | int) -> Count | None:
         value = self.take(*path)
-        is_count = isinstance(value, int) and not isinstance(value, bool) and value >= 0
-        if not (value is None or is_count or has_placeholder(value)):
+        if not (value is None or whole_number(value, -1) >= 0 or has_placeholder(value)):
             raise self.refusal(path, f"it must be a whole number, not {shown(value)}")
         return value  # type: ignore[no-any-return]
 
