@@ -227,6 +227,22 @@ def test_a_failure_whose_pod_is_gone(job):
     assert job.first_line() == "has failed: jobset failed."
 
 
+def test_a_job_whose_pods_are_refused(job):
+    job.jobset()
+    pod = {"restartPolicy": "Never", "containers": [{"name": "node", "image": "none"}]}
+    metadata = {"name": job.name, "labels": {"jobset.sigs.k8s.io/jobset-name": job.name}}
+    made = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata}
+    job.cluster.apply({**made, "spec": {"template": {"spec": pod}}})
+    head = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": job.name}}
+    about = {"kind": "Job", "name": job.name, "namespace": "default"}
+    said = 'Error creating: pods "a" is forbidden: exceeded quota'
+    job.cluster.apply({**head, "reason": "FailedCreate", "message": said, "involvedObject": about})
+    assert job.ask().out.replace(job.name, "JOB").splitlines() == [
+        "default/JOB is stuck: a pod of its Job JOB was refused: exceeded quota.",
+        "Remedy: End another job, or ask for a larger ResourceQuota.",
+    ]
+
+
 def test_a_job_that_waits_for_admission_checks(job):
     job.jobset(labels={QUEUE_LABEL: "checked"}, suspend=True)
     checks = [{"name": "nodes", "state": "Pending"}, {"name": "budget", "state": "Ready"}]
