@@ -71,8 +71,9 @@ class SourceText:
                 children[len(children)] = self._place(parser, item, anchors)
         elif isinstance(event, yaml.MappingStartEvent):
             while not isinstance(key := parser.get_event(), yaml.MappingEndEvent):
-                *_, below = value = self._place(parser, parser.get_event(), anchors)
-                if (text := getattr(key, "value", "")) == "<<":
+                value = self._place(parser, parser.get_event(), anchors)
+                text, below = getattr(key, "value", ""), value[2]
+                if text == "<<":
                     for *_, merged in below.values() if 0 in below else [value]:
                         children.update(merged)
                 else:

@@ -1,7 +1,7 @@
 """Checks data against a JSON Schema, in words that name the fix."""
 
 import json
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -131,10 +131,9 @@ class Schema:
         plain = json.loads(json.dumps(data, ensure_ascii=False, default=str).encode(errors="replace"))
         return self._in_order(self._validator(shape).iter_errors(plain), data)
 
-    def keys_at(self, shape: str, path: FieldPath) -> Collection[str]:
+    def keys_at(self, shape: str, path: FieldPath) -> set[str]:
         """The keys that a shape spells out for the map at `path`."""
-        keys: Collection[str] = (self._rule_at(shape, path) or {}).get("properties", ())
-        return keys
+        return set((self._rule_at(shape, path) or {}).get("properties", ()))
 
     def is_free_key(self, shape: str, path: FieldPath) -> bool:
         """Whether `path` ends in a key of the user's choice, as in a map of labels."""

@@ -14,32 +14,14 @@ from typing import Any
 from urllib.parse import quote
 
 from trainstack.documents import credentials, harmless
-from trainstack.documents.credentials import (
-    HIDDEN,
-    Span,
-    holds_variables,
-    is_secret_key,
-    is_variable_name,
-    masked_flag,
-    without,
-    without_quoted_secrets,
-)
+from trainstack.documents.credentials import HIDDEN as HIDDEN
+from trainstack.documents.credentials import Span, is_secret_key, is_variable_name, without
+from trainstack.documents.credentials import holds_variables as holds_variables
+from trainstack.documents.credentials import masked_flag as masked_flag
+from trainstack.documents.credentials import without_quoted_secrets as without_quoted_secrets
 from trainstack.documents.files import data_root
 from trainstack.documents.scalars import spelling
 from trainstack.documents.trees import FieldPath
-
-__all__ = [
-    "HIDDEN",
-    "Scrubber",
-    "holds_command",
-    "holds_variables",
-    "is_closed_key",
-    "masked",
-    "masked_flag",
-    "scrub",
-    "secrets_in",
-    "without_quoted_secrets",
-]
 
 _COMMAND_WORDS = frozenset(("command", "commands", "cmd", "args", "arguments", "entrypoint", "script"))
 _VARIABLES_FIELDS = frozenset(("name", "value", "valueFrom"))

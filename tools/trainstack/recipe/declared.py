@@ -5,7 +5,7 @@ gives their types.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -23,6 +23,8 @@ from trainstack.recipe.runtime_values import FABRIC_POD, is_variable, keep_spell
 from trainstack.recipe.values import Source, values_of
 from trainstack.recipe.variable_order import ESCAPE_HINT, VariableCycleError, in_order_of_use, names_used
 
+Tree = Mapping[str, Any]
+
 # What `runtimes.NAME` takes, beside the keys of the runtime that it comes from.
 _OF_ANY_RUNTIME = {
     "enabled": True,
@@ -33,8 +35,7 @@ _OF_ANY_RUNTIME = {
     "env": {},
     "pod": {},
 }
-Tree = Mapping[str, Any]
-
+# What a template imports, and the variables and the runtimes that it names.
 _IMPORT = r"""\{%[-+]?\s*(?:import|from|include|extends)\s+["']([^"']+)["']"""
 _VARIABLE = r"""(?a)(?:\bname["']?: *["']?|["'])([A-Za-z_]\w*)(?=["',}\s])"""
 _RUNTIME = r"""\b(?:variants\(|enabled_runtimes\(values,)\s*["']([-.\w]+)"""
@@ -101,20 +102,16 @@ def _declared(draft: Draft, catalog: Catalog) -> dict[str, Any]:
     return {}
 
 
-def _declared_runtimes(known: Mapping[str, Any], draft: Draft) -> dict[str, Any]:
+def _declared_runtimes(known: Tree, draft: Draft) -> dict[str, Any]:
     """The known runtimes, those that are `from` another, and those that were removed."""
     entries = runtimes_of(draft.values).items()
     derived = [name for name, entry in entries if dig(entry, "from") or (entry is None and name not in known)]
     any_key = merge(*(each or {} for each in known.values()), _OF_ANY_RUNTIME)
-    return {
-        **{name: {**(keys or {}), **_OF_ANY_RUNTIME} for name, keys in known.items()},
-        **dict.fromkeys(derived, any_key),
-    }
+    own_keys = {name: {**(keys or {}), **_OF_ANY_RUNTIME} for name, keys in known.items()}
+    return own_keys | dict.fromkeys(derived, any_key)
 
 
-def _check_keys(
-    name: str, entry: Entry, given: Mapping[str, Any], declared: Mapping[str, Any], path: tuple[str, ...]
-) -> None:
+def _check_keys(name: str, entry: Entry, given: Tree, declared: Tree, path: tuple[str, ...]) -> None:
     for key, value in given.items():
         here = (*path, key)
         if key not in declared:
@@ -182,6 +179,8 @@ def _refuse_cycles(draft: Draft) -> None:
         tables = [(*scope, "env") for scope in scopes]
         paths = {name: (*table, name) for table in tables for name in as_map(dig(draft.values, *table))}
         variables = {name: dig(draft.values, *path) for name, path in paths.items()}
+        if not any(map(names_used, variables.values())):
+            continue
         # Only `envFrom` can give a variable an earlier value.
         has_env_from = any(dig(draft.values, *scope, "pod", "envFrom") for scope in scopes)
         for name, value in variables.items():
@@ -245,7 +244,7 @@ def _kept(values: Tree) -> Tree:
 
 
 def _removable(
-    draft: Draft, catalog: Catalog, path: FieldPath, below: Sequence[Tree], others: Sequence[Tree]
+    draft: Draft, catalog: Catalog, path: FieldPath, below: list[Tree], others: list[Tree]
 ) -> set[str]:
     """What could be removed in the place of `path`: a lower layer's, or what any layer hands down to it."""
     names = _keys(below, path[:-1])
@@ -270,7 +269,7 @@ def _removable(
     return names
 
 
-def _keys(trees: Sequence[Tree], parent: FieldPath) -> set[str]:
+def _keys(trees: list[Tree], parent: FieldPath) -> set[str]:
     return {key for tree in trees for key in as_map(dig(tree, *parent))}
 
 

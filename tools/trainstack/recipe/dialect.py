@@ -1,6 +1,5 @@
 """How NVIDIA AICR's catalogs are read differently from ours. docs/aicr.md tells users the same."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from trainstack.documents import Document, FieldPath
@@ -72,12 +71,6 @@ class _Aicr(Dialect):
 
 
 OURS, AICR = Dialect(), _Aicr()
-
-
-def dialect_of(registry: str) -> Dialect:
-    """The dialect of a folder, from the text of the registry.yaml at its top."""
-    is_aicr = re.search(r"(?m)^[^#\n]*apiVersion\W+aicr\.(nvidia\.com|run)/", registry)
-    return AICR if is_aicr else OURS
 
 
 def unused_remarks(paths: Iterable[FieldPath]) -> list[str]:

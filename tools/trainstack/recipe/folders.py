@@ -1,6 +1,7 @@
 """The folders that make up a catalog, and the files in them. No reference or symlink leaves its folder."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from trainstack.documents import Document, FieldPath, Location, TrainstackError, data_root, read_text
 from trainstack.documents.schema import Schema
-from trainstack.recipe.dialect import OURS, Dialect, dialect_of
+from trainstack.recipe.dialect import AICR, OURS, Dialect
 from trainstack.recipe.entry import Entry, Mention
 
 
@@ -57,8 +58,9 @@ class Folder:
 
     @cached_property
     def dialect(self) -> Dialect:
-        path = self._inside("registry.yaml")
-        return dialect_of(read_text(path)) if path else OURS
+        """The registry.yaml at its top tells."""
+        registry = read_text(path) if (path := self._inside("registry.yaml")) else ""
+        return AICR if re.search(r"(?m)^[^#\n]*apiVersion\W+aicr\.(nvidia\.com|run)/", registry) else OURS
 
     def find(self, reference: str, by: Mention | None = None) -> File | None:
         """The file at a path relative to the root, if there is one."""

@@ -227,7 +227,7 @@ def _refuse_unknown(part: Part, path: FieldPath, below: Sequence[Part]) -> None:
     """A misspelt field, or a label that no lower file has, would leave what was meant to go."""
     if any(dig(each.spec.data, *path, default=ABSENT) is not ABSENT for each in below):
         return
-    names = set(SCHEMA.keys_at("request", path[:-1]))
+    names = SCHEMA.keys_at("request", path[:-1])
     if path[-1] not in names:
         names.update(key for each in below for key in dig(each.spec.data, *path[:-1]) or ())
         cause = f"no file that this one extends has '{format_path(path)}' to remove"

@@ -69,14 +69,13 @@ class Resolver:
     def shared_only(self, files: Sequence[str]) -> list[str]:
         """Those of the files that another of them extends, and that make no recipe alone."""
         extended = extended_by(files)
-        return [file for file in files if os.path.realpath(file) in extended and not self._resolves(file)]
-
-    def _resolves(self, file: str) -> bool:
-        try:
-            self(file)
-        except TrainstackError:
-            return False
-        return True
+        unresolved = []
+        for file in (each for each in files if os.path.realpath(each) in extended):
+            try:
+                self(file)
+            except TrainstackError:
+                unresolved.append(file)
+        return unresolved
 
 
 def _resolve(request: Request, catalog: Catalog) -> Recipe:

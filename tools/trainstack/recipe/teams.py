@@ -21,9 +21,6 @@ from trainstack.recipe.values import without_empty_keys
 _MIXIN = "teams"
 _OUR_LABELS = (POD_SECURITY_LABEL, "trainstack.io/", "kubernetes.io/metadata.name")
 
-# A path within the team's settings, a cause and a remedy.
-_Fault = tuple[FieldPath, str, str]
-
 
 def asked_mixin(request: Request, catalog: Catalog) -> list[Mention]:
     """The mixin that brings the teams' components, if the request has a team."""
@@ -83,7 +80,8 @@ def check(recipe: Recipe) -> None:
             raise component.error(f"{format_path(('teams', *path))}: {cause}", path, remedy)
 
 
-def _faults(team: Team, recipe: Recipe) -> Iterator[_Fault]:
+def _faults(team: Team, recipe: Recipe) -> Iterator[tuple[FieldPath, str, str]]:
+    """Each is a path within the team's settings, a cause and a remedy."""
     deployer = deployer_named(recipe.options.deployer)
     if deployer.wraps_trainer:
         cause = f"teams need Kueue, and --deployer {deployer.name} installs no chart but Trainer's"
@@ -105,10 +103,6 @@ def _faults(team: Team, recipe: Recipe) -> Iterator[_Fault]:
     if team.identity and cohort and not dig(cohort.values, "identity", "annotation"):
         remedy = f"Name it with --set {cohort.name}:identity.annotation=KEY."
         yield ("identity",), "this service has no known annotation for an identity", remedy
-    yield from _volumes(team)
-
-
-def _volumes(team: Team) -> Iterator[_Fault]:
     mounted: dict[str, str] = {}
     for volume in team.volumes:
         path = ("volumes", volume.name)

@@ -1,4 +1,4 @@
-"""Kubernetes expands `$(NAME)` only if NAME comes earlier in the container's list, so users follow it."""
+"""The order of a container's variables, where some use others."""
 
 import heapq
 import re
