@@ -123,7 +123,7 @@ def jobs(run: Run) -> Iterable[Job]:
 
 def train_jobs(run: Run) -> Iterable[TrainerJob]:
     """The TrainJobs among those, and the runtimes that none uses."""
-    return (job for job in jobs(run) if isinstance(job, TrainerJob))
+    return (job for job in run.scope.shared(read_jobs) if isinstance(job, TrainerJob) and not job.obstacles)
 
 
 def joined_jobs(run: Run) -> Iterable[TrainerJob]:

@@ -41,9 +41,9 @@ class _Stock:
         self._names: dict[tuple[str, str | None], set[str]] = defaultdict(set)
         """By kind and namespace. None holds those of all namespaces."""
         self._named_by = cache(_references)
+        self._absent = cache(self._find_absent)
         self._runtimes: dict[str, list[Manifest]] = defaultdict(list)
         self.knows_priorities = has_own_queues(scope)
-        self._promised: dict[str, set[tuple[str, str]]] = {}
         for runtime in (each for each in scope.installed if each.kind in RUNTIME_KINDS):
             self._runtimes["" if runtime.kind == CLUSTER_RUNTIME else runtime.namespace].append(runtime)
         for manifest in (*scope.context, *scope.objects):
@@ -60,16 +60,17 @@ class _Stock:
         owners = [job.manifest]
         if isinstance(job, TrainerJob) and job.runtime.is_input and not job.scope.is_bundle:
             owners.append(job.runtime.manifest)
-        named = ((owner, each) for owner in owners for each in self._named_by(owner))
-        return [(owner, each) for owner, each in named if not self._has(each, job.manifest.namespace)]
+        return [(owner, each) for owner in owners for each in self._absent(owner, job.manifest.namespace)]
 
-    def _has(self, reference: Reference, namespace: str) -> bool:
-        """If a runtime of the bundle names it, the bundle makes it, or says that it exists."""
-        if any(reference.name in names for names in self.within_reach(reference.kind, namespace)):
-            return True
-        for each in {namespace, ""} - self._promised.keys():
-            self._promised[each] = {_key(x) for runtime in self._runtimes[each] for x in _references(runtime)}
-        return any(_key(reference) in self._promised[each] for each in (namespace, ""))
+    def _find_absent(self, owner: Manifest, namespace: str) -> list[Reference]:
+        """If a runtime of the bundle names an object, the bundle makes it, or says that it exists."""
+        runtimes = (*self._runtimes[namespace], *self._runtimes[""])
+        return [
+            each
+            for each in self._named_by(owner)
+            if not any(each.name in names for names in self.within_reach(each.kind, namespace))
+            and not any(_key(each) == _key(x) for runtime in runtimes for x in self._named_by(runtime))
+        ]
 
 
 def _key(reference: Reference) -> tuple[str, str]:
