@@ -62,11 +62,57 @@ def assert_stack(bundle, machine):
     bundle.assert_clean()
 
 
-def assert_refused(cli, tmp_path, arguments, offers):
+def assert_refused(cli, tmp_path, arguments, message):
     result = cli("bundle", *arguments, "-o", tmp_path / "bundle")
-    assert result.code == 2
-    assert any(offer in result.err for offer in offers if offer not in arguments), result.err
+    assert (result.code, result.out, result.err) == (2, "", f"error: {message}\n")
     assert not (tmp_path / "bundle").exists()
+
+
+def not_offered(what, criterion, given, offers):
+    offer = f"It is offered with {criterion}: {', '.join(offers)}."
+    return f"{what} is not offered with {criterion} '{given}'. {offer}"
+
+
+def not_given(criterion, offers):
+    remedy = f"Name a recipe (see `trainstack list`), or add --{criterion}: {', '.join(sorted(offers))}."
+    return f"no {criterion} was given. {remedy}"
+
+
+def described(service, accelerator, machine):
+    return f"service={service} accelerator={accelerator} machine={machine.name.lower()}"
+
+
+def refusal_of_criteria(service, accelerator, os):
+    if service is None:
+        return not_given("service", SYSTEMS)
+    if accelerator and not is_offered(service, accelerator, None):
+        services = [each for each in SYSTEMS if is_offered(each, accelerator, None)]
+        return not_offered(f"accelerator={accelerator}", "service", service, services)
+    systems = systems_of(service, accelerator)
+    if systems != SYSTEMS[service]:
+        machine = described(service, accelerator, default_machine(service, accelerator))
+        return not_offered(machine, "os", os, systems)
+    if os and os not in systems:
+        return not_offered(f"os={os}", "service", service, [each for each in SYSTEMS if os in SYSTEMS[each]])
+    return not_given("accelerator", ACCELERATORS)
+
+
+def refusal_of_machine(service, accelerator, machine):
+    name = machine.name.lower()
+    if machine.service == "self-managed":  # It is tied to no cloud, and only requires its criteria.
+        if not is_offered(service, accelerator, None):
+            return refusal_of_criteria(service, accelerator, None)
+        if service != machine.service:
+            return not_offered(f"machine={name}", "service", service, [machine.service])
+        return not_offered(f"machine={name}", "accelerator", accelerator, [machine.accelerator])
+    on_clouds = [each for each in MACHINES if each.service != "self-managed"]
+    listed = [each for each in on_clouds if each.service == service] or on_clouds
+    lines = [
+        f"--machine: the machine '{name}' doesn't go with {described(service, accelerator, machine)}."
+        f" It is offered as {described(machine.service, machine.accelerator, machine)}. Offered:",
+        *sorted(described(each.service, each.accelerator, each) for each in listed),
+    ]
+    return "\n  ".join(lines)
 
 
 def test_the_walk_knows_every_value_that_the_overlays_name():
@@ -91,7 +137,7 @@ def test_criteria(cli, tmp_path, service, accelerator, os, intent):
     platform = "kubeflow" if os else None
     arguments = flags(service=service, accelerator=accelerator, os=os, intent=intent, platform=platform)
     if not is_offered(service, accelerator, os):
-        assert_refused(cli, tmp_path, arguments, [*SYSTEMS, *ACCELERATORS, *ALL_SYSTEMS])
+        assert_refused(cli, tmp_path, arguments, refusal_of_criteria(service, accelerator, os))
         return
     bundle = make(tmp_path, *arguments)
     assert_stack(bundle, default_machine(service, accelerator))
@@ -118,7 +164,7 @@ def test_a_machine_is_refused_with_another_service_or_accelerator(cli, tmp_path,
     for service, accelerator in others:
         if (service, accelerator) != (machine.service, machine.accelerator):
             arguments = flags(service=service, accelerator=accelerator, machine=machine.name)
-            assert_refused(cli, tmp_path, arguments, [*SYSTEMS, *ACCELERATORS, *(m.name for m in MACHINES)])
+            assert_refused(cli, tmp_path, arguments, refusal_of_machine(service, accelerator, machine))
 
 
 @pytest.mark.parametrize("service", SYSTEMS)
@@ -126,7 +172,8 @@ def test_a_machine_is_refused_with_another_service_or_accelerator(cli, tmp_path,
 def test_mixin(cli, tmp_path, mixin, service):
     release, services = MIXINS[mixin]
     if service not in services:
-        assert_refused(cli, tmp_path, [*on(service), "--with", mixin], services)
+        refusal = not_offered(f"'{mixin}'", "service", service, services)
+        assert_refused(cli, tmp_path, [*on(service), "--with", mixin], refusal)
         return
     bundle = make(tmp_path, *on(service), "--with", mixin)
     assert release in bundle.releases

@@ -10,8 +10,7 @@ from catalog.offer import mixins_of, on
 from delivery.rig import document, releases, team_catalog
 from support import ROOT
 from support.commands import run, write_files
-from trainstack.bundle.images.references import Mirror
-from trainstack.bundle.images.sites import image_sites
+from trainstack.bundle.images.references import Mirror, image_sites
 from trainstack.documents import parse
 
 MIRROR = "mirror.example.test:5000/ml"

@@ -68,6 +68,6 @@ def _as_bundled(recipe: Recipe | PathLike) -> Recipe:
     found = recipe if isinstance(recipe, Recipe) else resolve(recipe)
     if found.options.registry is None:
         return found
-    from trainstack.bundle.images.mirror import as_bundled
+    from trainstack.bundle.images.registry import as_bundled
 
     return as_bundled(found)

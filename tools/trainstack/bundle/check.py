@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from trainstack.bundle.model import EXAMPLES, Bundle, Objects, OwnObject, memo
+from trainstack.bundle.model import Bundle, Objects, OwnObject, memo
 from trainstack.bundle.origins import Origin, origin_at, users_origin_near
 from trainstack.bundlefile.deployers import deployer_named
 from trainstack.bundlefile.index import Release
@@ -112,8 +112,7 @@ def _lint_once(bundle: Bundle) -> tuple[tuple[Finding, ...], list[tuple[int, Fie
     if not known:
         fields: _Fields = {}
         parts = [_release(bundle, each, fields) for each in bundle.index.releases]
-        for name, held in bundle.below(EXAMPLES, bundle.objects).items():
-            file = f"{EXAMPLES}/{name}"
+        for file, held in bundle.examples.items():
             whole = Installation(file, Location(file), by_helm=False)
             parts.append(Reading.of(whole, list(_items(file, held, fields))))
         batch = Batch(Reading.join(parts), Target.of_bundle(bundle.index), bundle=True, lists_gaps=False)

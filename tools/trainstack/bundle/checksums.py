@@ -43,12 +43,11 @@ def digests(files: Mapping[str, bytes]) -> dict[str, str]:
     return {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)}
 
 
-def checksums(files: Mapping[str, bytes]) -> bytes:
-    return format_checksums(digests(files))
-
-
-def format_checksums(sums: Mapping[str, str]) -> bytes:
-    return "".join(f"{digest}  {name}\n" for name, digest in sums.items()).encode()
+def with_checksums(files: Mapping[str, bytes], kept: Mapping[str, str] | None = None) -> dict[str, bytes]:
+    """The files with a new list of their digests, in which those of `kept` replace the true ones."""
+    sums = {**digests(files), **(kept or {})}
+    lines = [f"{digest}  {name}\n" for name, digest in sums.items() if name != CHECKSUMS_FILE]
+    return {**files, CHECKSUMS_FILE: "".join(lines).encode()}
 
 
 def read_checksums(folder: Path) -> dict[str, str]:
@@ -94,13 +93,9 @@ def is_script(name: str) -> bool:
 def compare(folder: Path, expected: Mapping[str, str]) -> Drift:
     """How a folder differs from a set of digests. Symlinks are never followed."""
     present = dict(_entries(folder, "")) if folder.is_dir() else {}
-    return Drift(
-        changed=tuple(
-            name for name in expected if name in present and _digest(present[name]) != expected[name]
-        ),
-        missing=tuple(name for name in expected if name not in present),
-        extra=tuple(sorted(name for name in present if name not in expected)),
-    )
+    changed = [name for name in expected if name in present and _digest(present[name]) != expected[name]]
+    missing = [name for name in expected if name not in present]
+    return Drift(tuple(changed), tuple(missing), extra=tuple(sorted(present.keys() - expected)))
 
 
 def _entries(folder: Path | str, prefix: str) -> Iterator[tuple[str, os.DirEntry[str]]]:

@@ -1,23 +1,49 @@
-"""Compares two bundles by meaning: versions, values, objects and order, not bytes."""
+"""Compares two bundles by meaning, not by bytes, and marks the changes that a reviewer must not miss."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from trainstack.bundle.diff_marks import WHILE_QUEUED, Mark, Marks, reaches_pods
 from trainstack.bundle.model import Bundle
 from trainstack.bundle.plan import per_namespace_name
+from trainstack.bundlefile.deployers import Deployer
 from trainstack.bundlefile.index import Release
-from trainstack.documents import ABSENT, FieldPath, differences, dig
+from trainstack.bundlefile.roles import Role
+from trainstack.documents import ABSENT, FieldPath, differences, dig, format_path
 from trainstack.documents.secrets import HIDDEN, masked
 from trainstack.helm.hooks import RESOURCE_POLICY
+from trainstack.helm.static import dynamic_templates
+from trainstack.kube.immutable import fixed_field
 from trainstack.kube.manifest import Object, as_map, maps_in
-from trainstack.trainer.constants import RUNTIME_KINDS
+from trainstack.kueue.runtimes import COMPARED_IN_POD
+from trainstack.trainer.constants import JOBS_PATH, POD_PATH, RUNTIME_KINDS
+from trainstack.trainer.immutable import refused_changes
+from trainstack.trainer.upgrades import HANDOVER, Hazard, TrainerChart, hazards
 
 _FACTS = ("deployer", "criteria", "workloadNamespaces", "options")
 _RELEASE = "release "
 _QUEUE_KINDS = ("ClusterQueue", "LocalQueue")
 _ARGO_OPTIONS = "argocd.argoproj.io/sync-options"
+
+# The values of GPU Operator that go into its driver's pods, and those among them that only say how to roll.
+_DRIVER_VALUES = ("driver", "daemonsets", "hostPaths", "gds", "gdrcopy")
+_ROLLOUT_VALUES = ("upgradePolicy", "updateStrategy", "rollingUpdate")
+
+
+@dataclass(frozen=True)
+class Mark:
+    """`kind` is for programs, and `reason` for people."""
+
+    kind: Literal["refused", "refused-while-queued", "restarts-drivers"]
+    reason: str
+
+
+_RESTARTS = Mark("restarts-drivers", "This can restart each node's GPU driver, which ends the jobs on it.")
+_WHILE_QUEUED = Mark(
+    "refused-while-queued",
+    "The install is refused while unfinished queued jobs use a runtime that is removed, or whose pods change."
+    " `trainstack preflight` names them.",
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +76,7 @@ def changes_between(old: Bundle, new: Bundle, *, show_secrets: bool = False) -> 
             changes.append(Change("added" if subject in after else "removed", subject, ()))
     if orders := _reordered(*([each.name for each in side.index.releases] for side in (old, new))):
         changes.append(Change("changed", "bundle", ("order",), *orders))
-    marks = Marks(old, new)
+    marks = _Marks(old, new)
     warns_of_queues = any(dig(each, "kind") in _QUEUE_KINDS for each in before.values())
     for each in changes:
         subject, mark = each.subject, None
@@ -59,8 +85,9 @@ def changes_between(old: Bundle, new: Bundle, *, show_secrets: bool = False) -> 
         elif subject in old_holders and subject in new_holders:
             holders = old_holders[subject], new_holders[subject]
             mark = marks.of_object(before[subject], after[subject], each.path, *holders)
-        if warns_of_queues and not mark and _changes_pods(each, before.get(subject)):
-            mark, warns_of_queues = WHILE_QUEUED, False  # It is said once.
+        is_runtime = each.change != "kept" and dig(before.get(subject), "kind") in RUNTIME_KINDS
+        if warns_of_queues and not mark and is_runtime and _reaches_pods(each.path):
+            mark, warns_of_queues = _WHILE_QUEUED, False  # It is said once.
         yield replace(each, mark=mark)
 
 
@@ -89,16 +116,16 @@ def _release_subjects(bundle: Bundle, release: Release) -> Iterator[tuple[str, d
         "chart": release.chart,
         "version": release.version,
         "needs": sorted(release.needs),
+        "values": bundle.values(release),
     }
-    fields["values"] = bundle.values(release)
     if release.path:
-        templates = bundle.go_templates(release)
-        fields["templates"] = {name.removeprefix("templates/"): text for name, text in templates.items()}
+        chart = bundle.chart(release)
+        names = (*dynamic_templates(chart), *chart.names("files"))
+        fields["templates"] = {name.removeprefix("templates/"): chart.text(name) for name in names}
     yield _RELEASE + release.name, fields
     # A component's releases in several namespaces may hold objects that differ in nothing else.
-    is_per_namespace = release.component and release.name == per_namespace_name(
-        release.component, release.namespace
-    )
+    stem = release.component
+    is_per_namespace = stem and release.name == per_namespace_name(stem, release.namespace)
     for each in bundle.manifests(release):
         namespace = each.namespace or (release.namespace if is_per_namespace else "")
         yield each.title + (f" in {namespace}" if namespace else ""), each.data
@@ -115,10 +142,6 @@ def _is_kept(item: Object, release: str, new: Bundle) -> bool:
     if any(each.name == release for each in new.index.releases):
         return "Prune=false" in options
     return by_helm or "Delete=false" in options
-
-
-def _changes_pods(change: Change, old: Any) -> bool:
-    return change.change != "kept" and dig(old, "kind") in RUNTIME_KINDS and reaches_pods(change.path)
 
 
 def _changes(subject: str, old: Any, new: Any, *, show_secrets: bool) -> Iterator[Change]:
@@ -139,9 +162,9 @@ def _changes(subject: str, old: Any, new: Any, *, show_secrets: bool) -> Iterato
 def _change(subject: str, path: FieldPath, old: Any, new: Any) -> Change:
     if old is ABSENT:
         return Change("added", subject, path, new=new)
-    return (
-        Change("removed", subject, path, old) if new is ABSENT else Change("changed", subject, path, old, new)
-    )
+    if new is ABSENT:
+        return Change("removed", subject, path, old)
+    return Change("changed", subject, path, old, new)
 
 
 def _same_items(old: list[Any], new: list[Any]) -> bool:
@@ -161,7 +184,7 @@ def _variable_changes(subject: str, path: FieldPath, real: list[Any], shown: lis
     if not all(isinstance(each, list) for each in sides) or not any(map(_is_variables, sides)):
         return
     names = [[dig(item, "name") for item in each] for each in sides[:2]]
-    if not all(map(_are_distinct_texts, names)):
+    if any(len({name for name in each if isinstance(name, str)}) < len(each) for each in names):
         return
     old, new, shown_old, shown_new = (
         dict(zip(keys, items, strict=True)) for keys, items in zip(names * 2, sides, strict=True)
@@ -172,10 +195,6 @@ def _variable_changes(subject: str, path: FieldPath, real: list[Any], shown: lis
             yield _change(subject, (*path, name), *values)
     if orders := _reordered(*names):  # A variable can use only those before it.
         yield Change("changed", subject, path, *orders)
-
-
-def _are_distinct_texts(names: list[Any]) -> bool:
-    return len({each for each in names if isinstance(each, str)}) == len(names)
 
 
 def _value(variable: Any) -> Any:
@@ -190,3 +209,114 @@ def _reordered(old: list[str], new: list[str]) -> tuple[list[str], list[str]] | 
     shared = set(old) & set(new)
     before, after = ([name for name in each if name in shared] for each in (old, new))
     return None if before == after else (before, after)
+
+
+class _Marks:
+    """What going from one bundle to another brings about."""
+
+    def __init__(self, old: Bundle, new: Bundle) -> None:
+        self._refusals = dict(_trainer_refusals(old, new))
+        self._drivers = _driver_releases(old, new)
+        self._deployer = new.index.traits
+        self._releases = {each.name for each in new.index.releases}
+
+    def of_release(self, release: str, path: FieldPath) -> Mark | None:
+        """The mark of a change to one field of a release or, with no path, to all of it."""
+        for (name, field), reason in self._refusals.items():
+            if name == release and _overlap(field, path):
+                return Mark("refused", reason)
+        return _RESTARTS if release in self._drivers and _reaches_driver(path) else None
+
+    def of_object(
+        self, old: Object, new: Object, path: FieldPath, old_release: str, new_release: str
+    ) -> Mark | None:
+        """The mark of a change to one field of an object that both bundles hold."""
+        # An object that moves is made anew, if its old release is still upgraded or is pruned.
+        if old_release != new_release and (old_release in self._releases or self._deployer.is_gitops):
+            return None
+        if old.get("kind") in RUNTIME_KINDS:
+            return None if self._deployer.remakes_runtimes else _of_runtime(old, new, path)
+        if not (field := fixed_field(old, path)):
+            return None
+        cause = f"Kubernetes refuses this: a {old['kind']}'s {format_path(field)} can't be changed."
+        return Mark("refused", f"{cause} Use a new name, or delete the old one first.")
+
+
+def _reaches_pods(path: FieldPath) -> bool:
+    """Whether a change to this field of a runtime, or to all of it, changes what Kueue has admitted."""
+    in_job = path[len(JOBS_PATH) + 1 :]
+    field = in_job[len(POD_PATH) :]
+    is_on_the_way = _overlap(path, JOBS_PATH) and _overlap(in_job, POD_PATH)
+    return is_on_the_way and (not field or field[0] in COMPARED_IN_POD)
+
+
+def _overlap(one: FieldPath, other: FieldPath) -> bool:
+    """Whether one path leads into the other."""
+    return one[: len(other)] == other[: len(one)]
+
+
+def _of_runtime(old: Object, new: Object, path: FieldPath) -> Mark | None:
+    for field in refused_changes(old, new):
+        if _overlap(field, path):
+            cause = f"a runtime's {field[-1]} can't be changed"
+            return Mark("refused", f"Trainer refuses this: {cause}. Delete the runtime, which ends no job.")
+    return None
+
+
+def _trainer_refusals(old: Bundle, new: Bundle) -> Iterator[tuple[tuple[str, FieldPath], str]]:
+    """Each field of Trainer's release whose change can't be installed, and why."""
+    before, after = (side.index.release_for(Role.TRAINER) for side in (old, new))
+    if not (before and after):
+        return
+    was, becomes = _chart(old, before), _chart(new, after)
+    deployer = new.index.traits
+    if was.owns_crds and becomes.owns_crds and not deployer.is_gitops:
+        reason = f"Helm refuses this: Trainer's CRDs belong to the release {before.namespace}/{before.name}."
+        if before.name != after.name:
+            yield (after.name, ()), reason
+        elif before.namespace != after.namespace:
+            yield (after.name, ("namespace",)), reason
+    reasons = filter(None, (_reason(hazard, deployer) for hazard in hazards(was, becomes)))
+    if first := next(reasons, None):
+        nested = (after.chart_name,) if after.path else ()
+        yield (after.name, ("version",)), first
+        yield (after.name, ("values", *nested, "crds", "enabled")), first
+
+
+def _reason(hazard: Hazard, deployer: Deployer) -> str | None:
+    refuser = "install.sh refuses this" if deployer.hands_over_crds else "Don't install this"
+    if hazard is Hazard.DELETES_CRDS:
+        return f"{refuser}: it drops Trainer's CRDs, and deleting them deletes every TrainJob and runtime."
+    if hazard is Hazard.SKIPS_HANDOVER:
+        return f"{refuser}: it skips Trainer {HANDOVER}, which must come first."
+    if hazard is Hazard.NEEDS_OWNERSHIP and not (deployer.hands_over_crds or deployer.is_gitops):
+        return "Helm refuses this unless it is given --take-ownership once, for Trainer's CRDs."
+    return None
+
+
+def _chart(bundle: Bundle, trainer: Release) -> TrainerChart:
+    """A single chart keeps Trainer's values under that subchart's name."""
+    values = bundle.values(trainer)
+    own = as_map(values.get(trainer.chart_name)) if trainer.path else values
+    return TrainerChart.of(trainer.version or "", own)
+
+
+def _driver_releases(old: Bundle, new: Bundle) -> set[str]:
+    """The releases whose change can restart a GPU driver."""
+    before, after = (side.index.release_for(Role.GPU_DRIVER) for side in (old, new))
+    # install.sh leaves a release that is no longer in the bundle, where a controller removes it.
+    if not before or not (after or new.index.traits.is_gitops):
+        return set()
+    releases = [(old, before), (new, after)] if after else [(old, before)]
+    # It runs none where the node's image has one.
+    runs_one = any(dig(side.values(each), "driver", "enabled") is not False for side, each in releases)
+    return {each.name for _, each in releases} if runs_one else set()
+
+
+def _reaches_driver(path: FieldPath) -> bool:
+    match path:
+        case ("values", key, *below):
+            return key in _DRIVER_VALUES and not (below and below[0] in _ROLLOUT_VALUES)
+        case () | ("version",) | ("namespace",):
+            return True
+    return False

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from trainstack.bundle.diff import Change
-from trainstack.bundle.diff_marks import Mark
+from trainstack.bundle.diff import Change, Mark
 from trainstack.documents import dump_json, format_path, markdown
 from trainstack.documents.secrets import HIDDEN
 from trainstack.documents.writer import dump_flow

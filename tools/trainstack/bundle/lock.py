@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from pathlib import Path
 
 from trainstack.bundle.model import Bundle
@@ -11,6 +12,7 @@ from trainstack.bundlefile.index import Release, digest_of, read_index
 from trainstack.bundlefile.marker import INDEX_FILE
 from trainstack.documents import TrainstackError
 from trainstack.documents.files import read_bytes
+from trainstack.recipe.model import Options
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,8 @@ class Lock:
 
     def entry_for(self, release: Release) -> Locked | None:
         """The entry with this release's repository, chart and version."""
-        wanted = (release.repo, release.chart, release.version)
-        return next(
-            (e for e in self.entries if (e.release.repo, e.release.chart, e.release.version) == wanted), None
-        )
+        source = attrgetter("repo", "chart", "version")
+        return next((each for each in self.entries if source(each.release) == source(release)), None)
 
 
 def read_lock(folder: Path) -> Lock:
@@ -72,7 +72,7 @@ def with_archives(bundle: Bundle, archives: Mapping[str, bytes]) -> Bundle:
     return replace(bundle, index=replace(bundle.index, releases=tuple(releases)), files=files)
 
 
-def stay_vendored(bundle: Bundle, lock: Lock) -> Bundle:
+def stay_vendored(bundle: Bundle, options: Options, lock: Lock) -> Bundle:
     """A new bundle with the archives of the one that it replaces, and a remark on those that it lacks."""
     if not lock.entries:
         return bundle
@@ -80,9 +80,7 @@ def stay_vendored(bundle: Bundle, lock: Lock) -> Bundle:
     archives = {
         each.name: entry.archive for each in upstream if (entry := lock.entry_for(each)) and entry.archive
     }
-    if lacking := [f"{each.chart_name} {each.version}" for each in upstream if each.name not in archives]:
-        remark = (
-            f"The bundle was vendored, but now lacks {', '.join(lacking)}. Run `trainstack vendor` again."
-        )
-        bundle = replace(bundle, remarks=(*bundle.remarks, remark))
+    if lacking := ", ".join(f"{x.chart_name} {x.version}" for x in upstream if x.name not in archives):
+        remark = f"The bundle was vendored, but now lacks {lacking}. Run `trainstack vendor` again."
+        bundle = bundle.with_remarks(remark)
     return with_archives(bundle, archives)

@@ -2,13 +2,12 @@
 
 import pickle
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
-from trainstack.bundle.confined import is_trusted
 from trainstack.bundle.model import OwnObject, memo
 from trainstack.bundle.origins import Origin, SettingError, traced
 from trainstack.bundle.runtimes.check import check_mounts, check_settings
@@ -17,11 +16,12 @@ from trainstack.bundlefile.deployers import deployer_named
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
 from trainstack.bundlefile.teams import teams_of
-from trainstack.documents import Location, TrainstackError, dig, spelling
+from trainstack.documents import Location, TrainstackError, dig, is_built_in, spelling
 from trainstack.helm.templates.mask import masked_objects
 from trainstack.kube.manifest import Object
 from trainstack.kueue.constants import KUEUE
 from trainstack.kueue.runtimes import drops_grace_period
+from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.folders import File
 from trainstack.recipe.model import Component, Recipe
 from trainstack.trainer.constants import CLUSTER_RUNTIME, RUNTIME_KINDS
@@ -30,6 +30,18 @@ from trainstack.trainer.versions import Behaviour, closest
 # Sprig's `default` also replaces false and 0, which AICR's keeps.
 _AICR_DEFAULT = re.compile(r"\(([$.][\w.]*) \| default (true|[0-9]+)\)")
 _UPSTREAM_ROLES = (Role.TRAINER, Role.GPU_DRIVER)
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """A release, and for a chart of ours the manifests that fill it."""
+
+    release: Release
+    component: Component
+    files: Sequence[File] = ()
+
+    def needing(self, releases: Iterable[str]) -> "Slot":
+        return replace(self, release=replace(self.release, needs=tuple(releases)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +64,9 @@ class Manifests:
 
     recipe: Recipe
 
-    def of_release(
-        self, release: Release, component: Component, files: Sequence[File], for_teams: ForTeams
-    ) -> Rendered:
+    def of_release(self, slot: Slot, for_teams: ForTeams) -> Rendered:
         """A file for each object that Jinja renders. Other manifests go to Helm as they are."""
-        context = {"release": {"name": release.name, "namespace": release.namespace}, "forTeams": for_teams}
-        return self._once(release.name, component, lambda: self._of_release(component, files, context))
+        return self._once(slot.release.name, slot.component, lambda: self._of_release(slot, for_teams))
 
     def examples(self, component: Component) -> Rendered:
         """The example objects, except for jobs whose runtime was dropped."""
@@ -71,14 +80,15 @@ class Manifests:
                 raise error.placed(component, self.recipe) from None
         return self._done[name]
 
-    def _of_release(self, component: Component, files: Sequence[File], context: Object) -> Rendered:
-        done, catalog = Rendered(), self.recipe.catalog
+    def _of_release(self, slot: Slot, for_teams: ForTeams) -> Rendered:
+        done, catalog, component, release = Rendered(), self.recipe.catalog, slot.component, slot.release
+        context = {"release": {"name": release.name, "namespace": release.namespace}, "forTeams": for_teams}
         takes_settings = component.role is Role.RUNTIMES and catalog.settings_schema(component.name)
         if takes_settings:
             check_settings(component.values)
-        for file in files:
+        for file in slot.files:
             if not is_jinja(file):
-                self._add_whole(done, file, files)
+                self._add_whole(done, file, slot.files)
                 continue
             for each in self._objects(done, component, file, context):
                 if self._keeps(done, each):
@@ -137,7 +147,8 @@ class Manifests:
 
         if is_jinja(file):
             context = {**self._context, **own, "values": self._traced[component.name]}
-            objects, notices = templates.render(self.recipe.catalog, file, context)
+            catalog = self.recipe.catalog
+            objects, notices = templates.render(catalog, file, context, _is_trusted(catalog, file))
             done.notices.extend(notices)
         else:
             objects = templates.read_objects(file)
@@ -151,7 +162,7 @@ class Manifests:
         """The values that templates get. Ours read no other chart's, in which a fleet's bundles differ."""
         components = self.recipe.components
         jinja = {each.name: list(filter(is_jinja, _files(each))) for each in components}
-        all_are_ours = all(is_trusted(self.recipe.catalog, x) for files in jinja.values() for x in files)
+        all_are_ours = all(_is_trusted(self.recipe.catalog, x) for files in jinja.values() for x in files)
         charts = [each for each in components if each.source and each.role in (None, *_UPSTREAM_ROLES)]
         hidden = {each.name for each in charts if all_are_ours and not jinja[each.name]}
         return {each.name: {} if each.name in hidden else each.values for each in components}
@@ -181,6 +192,17 @@ class Manifests:
 
 def is_jinja(file: File) -> bool:
     return file.path.suffix == ".j2"
+
+
+def _is_trusted(catalog: Catalog, file: File) -> bool:
+    """Whether a template is built in, and so is all that it may import."""
+    return is_built_in(file.path) and not _replaces_ours(catalog)
+
+
+@lru_cache(maxsize=8)
+def _replaces_ours(catalog: Catalog) -> bool:
+    ours, *laid_over = catalog.folders
+    return any(folder.find(name) for folder in laid_over for name in ours.names("manifests"))
 
 
 def name_of(data: Object) -> str:

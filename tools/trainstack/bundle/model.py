@@ -2,13 +2,13 @@
 
 import pickle
 import posixpath
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from trainstack.bundlefile.index import BundleIndex, Release
-from trainstack.documents import Location, decode, dump, parse
+from trainstack.documents import decode, dump, dump_all, parse
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.chart import Chart
 from trainstack.helm.templates.mask import static_text
@@ -49,15 +49,11 @@ class Bundle:
     files: Mapping[str, bytes]
     """What is text already, such as a script, or a manifest that goes to Helm as it is."""
     objects: Mapping[str, Objects] = field(default_factory=dict)
-    data: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """The other YAML files, such as a release's values."""
+    data: Mapping[str, Any] = field(default_factory=dict)
+    """The other YAML files, such as a release's values. A list stands for several documents."""
     sources: Mapping[str, File] = field(default_factory=dict)
     """The catalog's file behind each manifest in `files`."""
     remarks: tuple[str, ...] = ()
-
-    def serialised(self) -> "Bundle":
-        files = {name: self.content(name) for name in (*self.files, *self.data, *self.objects)}
-        return Bundle(self.index, files, remarks=self.remarks)
 
     def content(self, name: str) -> bytes:
         """One file as it is written."""
@@ -71,8 +67,16 @@ class Bundle:
             text = text.replace("{{", '{{ "{{" }}').replace("<no value>", r"\x3cno value>")
         return text.encode()
 
-    def with_files(self, files: Mapping[str, bytes], *remarks: str) -> "Bundle":
-        return replace(self, files={**self.files, **files}, remarks=(*self.remarks, *remarks))
+    def with_files(self, files: Mapping[str, bytes]) -> "Bundle":
+        return replace(self, files={**self.files, **files})
+
+    def with_data(self, data: Mapping[str, Any]) -> "Bundle":
+        """With these YAML files, in place of any text of the same name."""
+        files = {name: content for name, content in self.files.items() if name not in data}
+        return replace(self, files=files, data={**self.data, **data})
+
+    def with_remarks(self, *remarks: str) -> "Bundle":
+        return replace(self, remarks=(*self.remarks, *remarks))
 
     def with_notices(self, *notices: str) -> "Bundle":
         kept = tuple(dict.fromkeys((*self.index.notices, *notices)))
@@ -81,9 +85,7 @@ class Bundle:
     def edited(self, edit: Callable[[Object], Object]) -> "Bundle":
         """With each known object passed through `edit`. A file that this leaves the same keeps its text."""
         changed = {}
-        for name, held in self.all_manifests():
-            if isinstance(held, str):
-                continue
+        for name, held in self.all_manifests()[0].items():
             if (new := [edit(each.data) for each in held]) != [each.data for each in held]:
                 changed[name] = tuple(replace(each, data=data) for each, data in zip(held, new, strict=True))
         files = {name: content for name, content in self.files.items() if name not in changed}
@@ -119,22 +121,20 @@ class Bundle:
             found[name] = source if text is None else _objects_in(text, file)
         return {chart.file(name): found[name] for name in sorted(found)}
 
-    def all_manifests(self) -> Iterator[tuple[str, Objects | str]]:
-        """The examples, and then the `templates` of each release."""
-        yield from ((f"{EXAMPLES}/{name}", held) for name, held in self.below(EXAMPLES, self.objects).items())
-        for release in self.index.releases:
-            yield from self.templates(release).items()
+    def all_manifests(self) -> tuple[dict[str, Objects], dict[str, str]]:
+        """The objects of the examples and of each release's `templates`, and the texts among those."""
+        found = [pair for each in self.index.releases for pair in self.templates(each).items()]
+        known = {name: held for name, held in found if not isinstance(held, str)}
+        return self.examples | known, {name: held for name, held in found if isinstance(held, str)}
+
+    @property
+    def examples(self) -> dict[str, Objects]:
+        return {name: held for name, held in self.objects.items() if name.startswith(f"{EXAMPLES}/")}
 
     def manifests(self, release: Release) -> list[Manifest]:
         """The objects of a chart of ours that are known without Helm."""
         known = {name: held for name, held in self.templates(release).items() if not isinstance(held, str)}
         return [Manifest(each.data, name, each.locate) for name, held in known.items() for each in held]
-
-    def go_templates(self, release: Release) -> dict[str, str]:
-        """The rest of it, by names inside the chart."""
-        chart = self.chart(release)
-        dynamic = [name for name in chart.object_templates() if static_text(chart.text(name)) is None]
-        return {name: chart.text(name) for name in (*dynamic, *chart.names("files"))}
 
     def below(self, folder: str, held: Mapping[str, T], start: str = "") -> dict[str, T]:
         """Those of `files` or `objects` that lie under a folder, by their paths inside it."""
@@ -167,11 +167,6 @@ class _UnwrittenChart(Chart):
         return self.known[1]
 
 
-def in_file(file: File) -> Locator:
-    """For an object that has no line of its own in its manifest."""
-    return lambda path: Location(str(file.path), 1)
-
-
 def _inside(release: Release, name: str) -> str:
     return posixpath.normpath(f"{release.path}/{name}")
 
@@ -188,7 +183,8 @@ def _objects_in(text: str, file: str) -> Objects:
 @lru_cache(maxsize=256)
 def _dumped(pickled: bytes) -> bytes:
     """The bundles of a fleet share most of their values files."""
-    return dump(pickle.loads(pickled)).encode()
+    data = pickle.loads(pickled)
+    return (dump_all(data) if isinstance(data, list) else dump(data)).encode()
 
 
 @lru_cache(maxsize=32)

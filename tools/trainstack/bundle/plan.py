@@ -2,16 +2,16 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from trainstack.bundle.manifests import Manifests, Rendered, free_name, name_of
+from trainstack.bundle.manifests import Manifests, Rendered, Slot, free_name, name_of
 from trainstack.bundle.model import EXAMPLES, Bundle, Objects
-from trainstack.bundle.teams import ForTeams
+from trainstack.bundle.teams import ForTeams, has_flux_policy
 from trainstack.bundlefile.index import ORIGINS_FILE, BundleIndex, Release
 from trainstack.bundlefile.roles import TEAM_ROLES, Role
-from trainstack.documents import TrainstackError, data_root, did_you_mean, dig, format_path, leaves, read_file
+from trainstack.documents import TrainstackError, data_root, did_you_mean, format_path, leaves, read_file
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.constants import LONGEST_RELEASE
 from trainstack.kube.manifest import Object, as_map
@@ -21,44 +21,29 @@ from trainstack.trainer.constants import FLUX_SCRIPTS
 from trainstack.trainer.versions import notes_on
 
 
-@dataclass(frozen=True, eq=False)
-class _Slot:
-    """A release, and for a chart of ours the manifests that fill it."""
-
-    release: Release
-    component: Component
-    files: Sequence[File] = ()
-
-    def render(self, manifests: Manifests, for_teams: ForTeams) -> Rendered:
-        return manifests.of_release(self.release, self.component, self.files, for_teams)
-
-
 def plan(recipe: Recipe) -> Bundle:
     """Upstream charts are referred to unmodified. Manifests go into plain charts in releases of their own.
 
     They are rendered in two rounds, as some depend on which runtimes the others give.
     """
-    slots, manifests = _lay_out(recipe), Manifests(recipe)
+    slots, manifests = _teams_first(_lay_out(recipe), recipe), Manifests(recipe)
     later = [each for each in slots if each.files and _reads_runtimes(recipe, each)]
     first = [each for each in slots if each.files and not _reads_runtimes(recipe, each)]
-    charts = {each: each.render(manifests, ForTeams(recipe, ())) for each in first}
+    charts = {each: manifests.of_release(each, ForTeams(recipe, ())) for each in first}
     examples = [manifests.examples(each) for each in recipe.installed if each.examples]
     parts = [*charts.values(), *examples]
     unused = {each.release.name for each in later if _is_unused(recipe, each, parts)}
     for_teams = ForTeams(recipe, [runtime for part in parts for runtime in part.cluster_runtimes])
-    rest = {each: each.render(manifests, for_teams) for each in later if each.release.name not in unused}
+    rest = {x: manifests.of_release(x, for_teams) for x in later if x.release.name not in unused}
     parts += rest.values()
     _check_drops(recipe, parts)
-    releases = [
-        replace(each.release, needs=tuple(name for name in each.release.needs if name not in unused))
-        for each in slots
-        if each.release.name not in unused
-    ]
+    kept = [each for each in slots if each.release.name not in unused]
+    releases = [each.needing(x for x in each.release.needs if x not in unused).release for each in kept]
     return _filled(_index(recipe, releases, parts), for_teams, charts | rest, examples)
 
 
-def _lay_out(recipe: Recipe) -> list[_Slot]:
-    slots: dict[str, _Slot] = {}
+def _lay_out(recipe: Recipe) -> list[Slot]:
+    slots: dict[str, Slot] = {}
     ends: dict[str, tuple[str, ...]] = {}  # For each component, the releases after which all of it is there.
     number = 0
     for component in recipe.components:
@@ -73,10 +58,10 @@ def _lay_out(recipe: Recipe) -> list[_Slot]:
                     raise TrainstackError(cause, remedy="Rename one of the components.")
                 release = Release(name, namespace, component.name, needs=needs)
                 release = _in_folder(release, f"{number:03}-{name}", component, files)
-                slots[name] = _Slot(release, component, files)
+                slots[name] = Slot(release, component, files)
             needs = tuple(places) or needs
         ends[component.name] = needs
-    return _teams_first(list(slots.values()), recipe)
+    return list(slots.values())
 
 
 def _stages(recipe: Recipe, component: Component) -> Iterator[tuple[Mapping[str, str], Sequence[File]]]:
@@ -128,7 +113,7 @@ def per_namespace_name(stem: str, namespace: str) -> str:
     return f"{name[: LONGEST_RELEASE - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def _teams_first(slots: list[_Slot], recipe: Recipe) -> list[_Slot]:
+def _teams_first(slots: list[Slot], recipe: Recipe) -> list[Slot]:
     """A namespace's LocalQueue moves between the shared queue's release and the teams', as it becomes a team
     or stops being one. The release that gives it up must come first, so the shared ones follow the teams'.
     """
@@ -139,34 +124,26 @@ def _teams_first(slots: list[_Slot], recipe: Recipe) -> list[_Slot]:
     if not takers or any(takers.keys() & each.release.needs for each in slots[:at]):
         return slots
     giver = slots[at].release
-    first = _needing(slots[at], [name for name in giver.needs if name not in takers])
-    then = [_needing(each, [*each.release.needs, giver.name]) for each in takers.values()]
+    first = slots[at].needing(name for name in giver.needs if name not in takers)
+    then = [each.needing([*each.release.needs, giver.name]) for each in takers.values()]
     return [*(each for each in slots[:at] if each.release.name not in takers), first, *then, *slots[at + 1 :]]
 
 
-def _needing(slot: _Slot, needs: list[str]) -> _Slot:
-    return replace(slot, release=replace(slot.release, needs=tuple(needs)))
-
-
-def _reads_runtimes(recipe: Recipe, slot: _Slot) -> bool:
+def _reads_runtimes(recipe: Recipe, slot: Slot) -> bool:
     """Whether its manifests depend on which runtimes there are, as the policies of a queue do."""
     shared, role = recipe.component_for(Role.SHARED_QUEUE), slot.release.role
     is_shared_quota = shared is not None and role is None and slot.component.name in shared.needs
     return role is Role.FLUX_SCRIPTS or role in TEAM_ROLES or is_shared_quota
 
 
-def _is_unused(recipe: Recipe, slot: _Slot, parts: Sequence[Rendered]) -> bool:
+def _is_unused(recipe: Recipe, slot: Slot, parts: Sequence[Rendered]) -> bool:
     """The Flux scripts are left out if no runtime runs Flux, unless their `enabled` was set."""
     if slot.release.role is not Role.FLUX_SCRIPTS or slot.component.setting_of(("enabled",)):
         return False
     dropped = recipe.options.drop_runtimes
     kept = (each for part in parts for each in part.runtimes if name_of(each) not in dropped)
-    return recipe.component_for(Role.RUNTIMES) in recipe.installed and not any(map(_runs_flux, kept))
-
-
-def _runs_flux(runtime: Object) -> bool:
-    """By Trainer's policy, or by our scripts."""
-    return "flux" in as_map(dig(runtime, "spec", "mlPolicy")) or FLUX_SCRIPTS in str(runtime)
+    runs_flux = any(has_flux_policy(each) or FLUX_SCRIPTS in str(each) for each in kept)
+    return recipe.component_for(Role.RUNTIMES) in recipe.installed and not runs_flux
 
 
 def _check_drops(recipe: Recipe, parts: Sequence[Rendered]) -> None:
@@ -208,7 +185,7 @@ def _external(component: Component) -> Release:
 
 
 def _filled(
-    index: BundleIndex, for_teams: ForTeams, charts: Mapping[_Slot, Rendered], examples: Sequence[Rendered]
+    index: BundleIndex, for_teams: ForTeams, charts: Mapping[Slot, Rendered], examples: Sequence[Rendered]
 ) -> Bundle:
     """A release stays if its manifests render nothing, so that an upgrade removes what they made."""
     recipe = for_teams.recipe
@@ -219,10 +196,12 @@ def _filled(
     objects: dict[str, Objects] = {}
     files, sources = {}, {}
     for slot, rendered in charts.items():
-        folder = slot.release.path
+        folder, values = slot.release.path, dict(slot.component.values)
+        if slot.component.role is Role.TEAM_NAMESPACES:
+            values["podSecurity"] = for_teams.chosen_pod_security
         read_by_helm = any("{{" in text for text, _ in rendered.for_helm.values())
         data[f"{folder}/{CHART_FILE}"] = _chart_metadata(slot)
-        data[f"{folder}/values.yaml"] = _helm_values(slot.component, for_teams) if read_by_helm else {}
+        data[f"{folder}/values.yaml"] = {slot.component.name: values} if read_by_helm else {}
         objects |= {f"{folder}/templates/{name}": (each,) for name, each in rendered.objects.items()}
         for name, (text, source) in rendered.for_helm.items():
             files[f"{folder}/templates/{name}"] = text.encode()
@@ -240,15 +219,7 @@ def _value_files(component: Component) -> dict[str, str]:
     return {format_path(path): setting.entry.label for path, setting in settings.items() if setting}
 
 
-def _helm_values(component: Component, for_teams: ForTeams) -> Object:
-    """What the manifests that Helm renders can read."""
-    values = dict(component.values)
-    if component.role is Role.TEAM_NAMESPACES:
-        values["podSecurity"] = for_teams.chosen_pod_security
-    return {component.name: values}
-
-
-def _chart_metadata(slot: _Slot) -> Object:
+def _chart_metadata(slot: Slot) -> Object:
     chart, component = {**_usual_metadata(), "name": slot.release.name}, slot.component
     if any(file.dialect.renders_manifests for file in slot.files):
         chart["name"] = component.chart or component.name

@@ -2,20 +2,22 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any
+from typing import Any, NoReturn
 
 from jinja2 import nodes, pass_context
 from jinja2.compiler import CodeGenerator, Frame
 
 from trainstack.bundle.origins import origin_of, plain, traced
-from trainstack.documents import Document, FieldPath, Location, dig, is_built_in, spelling
+from trainstack.documents import Document, FieldPath, Location, dig, is_built_in, merge, parse, spelling
+from trainstack.documents.errors import TrainstackError
+from trainstack.documents.version import Version
+from trainstack.documents.writer import dump, dump_flow
 from trainstack.kube.manifest import Object
-
-PRINT_FILTER = "_printed"
+from trainstack.kube.merge import combine
 
 # From the start of a field to a value that is printed into it: its key, and no other field.
 _SAME_FIELD = re.compile(r"[^\n,{\[]*")
@@ -57,7 +59,7 @@ def add(*objects: Object) -> Printed:
 
 
 @pass_context  # Else Jinja would call it while it compiles, and keep only the text.
-def print_value(_: object, value: Any, file: str, line: int, is_literal: bool) -> Printed:
+def _print_value(_: object, value: Any, file: str, line: int, is_literal: bool) -> Printed:
     where = Location(file, line)
     if isinstance(value, Printed):
         return Printed.of(value, parts=(value,), objects=value.objects, where=where)
@@ -65,8 +67,47 @@ def print_value(_: object, value: Any, file: str, line: int, is_literal: bool) -
     return Printed.of(text, where=where, is_literal=is_literal, value=value if origin_of(value) else None)
 
 
+def _block(fields: Mapping[str, Any]) -> Printed:
+    """YAML with a line for each field, and with indented lists, so that a template can go on below it."""
+    return Printed.of("\n".join(_block_lines(plain(fields))), value=fields)
+
+
+def _block_lines(value: Any) -> Iterator[str]:
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        start = "-" if isinstance(key, int) else f"{dump_flow(key)}:"
+        if item and isinstance(item, dict | list):
+            yield start
+            yield from (f"  {line}" for line in _block_lines(item))
+        else:
+            yield f"{start} {dump_flow(item)}"
+
+
+def _from_yaml(text: str) -> Any:
+    """The value of a block of YAML, so that a template can write one and pass it on."""
+    try:
+        return dig([each.data for each in parse(plain(text), "")], 0)
+    except TrainstackError as error:
+        raise TrainstackError(f"this block is not valid YAML: {error.cause}") from None
+
+
+def fail(message: object) -> NoReturn:
+    raise TrainstackError(plain(str(message)))
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    "_printed": _print_value,
+    "json": lambda value: Printed.of(dump_flow(plain(value)), value=value),
+    "yaml": lambda value: dump(plain(value)).removesuffix("\n"),
+    "block": _block,
+    "from_yaml": _from_yaml,
+    "merge": merge,
+    "combine": combine,
+    "version": lambda text: Version.parse(spelling(text)) or fail(f"'{text}' is not a version"),
+}
+
+
 class Generator(CodeGenerator):
-    """Compiles a template so that all that it prints passes through `print_value`."""
+    """Compiles a template so that all that it prints passes through `_print_value`."""
 
     def visit_Template(self, node: nodes.Template, frame: Frame | None = None) -> None:
         for output in list(node.find_all(nodes.Output)):
@@ -77,7 +118,7 @@ class Generator(CodeGenerator):
         facts = (self.filename, node.lineno, isinstance(node, nodes.TemplateData))
         arguments = [nodes.Const(each) for each in facts]
         place = {"lineno": node.lineno, "environment": self.environment}
-        return nodes.Filter(node, PRINT_FILTER, arguments, [], None, None, **place)
+        return nodes.Filter(node, "_printed", arguments, [], None, None, **place)
 
 
 def _is_blank(node: nodes.Expr) -> bool:
@@ -98,6 +139,10 @@ class Output:
         start, where, piece = self._pieces[at]
         below = self.text.count("\n", start, offset) if piece.is_literal and where == piece.where else 0
         return Location(where.file, (where.line or 1) + below)
+
+    def source_of_field(self, document: Document, start: FieldPath, path: FieldPath) -> Location:
+        """The same for a field of the object that lies at `start` in a document of the output."""
+        return self.source_of(document.locate((*start, *path)))
 
     def traced(self, document: Document, data: Any, path: FieldPath, printed: Any = None) -> Any:
         """The `data` at `path` in a document of the output, with the origins of what was `printed` there."""

@@ -52,8 +52,7 @@ class Supply:
             if self.recheck:
                 self._recheck(release, locked)
             return locked.archive
-        cached = _CachedChart(f"{_address(release)} {release.version}")
-        archive = None if self.fresh else cached.read()
+        archive = None if self.fresh else _read_cached(release)
         if archive and (not locked or digest_of(archive) == locked.release.digest):
             self.progress("from the cache")
             return archive
@@ -61,7 +60,7 @@ class Supply:
         archive = _pull(release, self.plain_http, _PULL_SECONDS)
         _check_identity(release, open_archive(archive, _address(release)))
         archive = self._held_to(locked, archive, _address(release))
-        cached.write(archive)
+        _write_cached(release, archive)
         return archive
 
     @cached_property
@@ -109,30 +108,25 @@ class Supply:
         raise TrainstackError(cause, Location(source), remedy)
 
 
-@dataclass(frozen=True)
-class _CachedChart:
-    """An earlier pull, in the user's cache. One that is damaged, or can't be written, counts as missing."""
+def _read_cached(release: Release) -> bytes | None:
+    """An earlier pull, from the user's cache. One that is damaged counts as missing."""
+    try:
+        seal, _, archive = read_bytes(cache_folder("charts") / _seal(release)).partition(b"\n")
+    except (TrainstackError, OSError):
+        return None
+    return archive if seal == _seal(release, archive).encode() else None
 
-    address: str
 
-    def read(self) -> bytes | None:
-        try:
-            seal, _, content = read_bytes(self._file).partition(b"\n")
-        except (TrainstackError, OSError):
-            return None
-        return content if seal == self._seal(content) else None
+def _write_cached(release: Release, archive: bytes) -> None:
+    file = cache_folder("charts") / _seal(release)
+    with contextlib.suppress(TrainstackError, OSError):  # The cache only saves time.
+        file.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(file, f"{_seal(release, archive)}\n".encode() + archive, 0o644)
 
-    def write(self, content: bytes) -> None:
-        with contextlib.suppress(TrainstackError, OSError):
-            self._file.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(self._file, self._seal(content) + b"\n" + content, 0o644)
 
-    @property
-    def _file(self) -> Path:
-        return cache_folder("charts") / self._seal(b"").decode()
-
-    def _seal(self, content: bytes) -> bytes:
-        return hashlib.sha256(f"{self.address}\n".encode(errors="replace") + content).hexdigest().encode()
+def _seal(release: Release, archive: bytes = b"") -> str:
+    address = f"{_address(release)} {release.version}\n"
+    return hashlib.sha256(address.encode(errors="replace") + archive).hexdigest()
 
 
 def open_archive(archive: bytes, label: str) -> Chart:

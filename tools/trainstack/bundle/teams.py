@@ -31,12 +31,14 @@ class ForTeams:
         self.recipe = recipe
         self._originals = runtimes
         self._runtimes = [each.data for each in runtimes]
+        self._pods = [pod for runtime in self._runtimes for pod in _pods(runtime)]
+        self._containers = [each for runtime in self._runtimes for each in _containers(runtime)]
 
     @cached_property
     def pod_needs(self) -> Needs:
-        needs = needs_of(pod for runtime in self._runtimes for pod in _pods(runtime))
+        needs = needs_of(self._pods)
         # Trainer's Flux policy adds an init container that has no securityContext.
-        if needs.level == "restricted" and any(map(_has_flux_policy, self._runtimes)):
+        if needs.level == "restricted" and any(map(has_flux_policy, self._runtimes)):
             return Needs("baseline", needs.capabilities, needs.host_paths, needs.fields)
         return needs
 
@@ -83,8 +85,7 @@ class ForTeams:
     @property
     def runtime_classes(self) -> list[str]:
         """Those that the runtimes' pods name."""
-        classes = {pod.get("runtimeClassName") for runtime in self._runtimes for pod in _pods(runtime)}
-        return sorted(filter(None, classes))
+        return sorted(filter(None, {pod.get("runtimeClassName") for pod in self._pods}))
 
     @property
     def has_toolkit_as_default(self) -> bool:
@@ -98,8 +99,7 @@ class ForTeams:
 
     def refuse_visible_devices(self) -> str:
         """Fails if the policy on that variable would refuse the pods of one of our own runtimes."""
-        containers = (each for runtime in self._runtimes for each in _containers(runtime))
-        variables = (variable for each in containers for variable in maps_in(each.get("env")))
+        variables = (variable for each in self._containers for variable in maps_in(each.get("env")))
         component = self.recipe.component_for(Role.RUNTIMES)
         if component and any(map(shows_gpus, variables)):
             paths = (path for path, value in leaves(component.values) if VISIBLE_DEVICES in f"{path}{value}")
@@ -154,14 +154,13 @@ class ForTeams:
             if borrow == 0 or (borrow and resource == gpu):
                 resources[-1]["borrowingLimit"] = quantity.canonical(borrow)
         flavors = [{"name": self.flavor["name"], "resources": resources}]
+        group = {"coveredResources": [each["name"] for each in resources], "flavors": flavors}
         spec = {
             "cohortName": "teams",
             **({"fairSharing": {"weight": "0"}} if is_guest else {}),
             "namespaceSelector": selector,
             "preemption": {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},
-            "resourceGroups": [
-                {"coveredResources": [each["name"] for each in resources], "flavors": flavors}
-            ],
+            "resourceGroups": [group],
         }
         return {"apiVersion": _KUEUE_API, "kind": "ClusterQueue", "metadata": {"name": name}, "spec": spec}
 
@@ -191,7 +190,7 @@ class ForTeams:
     @cached_property
     def _largest_requests(self) -> dict[str, str]:
         asked: dict[str, list[str]] = {}
-        for container in (each for runtime in self._runtimes for each in _containers(runtime)):
+        for container in self._containers:
             resources = as_map(container.get("resources"))
             for name, amount in (as_map(resources.get("limits")) | as_map(resources.get("requests"))).items():
                 if quantity.try_parse(amount) is not None:
@@ -204,13 +203,11 @@ class ForTeams:
         names = {*_TRAINERS_VOLUMES, *(each.get("name") for each in (*mounts, *volumes))}
         paths = {str(each.get("mountPath")).rstrip("/") for each in mounts}
         for volume in team.volumes:
+            at = volume.mount["mountPath"]
             if volume.name in names:
                 taken, remedy = "a volume of this name", "Rename the team's."
-            elif volume.mount["mountPath"].rstrip("/") in paths:
-                taken, remedy = (
-                    f"a mount at {volume.mount['mountPath']}",
-                    "Give the team's another mountPath.",
-                )
+            elif at.rstrip("/") in paths:
+                taken, remedy = f"a mount at {at}", "Give the team's another mountPath."
             else:
                 continue
             component, path = self.recipe.component_for(Role.TEAMS), (team.name, "volumes", volume.name)
@@ -222,9 +219,8 @@ class ForTeams:
 def toolkit_is_default(recipe: Recipe) -> bool:
     """Whether the GPU Operator leaves the nodes' container toolkit as it finds it."""
     driver = recipe.component_for(Role.GPU_DRIVER)
-    return driver is not None and False in (
-        dig(driver.values, each, "enabled") for each in ("toolkit", "cdi")
-    )
+    values = driver.values if driver else {}
+    return False in (dig(values, "toolkit", "enabled"), dig(values, "cdi", "enabled"))
 
 
 def placed_example(example: Object, recipe: Recipe) -> Object:
@@ -248,7 +244,7 @@ def _containers(runtime: Object) -> list[Object]:
     return [each for pod in _pods(runtime) for each in maps_in(pod.get("containers"))]
 
 
-def _has_flux_policy(runtime: Object) -> bool:
+def has_flux_policy(runtime: Object) -> bool:
     return "flux" in as_map(dig(runtime, "spec", "mlPolicy"))
 
 

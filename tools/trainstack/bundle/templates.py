@@ -2,55 +2,44 @@
 
 import contextlib
 import os
+import pickle
+import resource
 import traceback
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar, cast
 
 import jinja2
 from jinja2.bccache import Bucket
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from trainstack.bundle import printed
-from trainstack.bundle.confined import is_trusted, run_confined
-from trainstack.bundle.model import OwnObject, in_file
+from trainstack.bundle.model import OwnObject
 from trainstack.bundle.origins import SettingError, plain
-from trainstack.bundle.policies import Admission
+from trainstack.bundle.policies import ADMISSION
 from trainstack.bundle.printed import Output, Printed
 from trainstack.bundle.runtimes import helpers
-from trainstack.documents import (
-    Document,
-    FieldPath,
-    Location,
-    TrainstackError,
-    Version,
-    YamlError,
-    dig,
-    dump,
-    is_built_in,
-    limits,
-    merge,
-    parse,
-    spelling,
-)
+from trainstack.documents import Location, TrainstackError, YamlError, is_built_in, limits, parse
 from trainstack.documents.files import cache_folder
-from trainstack.documents.writer import dump_flow
-from trainstack.kube.manifest import flatten
-from trainstack.kube.merge import combine
+from trainstack.kube.manifest import Object, flatten
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.entry import Entry, Mention
 from trainstack.recipe.folders import File
 
+T = TypeVar("T")
 
-def render(catalog: Catalog, file: File, context: Mapping[str, Any]) -> tuple[list[OwnObject], list[str]]:
+
+def render(
+    catalog: Catalog, file: File, context: Object, is_trusted: bool
+) -> tuple[list[OwnObject], list[str]]:
     """The template's objects, and the notices that it gave."""
-    renderer = _renderer(catalog)
-    if is_trusted(catalog, file):
+    renderer = _renderer_of(catalog)
+    if is_trusted:
         text, notices = renderer.render(file, context)
     else:
-        (text, notices), found = run_confined(
+        (text, notices), found = _run_confined(
             lambda: (renderer.render(file, context), [each.found_references for each in catalog.folders]),
             Location(str(file.path)),
         )
@@ -58,7 +47,8 @@ def render(catalog: Catalog, file: File, context: Mapping[str, Any]) -> tuple[li
         for folder, references in zip(catalog.folders, found, strict=True):
             for reference in references:
                 folder.find(reference)
-    added = [OwnObject(data, in_file(file), partial(dict, traced)) for data, traced in text.objects]
+    top = Location(str(file.path), 1)  # An object that was added whole has no line of its own.
+    added = [OwnObject(data, lambda _: top, partial(dict, traced)) for data, traced in text.objects]
     return [*added, *_objects_in(text, file)], notices
 
 
@@ -79,15 +69,8 @@ def _objects_in(text: Printed, file: File) -> Iterator[OwnObject]:
         raise TrainstackError(cause, where, "Pass values through the `json` filter.") from None
     for document in documents:
         for path, data in flatten(document.data):
-            yield _own_object(output, document, path, data)
-
-
-def _own_object(output: Output, document: Document, path: FieldPath, data: Any) -> OwnObject:
-    return OwnObject(
-        data,
-        lambda field: output.source_of(document.locate((*path, *field))),
-        lambda: output.traced(document, data, path),
-    )
+            locate = partial(output.source_of_field, document, path)
+            yield OwnObject(data, locate, partial(output.traced, document, data, path))
 
 
 class _Environment(ImmutableSandboxedEnvironment):
@@ -128,11 +111,6 @@ def _bytecode_cache() -> _BytecodeCache | None:
     return _BytecodeCache(str(folder), f"%s-{jinja2.__version__}-{compiler:x}")
 
 
-@lru_cache(maxsize=8)
-def _renderer(catalog: Catalog) -> "_Renderer":
-    return _Renderer(catalog)
-
-
 class _Renderer:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
@@ -147,11 +125,9 @@ class _Renderer:
             keep_trailing_newline=True,
             optimized=False,  # Folding constants costs more in compiling than it ever saves.
         )
-        environment.filters[printed.PRINT_FILTER] = printed.print_value
-        environment.filters.update(json=_json, yaml=_yaml, block=_block, from_yaml=_from_yaml)
-        environment.filters.update(merge=merge, combine=combine, version=_version)
-        environment.globals.update(fail=_fail, file=self._text, add=printed.add)
-        environment.globals.update(helpers=helpers(self._text), admission=Admission)
+        environment.filters.update(printed.FILTERS)
+        environment.globals.update(fail=printed.fail, file=self._text, add=printed.add)
+        environment.globals.update(helpers=helpers(self._text), admission=ADMISSION)
         del environment.globals["lipsum"], environment.filters["random"]
 
     def render(self, file: File, context: Mapping[str, Any]) -> tuple[Printed, list[str]]:
@@ -211,40 +187,53 @@ class _Renderer:
         return TrainstackError(f"the template failed: {error}", where, remedy)
 
 
-def _json(value: Any) -> Printed:
-    return Printed.of(dump_flow(plain(value)), value=value)
+_renderer_of = lru_cache(maxsize=8)(_Renderer)
 
 
-def _yaml(value: Any) -> str:
-    return dump(plain(value)).removesuffix("\n")
+def _run_confined(work: Callable[[], T], where: Location) -> T:
+    """The result of `work`, or its TrainstackError, from a child process with caps on memory and CPU time.
+
+    Jinja's sandbox stops a template from reaching the system, but not from looping or growing without end.
+    """
+    read_end, write_end = os.pipe()
+    if (child := os.fork()) == 0:
+        _serve(work, write_end)
+    os.close(write_end)
+    with open(read_end, "rb") as pipe:
+        reply = pipe.read()
+    if os.waitpid(child, 0)[1] != 0:
+        cause = (
+            f"the template passes the limit of {limits.TEMPLATE_CPU_SECONDS} s of CPU time "
+            f"or {limits.TEMPLATE_MEMORY_BYTES // limits.MIB} MiB of memory"
+        )
+        raise TrainstackError(cause, where, "Look for a runaway loop.")
+    result = pickle.loads(reply)
+    if isinstance(result, TrainstackError):
+        raise result
+    return cast(T, result)
 
 
-def _block(fields: Mapping[str, Any]) -> Printed:
-    """YAML with a line for each field, and with indented lists, so that a template can go on below it."""
-    return Printed.of("\n".join(_block_lines(plain(fields))), value=fields)
-
-
-def _block_lines(value: Any) -> Iterator[str]:
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        start = "-" if isinstance(key, int) else f"{dump_flow(key)}:"
-        if item and isinstance(item, dict | list):
-            yield start
-            yield from (f"  {line}" for line in _block_lines(item))
-        else:
-            yield f"{start} {dump_flow(item)}"
-
-
-def _from_yaml(text: str) -> Any:
-    """The value of a block of YAML, so that a template can write one and pass it on."""
+def _serve(work: Callable[[], object], pipe_end: int) -> NoReturn:
+    status = 1
     try:
-        return dig([each.data for each in parse(plain(text), "")], 0)
-    except TrainstackError as error:
-        raise TrainstackError(f"this block is not valid YAML: {error.cause}") from None
+        _lower(resource.RLIMIT_CORE, 0)
+        _lower(resource.RLIMIT_CPU, limits.TEMPLATE_CPU_SECONDS)
+        if os.path.exists("/proc/self/statm"):
+            with open("/proc/self/statm") as sizes:
+                mapped = int(sizes.read().split()[0]) * resource.getpagesize()
+            _lower(resource.RLIMIT_AS, mapped + limits.TEMPLATE_MEMORY_BYTES)
+        try:
+            result = work()
+        except TrainstackError as error:
+            result = error
+        with open(pipe_end, "wb") as pipe:
+            pickle.dump(result, pipe)
+        status = 0
+    finally:
+        os._exit(status)
 
 
-def _version(text: Any) -> tuple[int, ...]:
-    return Version.parse(spelling(text)) or _fail(f"'{text}' is not a version")
-
-
-def _fail(message: object) -> NoReturn:
-    raise TrainstackError(plain(str(message)))
+def _lower(kind: int, cap: int) -> None:
+    current = resource.getrlimit(kind)[0]
+    if current == resource.RLIM_INFINITY or current > cap:
+        resource.setrlimit(kind, (cap, cap))

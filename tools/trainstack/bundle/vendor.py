@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trainstack.bundle.build import seal
-from trainstack.bundle.checksums import CHECKSUMS_FILE, digests, format_checksums, read_checksums, verify
+from trainstack.bundle.checksums import read_checksums, verify, with_checksums
 from trainstack.bundle.deployers import steps_of
 from trainstack.bundle.folder import read_bundle, refuse_precious, write_bundle
 from trainstack.bundle.lock import Lock, read_lock, with_archives
@@ -21,7 +21,10 @@ from trainstack.documents.precious import Inputs
 def vendor(folder: Path, supply: Supply) -> tuple[Release, ...]:
     """Returns the releases that are vendored. The folder changes only once every chart is at hand."""
     index, lock = read_index(folder), read_lock(folder)
-    _refuse_unreplaceable(folder, supply)
+    if Path.cwd().is_relative_to(folder.resolve()):
+        cause = "vendoring replaces this folder, and you are in it"
+        raise TrainstackError(cause, Location(str(folder)), "Run it from outside.")
+    refuse_precious(folder, Inputs([supply.charts] if supply.charts else []))
     if supply.fresh and index.traits.wraps_trainer:
         remedy = "Pull it with helm, and run `trainstack bundle` again with --charts DIR --force."
         raise TrainstackError("a single chart is built around Trainer's", Location("--update"), remedy)
@@ -48,14 +51,6 @@ def _titled(tell: Callable[[str], None], title: str) -> Callable[[str], None]:
     return lambda text: tell(f"{title}: {text}")
 
 
-def _refuse_unreplaceable(folder: Path, supply: Supply) -> None:
-    target, where = folder.resolve(), Location(str(folder))
-    if Path.cwd().is_relative_to(target):
-        cause = "vendoring replaces this folder, and you are in it"
-        raise TrainstackError(cause, where, "Run it from outside.")
-    refuse_precious(folder, Inputs([supply.charts] if supply.charts else []))
-
-
 def _edited_files(folder: Path, lock: Lock) -> list[str]:
     """Refuses a folder with files that are missing or foreign. Archives answer to the lock instead."""
     archives = {each.release.archive for each in lock.entries}
@@ -75,7 +70,5 @@ def _keeping_edits(folder: Path, old: Bundle, new: Bundle, edited: list[str]) ->
         cause = f"vendoring writes {', '.join(lost)} again, which would lose your edits"
         remedy = "Undo them, or write the bundle again with --force."
         raise TrainstackError(cause, Location(str(folder)), remedy)
-    files = {name: data for name, data in new.files.items() if name != CHECKSUMS_FILE}
     recorded = read_checksums(folder)
-    sums = digests(files) | {name: recorded[name] for name in edited}
-    return {**files, CHECKSUMS_FILE: format_checksums(sums)}
+    return with_checksums(new.files, {name: recorded[name] for name in edited})

@@ -1,11 +1,10 @@
 """Flux CD: a source and a HelmRelease for each release, ordered by `dependsOn`."""
 
 import re
-from typing import Any
 
 from trainstack.bundle.deployers import Steps
 from trainstack.bundle.deployers.gitops import LABELS, NAME, in_repository, kustomized, revision
-from trainstack.bundle.deployers.readme import readme
+from trainstack.bundle.deployers.readme import with_readme
 from trainstack.bundle.model import Bundle
 from trainstack.bundlefile.deployers import HELM_RELEASE
 from trainstack.bundlefile.index import BundleIndex, Release
@@ -13,6 +12,7 @@ from trainstack.bundlefile.roles import Role
 from trainstack.documents import Location, TrainstackError, dump
 from trainstack.documents.markdown import code
 from trainstack.kube.kinds import CRD
+from trainstack.kube.manifest import Object
 
 _BOOTSTRAP = HELM_RELEASE.namespace
 _API_VERSIONS = {
@@ -55,16 +55,12 @@ def deploy(bundle: Bundle) -> Bundle:
         login=_LOGIN if git and "secretRef" in git["spec"] else "",
         files="--filename fluxcd/_git.yaml --filename sync.yaml" if git else "--filename sync.yaml",
     )
-    files = {
-        **kustomized(objects),
-        "sync.yaml": dump(_object(index, "Kustomization", NAME, sync)).encode(),
-        "README.md": readme(bundle, instructions),
-    }
+    data = {**kustomized(objects), "sync.yaml": _object(index, "Kustomization", NAME, sync)}
     remarks = [] if git else [f"Without --repo, Flux CD looks for the bundle in {repository}."]
-    return bundle.with_files(files, *remarks)
+    return with_readme(bundle, instructions).with_data(data).with_remarks(*remarks)
 
 
-def _git_repository(index: BundleIndex) -> dict[str, Any] | None:
+def _git_repository(index: BundleIndex) -> Object | None:
     """None if the bundle goes into the repository that `flux bootstrap` follows."""
     if "repo" not in index.options:
         if "revision" in index.options:
@@ -75,32 +71,24 @@ def _git_repository(index: BundleIndex) -> dict[str, Any] | None:
     if not url.startswith(("https://", "http://", "ssh://")):
         raise TrainstackError(f"Flux CD can't read '{url}'", Location("--repo"), "Use https:// or ssh://.")
     name = revision(index)
-    spec = {"interval": "1m", "url": url, "ref": {_ref_field(name): name}}
+    field = "name" if name.startswith("refs/") else "branch"
+    ref = {"commit" if re.fullmatch("[0-9a-f]{40}", name) else field: name}
+    spec = {"interval": "1m", "url": url, "ref": ref}
     login = {"secretRef": {"name": NAME}} if url.startswith("ssh://") else {}
     return _object(index, "GitRepository", NAME, spec | login)
-
-
-def _ref_field(revision: str) -> str:
-    if re.fullmatch("[0-9a-f]{40}", revision):
-        return "commit"
-    return "name" if revision.startswith("refs/") else "branch"
 
 
 def _git_reference(index: BundleIndex) -> dict[str, str]:
     return {"kind": "GitRepository", "name": NAME if "repo" in index.options else _BOOTSTRAP}
 
 
-def _objects(bundle: Bundle, release: Release) -> list[dict[str, Any]]:
+def _objects(bundle: Bundle, release: Release) -> list[Object]:
     index = bundle.index
     if local := release.path or release.archive:
         # Our charts never change their version, so each commit counts as a new one.
         strategy = "Revision" if release.path else "ChartVersion"
-        chart = {
-            "chart": _path(index, local),
-            "sourceRef": _git_reference(index),
-            "reconcileStrategy": strategy,
-        }
-        return [_helm_release(bundle, release, chart)]
+        chart = {"chart": _path(index, local), "sourceRef": _git_reference(index)}
+        return [_helm_release(bundle, release, {**chart, "reconcileStrategy": strategy})]
     # Not an OCIRepository: that adds a digest to the chart's version, which Trainer uses as its image's tag.
     oci = {"type": "oci", "url": (release.chart or "").rpartition("/")[0]}
     source = {"interval": "1h", **({"url": release.repo} if release.repo else oci)}
@@ -109,7 +97,7 @@ def _objects(bundle: Bundle, release: Release) -> list[dict[str, Any]]:
     return [_object(index, "HelmRepository", release.name, source), _helm_release(bundle, release, chart)]
 
 
-def _helm_release(bundle: Bundle, release: Release, chart: dict[str, Any]) -> dict[str, Any]:
+def _helm_release(bundle: Bundle, release: Release, chart: Object) -> Object:
     keep_crds = [{"kustomize": {"patches": [{"target": {"kind": CRD}, "patch": dump(_KEEP_CRD)}]}}]
     spec = {
         "interval": "10m",
@@ -127,9 +115,8 @@ def _helm_release(bundle: Bundle, release: Release, chart: dict[str, Any]) -> di
         "postRenderers": keep_crds if release.role is Role.TRAINER else None,
         "values": bundle.values(release) if release.values else None,
     }
-    return _object(
-        bundle.index, "HelmRelease", release.name, {key: each for key, each in spec.items() if each}
-    )
+    given = {key: value for key, value in spec.items() if value}
+    return _object(bundle.index, "HelmRelease", release.name, given)
 
 
 def _waits_for_pods_only(release: Release) -> bool:
@@ -137,7 +124,7 @@ def _waits_for_pods_only(release: Release) -> bool:
     return release.role is Role.GPU_DRIVER
 
 
-def _object(index: BundleIndex, kind: str, name: str, spec: dict[str, Any]) -> dict[str, Any]:
+def _object(index: BundleIndex, kind: str, name: str, spec: Object) -> Object:
     metadata = {"name": name, "namespace": index.options.get("namespace", _BOOTSTRAP), "labels": LABELS}
     return {"apiVersion": _API_VERSIONS[kind], "kind": kind, "metadata": metadata, "spec": spec}
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from trainstack.bundlefile.index import BUNDLE_LABEL, BundleIndex
-from trainstack.documents import dump, dump_all
+from trainstack.kube.manifest import Object
 
 NAME = "trainstack"
 LABELS = {BUNDLE_LABEL: "true"}
@@ -26,12 +26,7 @@ def place_in_git(index: BundleIndex) -> tuple[str, str, str]:
     return repo, revision(index).removeprefix("refs/heads/"), in_repository(index)
 
 
-def kustomized(objects: Mapping[str, list[dict[str, Any]]]) -> dict[str, bytes]:
+def kustomized(objects: Mapping[str, list[Object]]) -> dict[str, Any]:
     """These files, and a kustomization that lists them, so that no controller applies the rest."""
-    listing = {
-        "apiVersion": "kustomize.config.k8s.io/v1beta1",
-        "kind": "Kustomization",
-        "resources": [*objects],
-    }
-    files = {name: dump_all(each).encode() for name, each in objects.items()}
-    return {**files, "kustomization.yaml": dump(listing).encode()}
+    kind = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
+    return {**objects, "kustomization.yaml": {**kind, "resources": [*objects]}}

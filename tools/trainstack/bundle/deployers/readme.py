@@ -1,11 +1,12 @@
 """A bundle's README: what it holds, around the deployer's own instructions."""
 
 from trainstack.bundle.model import EXAMPLES, Bundle
-from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.teams import Team
 from trainstack.documents.markdown import code, escape
 from trainstack.recipe.layers import describe
 
+_NEEDS = "## The cluster needs\n\n{}\n\n`trainstack preflight .` checks these."
+_EXTERNAL = "## External\n\nThe cluster must have these. The bundle leaves them alone.\n\n{}"
 _TRY_IT = """## Try it
 
 `examples/` has a TrainJob for each runtime.
@@ -17,10 +18,6 @@ _TEAMS = """## Teams
 {table}
 
 A team's name is its namespace. No uninstall deletes a namespace, a claim or a volume."""
-
-
-def _chart(release: Release) -> str:
-    return f"{release.chart} {release.version}" if release.chart else release.path or ""
 
 
 def _teams(teams: tuple[Team, ...]) -> str:
@@ -40,30 +37,27 @@ def _teams(teams: tuple[Team, ...]) -> str:
     return _TEAMS.format(table="\n".join(lines))
 
 
-def readme(bundle: Bundle, instructions: str) -> bytes:
+def with_readme(bundle: Bundle, instructions: str) -> Bundle:
     index = bundle.index
-    rows = [f"| {each.name} | {each.namespace} | {code(_chart(each))} |" for each in index.releases]
+    releases = ["| Release | Namespace | Chart |", "|---|---|---|"]
+    for release in index.releases:
+        chart = f"{release.chart} {release.version}" if release.chart else release.path or ""
+        releases.append(f"| {release.name} | {release.namespace} | {code(chart)} |")
     examples = sorted([*bundle.below(EXAMPLES, bundle.files), *bundle.below(EXAMPLES, bundle.objects)])
-    needs = ["- " + code(f"{each['name']} {each['value']}") for each in index.constraints]
-    external = [f"- {each.name} {each.version or ''}".rstrip() for each in index.external]
     sections = [
         "# trainstack bundle",
         f"For {code(describe(index.criteria) or 'any cluster')}. "
         "Don't edit it: change the recipe, and run `trainstack bundle` again.",
-        "\n".join(["| Release | Namespace | Chart |", "|---|---|---|", *rows]),
+        "\n".join(releases),
         _teams(index.teams) if index.teams else "",
-        "\n".join(["## Notices\n", *(f"- {escape(each)}" for each in index.notices)])
-        if index.notices
-        else "",
-        "\n".join(["## The cluster needs\n", *needs, "\n`trainstack preflight .` checks these."])
-        if needs
-        else "",
-        "\n".join(
-            ["## External\n", "The cluster must have these. The bundle leaves them alone.\n", *external]
-        )
-        if external
-        else "",
+        _listing("## Notices\n\n{}", [escape(each) for each in index.notices]),
+        _listing(_NEEDS, [code(f"{each['name']} {each['value']}") for each in index.constraints]),
+        _listing(_EXTERNAL, [f"{each.name} {each.version or ''}".rstrip() for each in index.external]),
         instructions.strip(),
         _TRY_IT.format(example=examples[-1]) if examples else "",
     ]
-    return ("\n\n".join(filter(None, sections)) + "\n").encode()
+    return bundle.with_files({"README.md": ("\n\n".join(filter(None, sections)) + "\n").encode()})
+
+
+def _listing(section: str, items: list[str]) -> str:
+    return section.format("\n".join(f"- {each}" for each in items)) if items else ""

@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainstack.bundle.images.references import Mirror
-from trainstack.bundle.images.sites import Site, image_sites
+from trainstack.bundle.images.references import Mirror, Site, image_sites
 from trainstack.bundlefile.charts import release_chart
 from trainstack.bundlefile.index import Release, read_index
 from trainstack.documents import Document, TrainstackError, read_text, scan
-from trainstack.helm.chart import Chart
 from trainstack.helm.kinds import api_versions
 from trainstack.helm.loading import ChartEntry, list_charts
 from trainstack.helm.render import Request, render
@@ -90,19 +88,15 @@ def _objects(
     values = (read_text(folder / release.values),) if release.values else ()
     request = Request(release.name, release.namespace, api_versions=api_versions(installed), values=values)
     try:
-        yield from _rendered(chart, request)
+        rendering = render(chart, request)
+        if rendering.error:
+            raise TrainstackError(f"Helm can't render the chart: {rendering.error}")
+        for source, text in rendering.outputs:
+            for item in scan(text, source):
+                if isinstance(item, Document):
+                    yield from manifests_of(item, source)
+                elif item.kind != "duplicate-key":
+                    yield f"the output of {source} can't be read: {item.cause}"
     except TrainstackError as error:
         yield from static_objects(chart)
         yield error.cause
-
-
-def _rendered(chart: Chart, request: Request) -> Iterator[Manifest | str]:
-    rendering = render(chart, request)
-    if rendering.error:
-        raise TrainstackError(f"Helm can't render the chart: {rendering.error}")
-    for source, text in rendering.outputs:
-        for item in scan(text, source):
-            if isinstance(item, Document):
-                yield from manifests_of(item, source)
-            elif item.kind != "duplicate-key":
-                yield f"the output of {source} can't be read: {item.cause}"

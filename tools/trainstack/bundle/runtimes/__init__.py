@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from trainstack.bundle.runtimes import examples, flux, jobs, mpi, notices, pods, settings, torchtune
+from trainstack.bundle.runtimes import examples, jobs, notices, pods, settings
 from trainstack.bundle.runtimes.supervisors import ReadFile
 
 
@@ -27,8 +27,8 @@ def helpers(read: ReadFile) -> dict[str, Callable[..., Any]]:
         "collectives": examples.collectives,
         "flux_examples": examples.on_flux,
         "one_job": partial(jobs.one_job, read),
-        "mpi": partial(mpi.runtime, read),
-        "flux_launch": partial(flux.launch, read),
-        "flux_distributed": partial(flux.distributed, read),
-        "torchtune": partial(torchtune.runtime, read),
+        "mpi": partial(jobs.open_mpi, read),
+        "flux_launch": partial(jobs.flux_launch, read),
+        "flux_distributed": partial(jobs.flux_distributed, read),
+        "torchtune": partial(jobs.torchtune, read),
     }

@@ -6,52 +6,43 @@ and what doesn't fit together.
 
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import product
 
 from trainstack.bundle.origins import SettingError
 from trainstack.bundle.runtimes import fabric, settings
 from trainstack.bundle.runtimes.fabric import Values
-from trainstack.documents import FieldPath, did_you_mean, dig, without_nulls
+from trainstack.bundle.runtimes.pods import without_empty
+from trainstack.documents import FieldPath, did_you_mean, dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.schemas import SchemaSet
 from trainstack.kube.violations import SchemaRule
+from trainstack.trainer.constants import JOBS_PATH, POD_PATH
 
 _CONTAINER = ("spec", "containers", 0)
-_ANY_IMAGE = "image"
+_KEYS_OF_LISTS = {"volumes": "name", "volumeMounts": "mountPath", "initContainers": "name"}
 _NEW_NAME = re.compile("[a-z].{0,39}")  # It names an example job too, and that job's pods.
 
 
 def check_settings(values: Values) -> None:
-    checks = (_check_sources, _check_machine, _check_fields, _check_fullnode, _check_each)
-    for error in chain.from_iterable(check(values) for check in checks):
-        raise error
+    for check in (_check_sources, _check_machine, _check_fields, _check_fullnode, _check_each):
+        check(values)
 
 
 def check_mounts(values: Values, runtime: Object) -> None:
     """A mount needs a volume, which only the rendered runtime can show: its template adds some."""
-    jobset = dig(runtime, "spec", "template", "spec")
-    claims = [
-        each for policy in dig(jobset, "volumeClaimPolicies") or [] for each in policy.get("templates", [])
-    ]
-    name = dig(runtime, "metadata", "name")
-    if name not in values["runtimes"]:
+    if (name := dig(runtime, "metadata", "name")) not in values["runtimes"]:
         return
-    for job in dig(jobset, "replicatedJobs") or []:
-        pod = dig(job, "template", "spec", "template", "spec")
-        volumes = [dig(each, "name") for each in dig(pod, "volumes") or []]
-        volumes += [dig(each, "metadata", "name") for each in claims]
+    policies = dig(runtime, "spec", "template", "spec", "volumeClaimPolicies") or []
+    claims = [dig(each, "metadata", "name") for policy in policies for each in policy.get("templates", [])]
+    for pod in (dig(job, *POD_PATH) for job in dig(runtime, *JOBS_PATH) or []):
+        volumes = [dig(each, "name") for each in dig(pod, "volumes") or []] + claims
         mounted = [dig(each, "name") for each in dig(pod, "containers", 0, "volumeMounts") or []]
-        for error in _unbacked(values, name, set(mounted) - set(volumes), volumes):
-            raise error
-
-
-def _unbacked(values: Values, name: str, missing: set[str], volumes: list[str]) -> Iterator[SettingError]:
-    for path in [*_pod_paths(values, name), ("fullnode", "fabricPod")]:
-        for at, mount in enumerate(dig(values, *path, "volumeMounts") or []):
-            if mount["name"] in missing:
-                remedy = did_you_mean(mount["name"], volumes) or "Add it to `volumes`."
-                complaint = f"{name} has no volume '{mount['name']}'. {remedy}"
-                yield SettingError((*path, "volumeMounts", at, "name"), complaint, [(*path, "volumes")])
+        for path in [*_pod_paths(values, name), ("fullnode", "fabricPod")]:
+            for at, mount in enumerate(dig(values, *path, "volumeMounts") or []):
+                if mount["name"] in mounted and mount["name"] not in volumes:
+                    remedy = did_you_mean(mount["name"], volumes) or "Add it to `volumes`."
+                    complaint = f"{name} has no volume '{mount['name']}'. {remedy}"
+                    raise SettingError((*path, "volumeMounts", at, "name"), complaint, [(*path, "volumes")])
 
 
 def _pod_paths(values: Values, name: str) -> list[FieldPath]:
@@ -59,7 +50,7 @@ def _pod_paths(values: Values, name: str) -> list[FieldPath]:
     return [("pod",), *(("runtimes", each, "pod") for each in settings.lineage(values, name))]
 
 
-def _check_sources(values: Values) -> Iterator[SettingError]:
+def _check_sources(values: Values) -> None:
     runtimes = values["runtimes"]
     for name in runtimes:
         if (source := dig(runtimes, name, "from")) is None:
@@ -67,53 +58,49 @@ def _check_sources(values: Values) -> Iterator[SettingError]:
         path = ("runtimes", name, "from")
         if source not in runtimes:
             remedy = did_you_mean(source, runtimes.keys() - {name}, listing="Runtimes")
-            yield SettingError(path, f"there is no runtime '{source}'. {remedy}")
-        elif not _NEW_NAME.fullmatch(name):
-            yield SettingError(path[:2], "start the name with a letter, and keep it to 40 characters.")
-        elif dig(runtimes, settings.lineage(values, name)[0], "from"):
-            yield SettingError(path, "this runtime would come from itself. Name one that has a template.")
+            raise SettingError(path, f"there is no runtime '{source}'. {remedy}")
+        if not _NEW_NAME.fullmatch(name):
+            raise SettingError(path[:2], "start the name with a letter, and keep it to 40 characters.")
+        if dig(runtimes, settings.lineage(values, name)[0], "from"):
+            raise SettingError(path, "this runtime would come from itself. Name one that has a template.")
 
 
-def _check_machine(values: Values) -> Iterator[SettingError]:
+def _check_machine(values: Values) -> None:
     given, at = values["machine"]["fabric"], ("machine", "fabric")
     networks, interfaces = given["networks"] or [], given["interfaces"] or []
     causes = [(*at, key) for key in ("resource", "interfaces", "kind")]
     if given["count"] and not given["resource"]:
         complaint = "it needs machine.fabric.resource, the name of what a pod requests."
-        yield SettingError((*at, "count"), complaint, causes)
+        raise SettingError((*at, "count"), complaint, causes)
     if networks and not interfaces and not fabric.is_roce(values):
         complaint = "this machine has no GKE GPU interfaces, and its fabric is no resource of the kind RoCE."
-        yield SettingError((*at, "networks"), f"{complaint} Leave it out.", causes)
+        raise SettingError((*at, "networks"), f"{complaint} Leave it out.", causes)
     if networks and interfaces and not len(networks) == len(set(networks)) == len(interfaces):
         wanted = f"{len(interfaces)} different Network names, for {', '.join(interfaces)}"
-        yield SettingError((*at, "networks"), f"it must list {wanted}.", causes)
+        raise SettingError((*at, "networks"), f"it must list {wanted}.", causes)
 
 
-def _check_fields(values: Values) -> Iterator[SettingError]:
+def _check_fields(values: Values) -> None:
     """Each setting that becomes part of a pod, as Kubernetes would judge it."""
     owners: list[FieldPath] = [(), *(("runtimes", name) for name in values["runtimes"])]
     for owner in owners:
-        yield from _check_pod((*owner, "pod"), dig(values, *owner, "pod"))
+        _check_pod((*owner, "pod"), dig(values, *owner, "pod"))
     for owner in [*owners, ("fullnode", "fabricPod")]:
         variables = settings.env_list(dig(values, *owner, "env"))
         for (_, at, *rest), complaint in _refusals({"env": variables} if variables else {}):
             inside = [] if rest == ["name"] else rest
-            yield SettingError((*owner, "env", variables[int(at)]["name"], *inside), complaint)
+            raise SettingError((*owner, "env", variables[int(at)]["name"], *inside), complaint)
     needs = values["fullnode"]["fabricPod"] or {}
-    lists = ("annotations", "volumes", "volumeMounts", "initContainers")
-    yield from _check_pod(("fullnode", "fabricPod"), {key: needs.get(key) for key in lists})
-    yield from _check_pod(("fullnode",), {"annotations": values["fullnode"]["annotations"]})
-    yield from _check_pod((), {key: values[key] for key in ("nodeSelector", "tolerations")})
-    for path, complaint in _refusals(_given({"labels": values["podLabels"]})):
-        yield SettingError(("podLabels", *path[1:]), complaint)
+    _check_pod(("fullnode", "fabricPod"), {key: needs.get(key) for key in ("annotations", *_KEYS_OF_LISTS)})
+    _check_pod(("fullnode",), {"annotations": values["fullnode"]["annotations"]})
+    _check_pod((), {key: values[key] for key in ("nodeSelector", "tolerations")})
+    for path, complaint in _refusals(without_empty({"labels": values["podLabels"]})):
+        raise SettingError(("podLabels", *path[1:]), complaint)
 
 
-def _check_pod(path: FieldPath, pod: Values | None) -> Iterator[SettingError]:
-    return (SettingError((*path, *inside), complaint) for inside, complaint in _refusals(_given(pod or {})))
-
-
-def _given(pod: Values) -> Object:
-    return {key: value for key, value in without_nulls(pod, in_lists=False).items() if value not in ([], {})}
+def _check_pod(path: FieldPath, pod: Values | None) -> None:
+    for inside, complaint in _refusals(without_empty(pod or {})):
+        raise SettingError((*path, *inside), complaint)
 
 
 def _refusals(given: Object) -> Iterator[tuple[FieldPath, str]]:
@@ -121,14 +108,9 @@ def _refusals(given: Object) -> Iterator[tuple[FieldPath, str]]:
     if not given:
         return
     layer = settings.pod_layer(given)
-    container = {"name": "node", "image": _ANY_IMAGE, **layer["container"]}
-    metadata = {"name": "pod", **layer["metadata"]}
-    pod = {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": metadata,
-        "spec": {**layer["spec"], "containers": [container]},
-    }
+    container = {"name": "node", "image": "image", **layer["container"]}
+    metadata, spec = {"name": "pod", **layer["metadata"]}, {**layer["spec"], "containers": [container]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
     for violation in SchemaSet().check(pod).violations:
         inside = violation.path[3:] if violation.path[:3] == _CONTAINER else violation.path[1:]
         # Another layer may have the volume or claim that this one names.
@@ -137,46 +119,32 @@ def _refusals(given: Object) -> Iterator[tuple[FieldPath, str]]:
             yield inside, violation.message
 
 
-def _check_fullnode(values: Values) -> Iterator[SettingError]:
+def _check_fullnode(values: Values) -> None:
     """Nothing may displace what the fabric needs."""
     needs, whole = fabric.fabric_pod(values), fabric.node_limits(values)
     for runtime in (each for each in settings.enabled_runtimes(values) if each.fullnode):
         shared, *own = _pod_paths(values, runtime.name)
-        for path in (shared, *own):
-            for field, key in (
-                ("volumes", "name"),
-                ("volumeMounts", "mountPath"),
-                ("initContainers", "name"),
-            ):
-                taken = [each[key] for each in needs.get(field) or []]
-                for at, item in enumerate(dig(values, *path, field) or []):
-                    if item[key] in taken:
-                        complaint = f"the fabric needs '{item[key]}' in {runtime.name}. Choose another."
-                        yield SettingError((*path, field, at, key), complaint)
+        for path, (field, key) in product((shared, *own), _KEYS_OF_LISTS.items()):
+            taken = [each[key] for each in needs.get(field) or []]
+            for at, item in enumerate(dig(values, *path, field) or []):
+                if item[key] in taken:
+                    complaint = f"the fabric needs '{item[key]}' in {runtime.name}. Choose another."
+                    raise SettingError((*path, field, at, key), complaint)
         # Devices that are set for all runtimes are meant for the plain ones.
-        for path in own:
-            for side in ("requests", "limits"):
-                for device in whole.keys() & (dig(values, *path, "resources", side) or {}):
-                    if str(dig(values, *path, "resources", side, device)) != str(whole[device]):
-                        complaint = (
-                            f"{runtime.name} takes all {whole[device]}. Start from {runtime.template}."
-                        )
-                        yield SettingError((*path, "resources", side, device), complaint)
+        for path, side, (device, count) in product(own, ("requests", "limits"), whole.items()):
+            place = (*path, "resources", side, device)
+            if str(dig(values, *place, default=count)) != str(count):
+                raise SettingError(place, f"{runtime.name} takes all {count}. Start from {runtime.template}.")
 
 
-def _check_each(values: Values) -> Iterator[SettingError]:
+def _check_each(values: Values) -> None:
     for runtime in settings.enabled_runtimes(values):
-        own = ("runtimes", runtime.name)
+        own = ("runtimes", runtime.name, "holdFailureSeconds")
         if "image" in runtime.settings:
             runtime.need("image")
         if runtime.settings["holdFailureSeconds"] > runtime.grace_seconds:
-            path = (
-                (*own, "holdFailureSeconds")
-                if dig(values, *own, "holdFailureSeconds")
-                else ("holdFailureSeconds",)
-            )
             complaint = (
                 f"the pods of {runtime.name} are killed after {runtime.grace_seconds} s. "
                 "Lower it, or raise pod.terminationGracePeriodSeconds."
             )
-            yield SettingError(path, complaint)
+            raise SettingError(own if dig(values, *own) else ("holdFailureSeconds",), complaint)

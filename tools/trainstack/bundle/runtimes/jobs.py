@@ -1,33 +1,55 @@
-"""A whole runtime around its pods: its Jobs, and what restarts or fails them."""
+"""A whole runtime around its pods: the Jobs of each framework, and what restarts or fails them."""
 
 from collections.abc import Sequence
+from functools import reduce
+from typing import Any
 
-from trainstack.bundle.runtimes.pods import training_pod
+from trainstack.bundle.origins import as_text
+from trainstack.bundle.runtimes.fabric import fabric_pod
+from trainstack.bundle.runtimes.pods import side_pod, training_pod
 from trainstack.bundle.runtimes.settings import RuntimeSetup
-from trainstack.bundle.runtimes.supervisors import ReadFile, hold
-from trainstack.documents import merge
+from trainstack.bundle.runtimes.supervisors import LOST, MPI_WATCHER, ReadFile, hold, mpi_launcher, mpi_node
+from trainstack.documents import dig, merge, without_nulls
 from trainstack.kube.manifest import Object
 from trainstack.kube.merge import combine
-from trainstack.trainer.constants import (
-    ANCESTOR_LABEL,
-    CLUSTER_RUNTIME,
-    GROUP,
-    NODE,
-    TRAINER,
-    TRAINER_API,
-)
+from trainstack.kueue import groups
+from trainstack.trainer import constants as trainer
+from trainstack.trainer.constants import FLUX_SCRIPTS, INITIALIZERS, LAUNCHER, LAUNCHER_LABEL, NODE, TRAINER
 
-NEVER_RESTART = {"restartPolicy": "Never"}
-DISRUPTED = "DisruptionTarget"
+_NEVER_RESTART = {"restartPolicy": "Never"}
+_DISRUPTED = "DisruptionTarget"
+
+_FLUX_MOUNT = {"name": FLUX_SCRIPTS, "mountPath": "/etc/flux-config", "readOnly": True}
+_INSTALL = {"name": "flux-install", "mountPath": "/mnt/flux"}
+
+# Trainer before 2.4 sets these under Open MPI 4's names alone, and version 5 then runs every rank here.
+_OPEN_MPI_5 = [
+    {"name": "PRTE_MCA_prte_default_hostfile", "value": "/etc/mpi/hostfile"},
+    {"name": "PRTE_MCA_prte_keep_fqdn_hostnames", "value": "false"},  # else it doesn't know its own name
+    {"name": "PRTE_MCA_plm_ssh_args", "value": "-o ConnectionAttempts=10"},
+]
+# KAI would otherwise hold the nodes for a launcher that waits for them.
+_FOR_KAI = {"metadata": {"annotations": {"kai.scheduler/batch-min-member": "1"}}}
+
+# Trainer insists on this name, and its initializers on this path.
+_WORKSPACE = {"name": "initializer", "mountPath": "/workspace"}
+_TUNE_PATHS = (
+    "dataset=torchtune.datasets.instruct_dataset",
+    "dataset.source=parquet",
+    "dataset.data_dir=/workspace/dataset/data",
+    "dataset.column_map={input: instruction, output: output}",
+    "output_dir=/workspace/output",
+    "checkpointer.checkpoint_dir=/workspace/model",
+)
 
 
 def header(
     name: str, framework: str, labels: Object | None = None, annotations: Object | None = None
 ) -> Object:
     """The top of a ClusterTrainingRuntime, down to its spec."""
-    metadata = {"name": name, "labels": {f"{GROUP}/framework": framework, **(labels or {})}}
+    metadata = {"name": name, "labels": {f"{trainer.GROUP}/framework": framework, **(labels or {})}}
     metadata |= {"annotations": annotations} if annotations else {}
-    return {"apiVersion": TRAINER_API, "kind": CLUSTER_RUNTIME, "metadata": metadata}
+    return {"apiVersion": trainer.TRAINER_API, "kind": trainer.CLUSTER_RUNTIME, "metadata": metadata}
 
 
 def fail_at_once(*rules: Object) -> Object:
@@ -35,11 +57,11 @@ def fail_at_once(*rules: Object) -> Object:
 
     The first rule marks a pod that the cluster took: by an eviction, a drain, a preemption or a lost node.
     """
-    disrupted = {"action": "FailJob", "onPodConditions": [{"type": DISRUPTED, "status": "True"}]}
+    disrupted = {"action": "FailJob", "onPodConditions": [{"type": _DISRUPTED, "status": "True"}]}
     return {"backoffLimit": 0, "podFailurePolicy": {"rules": [disrupted, *rules]}}
 
 
-def failure_policy(this: RuntimeSetup, free: Sequence[str] = (DISRUPTED,)) -> Object:
+def failure_policy(this: RuntimeSetup, free: Sequence[str] = (_DISRUPTED,)) -> Object:
     """A Job's failure by a rule restarts the whole job uncounted, if its message matches one of `free`."""
     rule = {
         "name": "pod_lost_to_the_cluster",
@@ -50,10 +72,11 @@ def failure_policy(this: RuntimeSetup, free: Sequence[str] = (DISRUPTED,)) -> Ob
     return {"maxRestarts": this.settings["restarts"], "rules": [rule]}
 
 
-def job_template(fields: Object, pod: Object, ancestor: str | None = None) -> Object:
+def _job_template(fields: Object, pod: Object, ancestor: str | None = None) -> Object:
     """The template of a replicated job. `ancestor` says which part of a TrainJob Trainer applies to it."""
     spec = {**{key: value for key, value in fields.items() if value is not None}, "template": pod}
-    return {"metadata": {"labels": {ANCESTOR_LABEL: ancestor}}, "spec": spec} if ancestor else {"spec": spec}
+    metadata = {"metadata": {"labels": {trainer.ANCESTOR_LABEL: ancestor}}} if ancestor else {}
+    return {**metadata, "spec": spec}
 
 
 def one_job(
@@ -73,13 +96,170 @@ def one_job(
     `layer` lies over its pod, and `job` over the Job's spec, where a null removes a field. `replicated` lies
     over its entry in replicatedJobs, and `jobset` over the JobSet's spec. `before` lists earlier jobs.
     """
-    own = combine({"spec": NEVER_RESTART}, layer or {})
+    own = combine({"spec": _NEVER_RESTART}, layer or {})
     pod = training_pod(this, combine(hold(read, this), own))
     failure = fail_at_once() if own["spec"]["restartPolicy"] == "Never" else {}
-    node = {
-        "name": NODE,
-        **(replicated or {}),
-        "template": job_template(merge(failure, job or {}), pod, TRAINER),
-    }
+    template = _job_template(merge(failure, job or {}), pod, TRAINER)
+    node = {"name": NODE, **(replicated or {}), "template": template}
     spec = {"failurePolicy": failure_policy(this), **(jobset or {}), "replicatedJobs": [*before, node]}
     return {**top, "spec": {"mlPolicy": merge({"numNodes": 1}, policy), "template": {"spec": spec}}}
+
+
+def flux_distributed(read: ReadFile, this: RuntimeSetup) -> Object:
+    """Trainer's own Flux policy. Its controller adds the installer, the volumes and its entrypoint.
+
+    One pod can't rejoin a running instance of Flux, so its pods never restart, nor do those of flux-launch.
+    """
+    # Its /dev/shm serves Trainer 2.2 and `trainstack render`. Lint still warns in each job that needs one.
+    top = header(this.name, "flux", annotations={"trainstack/ignore": "job/flux-shared-memory"})
+    env = [{"name": "FLUX_VIEW_IMAGE", "value": _flux_view(this)}]
+    return one_job(read, this, top, {"flux": {}}, {"container": {"env": env}})
+
+
+def flux_launch(read: ReadFile, this: RuntimeSetup, script_values: Object) -> Object:
+    """Flux under our own entrypoint. A TrainJob gives its command as `args`.
+
+    The torch policy is here only for its PET_ variables, which tell each pod the job's size and its lead.
+    """
+    env = {"BASH_ENV": "/etc/flux-config/sdk.sh", "FLUX_INSTALLED_VIEW": _flux_view(this)}
+    if this.fullnode:
+        env["FLUX_GPUS_PER_NODE"] = as_text(this.values["machine"]["gpus"])
+    container = {
+        "command": ["/bin/bash", "/etc/flux-config/entrypoint.sh"],
+        "env": [{"name": name, "value": value} for name, value in env.items()],
+        "volumeMounts": [
+            _FLUX_MOUNT,
+            _INSTALL,
+            {"name": "spack-install", "mountPath": "/opt/software"},
+            {"name": "flux-seed", "mountPath": "/curve", "readOnly": True},
+        ],
+    }
+    installer = {
+        "name": "flux-installer",
+        "image": _flux_view(this),
+        "command": ["/bin/bash", "/etc/flux-config/init.sh"],
+        "securityContext": this.sidecar_security,
+        "volumeMounts": [_FLUX_MOUNT, _INSTALL, {"name": "spack-install", "mountPath": "/mnt/flux-software"}],
+    }
+    seed = dig(script_values, "seed", "existingSecret") or "flux-seed"
+    volumes = [
+        {"name": FLUX_SCRIPTS, "configMap": {"name": FLUX_SCRIPTS}},
+        {"name": "flux-install", "emptyDir": {}},
+        {"name": "spack-install", "emptyDir": {}},
+        {"name": "flux-seed", "secret": {"secretName": seed, "defaultMode": 0o444}},
+    ]
+    layer = {"container": container, "spec": {"initContainers": [installer], "volumes": volumes}}
+    # A pod that was killed (137), or stopped by a signal or by the loss of a peer (143), doesn't fail the Job
+    # yet: Flux ends the other pods. So the lead, whose log is the job's output, is not deleted, and an
+    # evicted pod is known as such even if it is the last to end. Any other exit code fails the Job at once.
+    job = fail_at_once({"action": "FailJob", "onExitCodes": {"operator": "NotIn", "values": [137, 143]}})
+    job |= {"completionMode": "Indexed", "backoffLimit": None, "backoffLimitPerIndex": 0}
+    top = header(this.name, "flux", {LAUNCHER_LABEL: "flux"})
+    return one_job(read, this, top, {"torch": {}}, layer, job=job)
+
+
+def _flux_view(this: RuntimeSetup) -> Any:
+    """The image that a runtime copies Flux from."""
+    tag = "arm-jammy" if this.values["machine"]["arch"] == "arm64" else "tag-jammy"
+    return this.settings.get("viewImage") or f"ghcr.io/converged-computing/flux-view-ubuntu:{tag}"
+
+
+def open_mpi(read: ReadFile, this: RuntimeSetup, framework: str) -> Object:
+    """An Open MPI runtime whose launcher is one of the nodes."""
+    ssh = this.values["ssh"]
+    sshd = {
+        "args": ["/usr/sbin/sshd", "-De", "-f", ssh["config"]],
+        "readinessProbe": {"tcpSocket": {"port": ssh["port"]}, "periodSeconds": 5},
+    }
+    node = _mpi_pod(this, mpi_node(read), sshd)
+    launcher = _mpi_pod(this, mpi_launcher(read, this), {"env": _OPEN_MPI_5})
+    jobs = [
+        # A node that was deleted by hand fails nothing. The launcher reports it, and restarts the job.
+        {"name": NODE, "template": _job_template(_when_lost(NODE, "Ignore"), node)},
+        {
+            "name": LAUNCHER,
+            "dependsOn": [{"name": NODE, "status": "Ready"}],
+            "template": _job_template(_when_lost(MPI_WATCHER, "FailJob"), launcher, TRAINER),
+        },
+    ]
+    jobset = {
+        "network": {"publishNotReadyAddresses": True},
+        "successPolicy": {"operator": "All", "targetReplicatedJobs": [LAUNCHER]},
+        "failurePolicy": failure_policy(this, [_DISRUPTED, f"^Container {MPI_WATCHER} "]),
+        "replicatedJobs": jobs,
+    }
+    mpi = {
+        "mpiImplementation": "OpenMPI",
+        "numProcPerNode": 1,  # Trainer turns 1 into the GPU count.
+        "runLauncherAsNode": True,  # Else the job's resources never reach the nodes.
+        "sshAuthMountPath": f"{ssh['home']}/.ssh",
+    }
+    template = {**(_FOR_KAI if this.values["schedulerName"] == "kai-scheduler" else {}), "spec": jobset}
+    spec = {"mlPolicy": {"numNodes": 1, "mpi": mpi}, "template": template}  # `numNodes` counts the launchers.
+    return {**header(this.name, framework, {LAUNCHER_LABEL: "mpi"}), "spec": spec}
+
+
+def _mpi_pod(this: RuntimeSetup, supervisor: Object, container: Object) -> Object:
+    user = this.values["ssh"]["user"]
+    as_user = {
+        "spec": {**_NEVER_RESTART, "securityContext": {"fsGroup": user}},
+        "container": {"securityContext": {"runAsUser": user}},
+    }
+    own = {"metadata": {"annotations": _topology_group(this)}, "container": container}
+    return training_pod(this, reduce(combine, [supervisor, own], as_user))
+
+
+def _when_lost(container: str, action: str) -> Object:
+    codes = {"containerName": container, "operator": "In", "values": [LOST]}
+    return fail_at_once({"action": action, "onExitCodes": codes})
+
+
+def _topology_group(this: RuntimeSetup) -> dict[str, str]:
+    """The annotation by which Kueue keeps the launcher with its nodes, if the runtime asks for a level."""
+    of_node = (this.values["fullnode"], fabric_pod(this.values)) if this.fullnode else ()
+    annotations: Object = {}
+    for each in (*of_node, this.settings["pod"]):
+        annotations |= without_nulls(each.get("annotations") or {})
+    return {groups.NAME: "mpi"} if groups.may_join(annotations) and groups.NAME not in annotations else {}
+
+
+def torchtune(read: ReadFile, this: RuntimeSetup) -> Object:
+    """Two initializers download a dataset and a model to the job's own volume, and then the trainer starts.
+
+    overlays/mixins/torchtune.yaml holds the runtimes' settings.
+    """
+    # For a job whose command is [tune, run], Trainer chooses the recipe and config, and keeps our paths.
+    command = ["tune", "run", "full_finetune_distributed", "--config", this.need("config"), *_TUNE_PATHS]
+    tokenizer = sorted(this.need("tokenizer").items(), key=lambda pair: pair[0].lower())
+    command += [f"tokenizer.{key}=/workspace/model/{path}" for key, path in tokenizer if path]
+    machine = this.values["machine"]
+    gpu = {"resources": {"limits": {machine["gpuResource"]: 1}}} if machine["gpus"] != 0 else {}
+    return one_job(
+        read,
+        this,
+        header(this.name, "torchtune"),
+        {"torch": {}},
+        {"container": {"command": command, **gpu, "volumeMounts": [_WORKSPACE]}},
+        replicated={"dependsOn": [{"name": name, "status": "Complete"} for name in INITIALIZERS.values()]},
+        jobset={"volumeClaimPolicies": [_claim_policy(this)]},
+        before=[_initializer(this, part, name) for part, name in INITIALIZERS.items()],
+    )
+
+
+def _initializer(this: RuntimeSetup, part: str, name: str) -> Object:
+    """The replicated job that downloads the "dataset" or the "model"."""
+    env = [{"name": "STORAGE_URI", "value": this.need(part, "storageUri")}]
+    container = {"name": name, "image": this.need(part, "image"), "env": env, "volumeMounts": [_WORKSPACE]}
+    pod = side_pod(this, {"spec": _NEVER_RESTART, "container": container})
+    return {"name": name, "template": _job_template(fail_at_once(), pod, name)}
+
+
+def _claim_policy(this: RuntimeSetup) -> Object:
+    spec: Object = {"accessModes": [this.need("workspace", "accessMode")]}
+    if (storage_class := this.settings["workspace"].get("storageClassName")) is not None:
+        spec["storageClassName"] = storage_class
+    spec["resources"] = {"requests": {"storage": this.need("workspace", "size")}}
+    return {
+        "retentionPolicy": {"whenDeleted": "Retain" if this.need("workspace", "keep") else "Delete"},
+        "templates": [{"metadata": {"name": _WORKSPACE["name"]}, "spec": spec}],
+    }

@@ -25,9 +25,8 @@ def on_machine(values: Values, components: Collection[str]) -> list[str]:
 def _on_devices(values: Values, components: Collection[str]) -> str | None:
     fabric = values["machine"]["fabric"]
     resource, interfaces = fabric["resource"], fabric["interfaces"]
-    left_out = (
-        f"so the -fullnode runtimes leave {fabric['kind'] or 'the fabric'} out and nodes talk over TCP."
-    )
+    kind = fabric["kind"] or "the fabric"
+    left_out = f"so the -fullnode runtimes leave {kind} out and nodes talk over TCP."
     if values["machine"]["gpus"] is None:
         return (
             "The number of GPUs in a node is not known, so the -fullnode runtimes are left out."

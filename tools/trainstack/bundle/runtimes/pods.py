@@ -8,7 +8,7 @@ from functools import reduce
 
 from trainstack.bundle.runtimes import fabric
 from trainstack.bundle.runtimes.fabric import Values
-from trainstack.bundle.runtimes.settings import RuntimeSetup, env_list
+from trainstack.bundle.runtimes.settings import RuntimeSetup, env_list, omit
 from trainstack.bundlefile.machine import NVLINK_SWITCH, Machine
 from trainstack.documents import dig, without_nulls
 from trainstack.kube import quantity
@@ -30,7 +30,8 @@ def training_pod(this: RuntimeSetup, layer: Object) -> Object:
 
 def side_pod(this: RuntimeSetup, layer: Object) -> Object:
     """A pod that doesn't train, such as an initializer. It takes no `resources` or `workingDir`."""
-    return pod_template([_placement(this.values), layer, this.side_layer])
+    users = {**this.layer, "container": omit(this.layer["container"], ("resources", "workingDir"))}
+    return pod_template([_placement(this.values), layer, users])
 
 
 def _placement(values: Values) -> Object:
@@ -94,16 +95,16 @@ def pod_template(layers: Sequence[Object]) -> Object:
     container = {
         **container,
         "env": _usable(container.get("env") or []),
-        "resources": _without_empty(_within_limits(container.get("resources") or {})),
+        "resources": without_empty(_within_limits(container.get("resources") or {})),
     }
-    spec = {**pod["spec"], "containers": [_without_empty(container)]}
-    return _without_empty({"metadata": _without_empty(pod["metadata"]), "spec": _without_empty(spec)})
+    spec = {**pod["spec"], "containers": [without_empty(container)]}
+    return without_empty({"metadata": without_empty(pod["metadata"]), "spec": without_empty(spec)})
 
 
 def job_resources(asked: Object, runtimes: Object) -> Object:
     """A job's `resourcesPerNode` that repeats the runtime's, as Trainer counts the job's alone."""
     both = combine(asked, {side: runtimes.get(side) for side in ("requests", "limits")})
-    return _without_empty(_within_limits(both))
+    return without_empty(_within_limits(both))
 
 
 def _usable(env: list[Object]) -> list[Object]:
@@ -125,7 +126,6 @@ def _within_limits(resources: Object) -> Object:
     return {**resources, "requests": requests}
 
 
-def _without_empty(fields: Object) -> Object:
-    return {
-        name: value for name, value in without_nulls(fields, in_lists=False).items() if value not in ([], {})
-    }
+def without_empty(fields: Values) -> Object:
+    given = without_nulls(fields, in_lists=False)
+    return {name: value for name, value in given.items() if value not in ([], {})}

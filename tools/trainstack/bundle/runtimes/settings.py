@@ -1,5 +1,6 @@
 """One runtime's settings: those for all, then those of the runtimes that it is `from`, then its own."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +17,8 @@ DEFAULT_GRACE_SECONDS = 30
 SHARED_KEYS = ("restarts", "holdFailureSeconds", "env", "pod")
 
 # Where the keys of `pod` go. Any other is a field of the pod's spec.
-METADATA_KEYS = ("annotations", "labels")
 CONTAINER_KEYS = ("env", "envFrom", "imagePullPolicy", "resources", "volumeMounts", "workingDir")
+PART_OF = {"annotations": "metadata", "labels": "metadata", **dict.fromkeys(CONTAINER_KEYS, "container")}
 
 # `pod.securityContext` takes the fields of a pod's and of a container's. Any other goes to both.
 POD_SECURITY_KEYS = (
@@ -85,28 +86,17 @@ class RuntimeSetup:
         return layer
 
     @property
-    def side_layer(self) -> Object:
-        """The same for a pod that doesn't train."""
-        layer = self.layer
-        return {**layer, "container": _omit(layer["container"], ("resources", "workingDir"))}
-
-    @property
     def sidecar_security(self) -> Object:
         """The user's securityContext for a container of ours beside `node`, which needs no privilege."""
         context = self.layer["container"].get("securityContext", {})
-        return {**_omit(context, ("privileged", "procMount")), "capabilities": {"drop": ["ALL"]}}
+        return {**omit(context, ("privileged", "procMount")), "capabilities": {"drop": ["ALL"]}}
 
 
 def enabled_runtimes(values: Values, template: str | None = None) -> list[RuntimeSetup]:
     """All, or those of one template. A -fullnode runtime needs GPUs, and so does one that is from it."""
-    names = [name for name in values["runtimes"] if template in (None, _template_of(values, name))]
-    runtimes = [runtime(values, name) for name in names if _is_enabled(values, name)]
+    names = [name for name, own in values["runtimes"].items() if own and own.get("enabled", "from" in own)]
+    runtimes = [runtime(values, name) for name in names if template in (None, _template_of(values, name))]
     return [each for each in runtimes if values["machine"]["gpus"] or not each.fullnode]
-
-
-def _is_enabled(values: Values, name: str) -> bool:
-    entry = values["runtimes"][name] or {}
-    return bool(entry.get("enabled", "from" in entry))
 
 
 def runtime(values: Values, name: str, takes_node: bool | None = None) -> RuntimeSetup:
@@ -138,9 +128,7 @@ def lineage(values: Values, name: str) -> list[str]:
 
 def _from_sibling(values: Values, sibling: str) -> Object:
     """Its images and its template's own keys. A default image gives way to one that can use the fabric."""
-    taken = {
-        key: value for key, value in (values["runtimes"].get(sibling) or {}).items() if key not in SHARED_KEYS
-    }
+    taken = omit(values["runtimes"].get(sibling) or {}, SHARED_KEYS)
     for each in values["fullnode"].get("fabricImages") or []:
         if each["default"] == taken.get("image") and each.get("use") and fabric_is_attached(values):
             return {**taken, "image": each["use"]}
@@ -156,10 +144,9 @@ def _lay_over(settings: Object, entry: Values) -> Object:
 
 def _keep_node(values: Values, settings: Object) -> Object:
     """The settings, less what would take the GPUs or the fabric from a -fullnode pod."""
-    whole = node_limits(values)
     resources = dict(settings["pod"].get("resources", {}))
     for side in resources.keys() & {"requests", "limits"}:
-        resources[side] = {name: amount for name, amount in resources[side].items() if name not in whole}
+        resources[side] = omit(resources[side], node_limits(values))
     env = dict(settings["env"])
     needed = (fabric_pod(values).get("env") or {}).get("LD_LIBRARY_PATH")
     given = env.get("LD_LIBRARY_PATH")
@@ -173,27 +160,21 @@ def pod_layer(pod: Values) -> Object:
     layer: Object = {"metadata": {}, "spec": {}, "container": {}}
     for key, value in pod.items():
         if key == "securityContext":
-            layer["spec"][key] = _omit(value, CONTAINER_SECURITY_KEYS)
-            layer["container"][key] = _omit(value, POD_SECURITY_KEYS)
-        elif key in METADATA_KEYS:
-            layer["metadata"][key] = value
-        elif key in CONTAINER_KEYS:
-            layer["container"][key] = value
+            layer["spec"][key] = omit(value, CONTAINER_SECURITY_KEYS)
+            layer["container"][key] = omit(value, POD_SECURITY_KEYS)
         else:
-            layer["spec"][key] = value
+            layer[PART_OF.get(key, "spec")][key] = value
     return layer
 
 
 def env_list(variables: Values | None) -> list[Object]:
     """`{A: 1, B: {valueFrom: ...}}` as a container's `env`. A null removes a lower layer's variable."""
-    return [_variable(name, value) for name, value in sorted((variables or {}).items())]
+    env = []
+    for name, value in sorted((variables or {}).items()):
+        fields = value if isinstance(value, dict) else {"value": None if value is None else as_text(value)}
+        env.append({"name": name, **fields})
+    return env
 
 
-def _variable(name: str, value: Any) -> Object:
-    if isinstance(value, dict):
-        return {"name": name, **value}
-    return {"name": name, "value": None if value is None else as_text(value)}
-
-
-def _omit(fields: Values, names: tuple[str, ...]) -> Object:
+def omit(fields: Values, names: Container[str]) -> Object:
     return {name: value for name, value in fields.items() if name not in names}

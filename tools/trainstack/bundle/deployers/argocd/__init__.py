@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from trainstack.bundle.deployers import Steps
 from trainstack.bundle.deployers.gitops import LABELS, NAME, in_repository, kustomized, revision
-from trainstack.bundle.deployers.readme import readme
+from trainstack.bundle.deployers.readme import with_readme
 from trainstack.bundle.model import Bundle
 from trainstack.bundlefile.deployers import APPLICATION
 from trainstack.bundlefile.index import BundleIndex, Release
 from trainstack.bundlefile.roles import Role
-from trainstack.documents import Location, TrainstackError, decode, dump
+from trainstack.documents import Location, TrainstackError, decode
 from trainstack.documents.markdown import code
 from trainstack.helm.archives import unpack
+from trainstack.kube.manifest import Object
 
 _HEALTH_FILE = "argocd-cm-patch.yaml"
 _HEALTH_KEY = "resource.customizations.health.argoproj.io_Application"
@@ -28,7 +28,7 @@ _WEBHOOKS = {
     "jqPathExpressions": [".webhooks[]?.clientConfig.caBundle"],
 }
 # What a controller that makes its own certificate writes over the chart's blanks.
-_CERTIFICATES: tuple[dict[str, Any], ...] = (
+_CERTIFICATES: tuple[Object, ...] = (
     {"kind": "Secret", "jsonPointers": ["/data/ca.crt", "/data/ca.key", "/data/tls.crt", "/data/tls.key"]},
     {"kind": "ValidatingWebhookConfiguration", **_WEBHOOKS},
     {"kind": "MutatingWebhookConfiguration", **_WEBHOOKS},
@@ -66,10 +66,15 @@ def deploy(bundle: Bundle) -> Bundle:
     index = bundle.index
     if "repo" not in index.options:
         remedy = "Add --repo URL, and --repo-path DIR unless the bundle is the repository's root."
-        raise TrainstackError(
-            "--deployer argocd needs the Git repository that will hold the bundle", None, remedy
-        )
-    applications = {f"argocd/{each.name}.yaml": [_child(bundle, each, wave)] for wave, each in _waves(index)}
+        cause = "--deployer argocd needs the Git repository that will hold the bundle"
+        raise TrainstackError(cause, remedy=remedy)
+    # A component's releases in several namespaces share a wave, so that one more changes no other's.
+    waves = enumerate(groupby(index.releases, lambda each: (each.component, each.needs)))
+    children = {f"argocd/{x.name}.yaml": [_child(bundle, x, wave)] for wave, (_, run) in waves for x in run}
+    top = {"name": NAME, "namespace": _namespace(index)}
+    parent = _application(top, _git_source(index, "."), _namespace(index), ["ServerSideApply=true"])
+    # Only a patch. As a whole ConfigMap, it could be applied over the user's settings.
+    health = {"data": {_HEALTH_KEY: Path(__file__).with_name("application-health.lua").read_text("utf-8")}}
     instructions = _INSTRUCTIONS.format(
         repo=code(index.options["repo"]),
         path=code(in_repository(index)),
@@ -77,28 +82,11 @@ def deploy(bundle: Bundle) -> Bundle:
         namespace=shlex.quote(_namespace(index)),
         health=_HEALTH_FILE,
     )
-    files = {
-        **_with_unpacked_charts(bundle),
-        **kustomized(applications),
-        "app-of-apps.yaml": dump(_parent(index)).encode(),
-        _HEALTH_FILE: dump(_health_patch()).encode(),
-        "README.md": readme(bundle, instructions),
-    }
-    return replace(bundle, files=files, remarks=(*bundle.remarks, _WAVES))
+    data = {**kustomized(children), "app-of-apps.yaml": parent, _HEALTH_FILE: health}
+    return with_readme(_with_unpacked_charts(bundle), instructions).with_data(data).with_remarks(_WAVES)
 
 
-def _waves(index: BundleIndex) -> Iterator[tuple[int, Release]]:
-    """A component's releases in several namespaces share a wave, so that one more changes no other's."""
-    groups = groupby(index.releases, lambda each: (each.component, each.needs))
-    return ((wave, release) for wave, (_, releases) in enumerate(groups) for release in releases)
-
-
-def _parent(index: BundleIndex) -> dict[str, Any]:
-    spec = _spec(_git_source(index, "."), _namespace(index), ["ServerSideApply=true"], prune=True)
-    return _application({"name": NAME, "namespace": _namespace(index)}, spec)
-
-
-def _child(bundle: Bundle, release: Release, wave: int) -> dict[str, Any]:
+def _child(bundle: Bundle, release: Release, wave: int) -> Object:
     """Argo CD renders without `lookup`, so a sync must leave alone what it is told not to compare."""
     index = bundle.index
     metadata = {
@@ -113,15 +101,17 @@ def _child(bundle: Bundle, release: Release, wave: int) -> dict[str, Any]:
         raise TrainstackError(cause, remedy="Rename the component.")
     options = ["ServerSideApply=true", "CreateNamespace=true", "RespectIgnoreDifferences=true"]
     options += ["SkipDryRunOnMissingResource=true"] if release.needs else []
-    spec = _spec(_source(bundle, release), release.namespace, options, prune=release.role is not Role.TRAINER)
+    application = _application(metadata, _source(bundle, release), release.namespace, options)
+    spec = application["spec"]
+    spec["syncPolicy"]["automated"]["prune"] = release.role is not Role.TRAINER
     if release.role in (Role.SHARED_QUEUE, Role.TEAMS):  # Argo CD would else never prune the last object.
         spec["syncPolicy"]["automated"]["allowEmpty"] = True
     if ignored := list(_ignored(index, release)):
         spec["ignoreDifferences"] = ignored
-    return _application(metadata, spec)
+    return application
 
 
-def _ignored(index: BundleIndex, release: Release) -> Iterator[dict[str, Any]]:
+def _ignored(index: BundleIndex, release: Release) -> Iterator[Object]:
     """The fields that something other than this release's chart decides."""
     if not release.path:
         yield from _CERTIFICATES
@@ -130,29 +120,19 @@ def _ignored(index: BundleIndex, release: Release) -> Iterator[dict[str, Any]]:
     yield from index.generated.get(release.component or "", ())
 
 
-def _application(metadata: dict[str, Any], spec: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "apiVersion": APPLICATION.api_version,
-        "kind": APPLICATION.kind,
-        "metadata": metadata,
-        "spec": spec,
-    }
-
-
-def _spec(source: dict[str, Any], namespace: str, options: list[str], *, prune: bool) -> dict[str, Any]:
-    return {
+def _application(metadata: Object, source: Object, namespace: str, options: list[str]) -> Object:
+    automated = {"prune": True, "selfHeal": True}
+    spec = {
         "project": "default",
         "source": source,
         "destination": {"server": "https://kubernetes.default.svc", "namespace": namespace},
-        "syncPolicy": {
-            "automated": {"prune": prune, "selfHeal": True},
-            "syncOptions": options,
-            "retry": _RETRY,
-        },
+        "syncPolicy": {"automated": automated, "syncOptions": options, "retry": _RETRY},
     }
+    kind = {"apiVersion": APPLICATION.api_version, "kind": APPLICATION.kind}
+    return {**kind, "metadata": metadata, "spec": spec}
 
 
-def _source(bundle: Bundle, release: Release) -> dict[str, Any]:
+def _source(bundle: Bundle, release: Release) -> Object:
     """Values go in as text, in which a null survives. Argo CD would expand `$` and `*` in a file's path."""
     helm = {"releaseName": release.name}
     if release.values:
@@ -160,23 +140,16 @@ def _source(bundle: Bundle, release: Release) -> dict[str, Any]:
     if release.path or release.archive:
         return {**_git_source(bundle.index, release.path or _unpacked_folder(release)), "helm": helm}
     repository = release.repo or (release.chart or "").removeprefix("oci://").rpartition("/")[0]
-    return {
-        "repoURL": repository,
-        "chart": release.chart_name,
-        "targetRevision": release.version,
-        "helm": helm,
-    }
+    chart = {"repoURL": repository, "chart": release.chart_name, "targetRevision": release.version}
+    return {**chart, "helm": helm}
 
 
-def _git_source(index: BundleIndex, path: str) -> dict[str, Any]:
-    return {
-        "repoURL": index.options["repo"],
-        "targetRevision": revision(index),
-        "path": in_repository(index, path),
-    }
+def _git_source(index: BundleIndex, path: str) -> Object:
+    repo = index.options["repo"]
+    return {"repoURL": repo, "targetRevision": revision(index), "path": in_repository(index, path)}
 
 
-def _with_unpacked_charts(bundle: Bundle) -> dict[str, bytes]:
+def _with_unpacked_charts(bundle: Bundle) -> Bundle:
     """Argo CD reads a chart in Git only from a folder, so a vendored one is unpacked too."""
     files = dict(bundle.files)
     for release in bundle.index.releases:
@@ -185,16 +158,11 @@ def _with_unpacked_charts(bundle: Bundle) -> dict[str, bytes]:
             files = {name: data for name, data in files.items() if not name.startswith(f"{folder}/")}
             chart = unpack(bundle.files[release.archive], Location(release.archive))
             files.update((f"{folder}/{name}", data) for name, data in chart.items())
-    return files
+    return replace(bundle, files=files)
 
 
 def _unpacked_folder(release: Release) -> str:
     return posixpath.join(posixpath.dirname(release.archive or ""), "chart")
-
-
-def _health_patch() -> dict[str, Any]:
-    """Only a patch. As a whole ConfigMap, it could be applied over the user's settings."""
-    return {"data": {_HEALTH_KEY: Path(__file__).with_name("application-health.lua").read_text("utf-8")}}
 
 
 def _namespace(index: BundleIndex) -> str:

@@ -1,29 +1,67 @@
-"""Lays the wrapper chart out: Trainer's chart as a subchart, and our releases' objects as plain templates."""
+"""One `helm install`: the bundle's root is a chart, with Trainer's as a subchart and our objects inside."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
-from trainstack.bundle.deployers.chart.crds import early_crds
+from trainstack.bundle.deployers import Steps
+from trainstack.bundle.deployers.readme import with_readme
 from trainstack.bundle.lock import Lock, archive_name
-from trainstack.bundle.model import EXAMPLES, Bundle, Objects, OwnObject
+from trainstack.bundle.model import Bundle, Objects, OwnObject
 from trainstack.bundle.supply import Supply, open_archive
 from trainstack.bundlefile.index import Release, digest_of
 from trainstack.bundlefile.roles import TRAINER_CHART, Role, usual_name
-from trainstack.documents import Location, TrainstackError, data_root, dump_json, merge
+from trainstack.documents import Location, TrainstackError, data_root, dig, format_path, leaves, merge
 from trainstack.documents.assignments import assign
+from trainstack.documents.reader import parse, read_file
+from trainstack.documents.writer import dump, dump_json
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
 from trainstack.helm.kinds import cluster_scoped
+from trainstack.helm.render import Request, render
 from trainstack.helm.size import stored_bytes
-from trainstack.helm.templates.mask import masked_objects
+from trainstack.helm.templates.mask import masked_objects, static_text
 from trainstack.helm.values import enabled_scopes
-from trainstack.kube.kinds import is_custom
-from trainstack.kube.manifest import Manifest
+from trainstack.kube.kinds import CRD, defined_kind, is_custom
+from trainstack.kube.manifest import Manifest, Object, manifests_of
 from trainstack.recipe.model import Options
 from trainstack.trainer.constants import GROUP, JOBSET_GROUP, RUNTIME_KINDS, VALIDATION_LABEL
 from trainstack.trainer.versions import Behaviour, closest
+
+_NULLS = "Helm 4 ignores the null in {} unless you also pass the chart's values.yaml with --values."
+_INSTRUCTIONS = """
+## Install
+
+This folder is a Helm chart of Kubeflow Trainer, JobSet, the runtimes and the Flux ConfigMaps, for a cluster
+that has its GPU drivers. This installs or upgrades it:
+
+    helm upgrade --install {name} . --namespace {namespace} --create-namespace{values}
+
+On Helm 4, add `--server-side=false`. Without it, an upgrade conflicts with the certificates that the
+controllers write, and stops half done.
+
+## What one chart costs
+
+- The release's name and namespace are fixed, because `crds/` names them as the owner of a CRD. Any others
+  fail with "invalid ownership metadata". Choose them with `trainstack bundle --release-name --namespace`.
+- `helm uninstall` fails half done, as the policy trainstack-keep-crds keeps Trainer's CRDs and the jobs.
+  `trainstack preflight` then prints the step before a new install. To remove those too, delete the policy.
+- Coming from Trainer 2.2 needs `--take-ownership` once.
+- Trainer's webhook never validates these runtimes. They skip it by a label, as it isn't serving yet.
+- Every upgrade, even of one runtime, blanks JobSet's webhook certificate until JobSet writes it again.
+- All objects go in at once, so no manifest waits for another.
+"""
+_WITHOUT_TRAINER = """
+## Install
+
+This folder is a Helm chart of the runtimes and the Flux ConfigMaps, for a cluster that has Kubeflow Trainer.
+This installs or upgrades it:
+
+    helm upgrade --install {name} . --namespace {namespace} --create-namespace{values}
+
+Never give it the name of the release that holds Trainer: Helm would remove Trainer, and every TrainJob.
+"""
 
 _KIND = re.compile(rb"""^kind: *["']?(\w+)""", re.MULTILINE)
 _ALWAYS_THERE = ("default", "kube-system", "kube-public")
@@ -32,8 +70,26 @@ _OLD_TRAINER = (
     ' "failed calling webhook". Run the same command again once Trainer is ready.'
 )
 
+_COMMENT = re.compile(r"\A\s*\{\{-? ?/\*.*?\*/ ?-?\}\}", re.DOTALL)
+_SWITCHED = re.compile(r"\s*\{\{-? if \.Values\.crds\.enabled -?\}\}(.*)\{\{-? end -?\}\}\s*", re.DOTALL)
 
-def single_chart(bundle: Bundle, options: Options, lock: Lock) -> Bundle:
+
+def deploy(bundle: Bundle) -> Bundle:
+    release = bundle.index.releases[0]
+    nulls = [
+        format_path(path)
+        for path, value in leaves(bundle.values(release))
+        if release.chart and value is None and path[0] == release.chart_name
+    ]
+    values = " --values values.yaml" if nulls else ""
+    text = _INSTRUCTIONS if release.chart else _WITHOUT_TRAINER
+    instructions = text.format(name=release.name, namespace=release.namespace, values=values)
+    if nulls:
+        bundle = bundle.with_notices(_NULLS.format(", ".join(nulls)))
+    return with_readme(bundle, instructions)
+
+
+def _single_chart(bundle: Bundle, options: Options, lock: Lock) -> Bundle:
     """A bundle of one release, whose chart is the bundle's root."""
     if external := next((each for each in bundle.index.external if each.role is Role.TRAINER), None):
         return _without_trainer(bundle, options, external)
@@ -41,9 +97,8 @@ def single_chart(bundle: Bundle, options: Options, lock: Lock) -> Bundle:
     if not (trainer and trainer.chart):
         cause = f"--deployer chart wraps the chart of {TRAINER_CHART}, which this recipe lacks"
         raise TrainstackError(cause, remedy="Use another deployer.")
-    supply = Supply(
-        options.charts, fresh=lock.forced and bool(options.charts), recheck=False, fresh_flag="--force"
-    )
+    fresh = lock.forced and bool(options.charts)
+    supply = Supply(options.charts, fresh=fresh, recheck=False, fresh_flag="--force")
     archive = supply.archive(trainer, lock.entry_for(trainer))
     path = f"charts/{archive_name(trainer)}"
     release = replace(
@@ -59,8 +114,11 @@ def single_chart(bundle: Bundle, options: Options, lock: Lock) -> Bundle:
     chart, values = open_archive(archive, path), bundle.values(trainer)
     metadata = {"appVersion": chart.version, "dependencies": [{"name": chart.name, "version": chart.version}]}
     wrapper = _wrapper(bundle, release, trainer.namespace, metadata, {chart.name: values})
-    wrapper = wrapper.with_files({**early_crds(chart, values, release, _kinds(wrapper)), path: archive})
-    wrapper = wrapper.with_files({}, *_check_size(wrapper.chart(release, with_objects=True), chart, values))
+    kinds = {kind.decode() for text in wrapper.files.values() for kind in _KIND.findall(text)}
+    for held in wrapper.below("templates", wrapper.objects).values():
+        kinds |= {each.data.get("kind", "") for each in held}
+    wrapper = wrapper.with_files({**_early_crds(chart, values, release, kinds), path: archive})
+    wrapper = wrapper.with_remarks(*_check_size(wrapper.chart(release, with_objects=True), chart, values))
     skips_webhook = closest(chart.version).has(Behaviour.SKIPS_WEBHOOK_BY_LABEL)
     return wrapper if skips_webhook else wrapper.with_notices(_OLD_TRAINER)
 
@@ -76,9 +134,7 @@ def _without_trainer(bundle: Bundle, options: Options, trainer: Release) -> Bund
     return _wrapper(bundle, release, trainer.namespace, {}, {})
 
 
-def _wrapper(
-    bundle: Bundle, release: Release, home: str, metadata: dict[str, Any], values: dict[str, Any]
-) -> Bundle:
+def _wrapper(bundle: Bundle, release: Release, home: str, metadata: Object, values: Object) -> Bundle:
     """The chart's own content. What lay in `home`, Trainer's namespace, follows it, unless jobs run there."""
     omitted = _left_out(bundle)
     carried = [
@@ -88,14 +144,15 @@ def _wrapper(
         for each in bundle.index.releases
         if each.path and each.name not in omitted
     ]
-    fixed = _fixed_parts()
-    files = {name: content for name, content in fixed.files.items() if name != CHART_FILE}
-    objects = {name: held for name, held in bundle.objects.items() if name.startswith(f"{EXAMPLES}/")}
+    # Not `load_chart`: the files must be the same wherever the package was installed from.
+    fixed = data_root() / "charts" / "single"
+    files = {name: (fixed / name).read_bytes() for name in (".helmignore", "templates/_trainstack.tpl")}
+    metadata, objects = read_file(fixed / CHART_FILE)[0].data | metadata, bundle.examples
     for each in carried:
         _carry(bundle, each, files, objects)
     namespaces = {each.namespace for each in carried} - {release.namespace, *_ALWAYS_THERE}
     files |= {f"templates/namespace-{name}.yaml": _include("namespace", name) for name in sorted(namespaces)}
-    data = {CHART_FILE: fixed.metadata | metadata, "values.yaml": merge(*map(bundle.values, carried), values)}
+    data = {CHART_FILE: metadata, "values.yaml": merge(*map(bundle.values, carried), values)}
     folded = Bundle(replace(bundle.index, releases=(release,)), files, objects, data, remarks=bundle.remarks)
     notice = f"This chart leaves out {', '.join(omitted)}. Install what you need of them."
     return folded.with_notices(notice) if omitted else folded
@@ -123,13 +180,6 @@ def _has_foreign_kinds(bundle: Bundle, release: Release) -> bool:
     return any(is_custom(each) and each.group not in (GROUP, JOBSET_GROUP) for each in objects)
 
 
-def _fixed_parts() -> Chart:
-    """Not `load_chart`: the files must be the same wherever the package was installed from."""
-    folder = data_root() / "charts" / "single"
-    names = (CHART_FILE, ".helmignore", "templates/_trainstack.tpl")
-    return Chart({name: (folder / name).read_bytes() for name in names}, str(folder))
-
-
 def _carry(bundle: Bundle, release: Release, files: dict[str, bytes], objects: dict[str, Objects]) -> None:
     """Adds a release's templates. Objects are adjusted here, and a Go template's by Helm."""
     folder = f"{release.path}/templates"
@@ -154,19 +204,12 @@ def _adjusted(held: OwnObject, namespace: str) -> OwnObject:
     return held if data is held.data else replace(held, data=data)
 
 
-def _kinds(wrapper: Bundle) -> set[str]:
-    """Those of its objects, and those that its Go templates name."""
-    objects = wrapper.below("templates", wrapper.objects).values()
-    named = {kind.decode() for text in wrapper.files.values() for kind in _KIND.findall(text)}
-    return named | {each.data.get("kind", "") for held in objects for each in held}
-
-
 def _include(helper: str, *arguments: str) -> bytes:
     quoted = " ".join(dump_json(each).strip() for each in arguments)
     return f'{{{{ include "trainstack.{helper}" (list . {quoted}) }}}}\n'.encode()
 
 
-def _check_size(wrapper: Chart, trainer: Chart, values: dict[str, Any]) -> list[str]:
+def _check_size(wrapper: Chart, trainer: Chart, values: Object) -> list[str]:
     """Without helm, the templates' sources stand for their output. Trainer's CRDs are most of both."""
     charts = [*(scope.chart for scope in enabled_scopes(trainer, values)), wrapper]
     sources = [each.text(name) for each in charts for name in each.object_templates()]
@@ -176,3 +219,49 @@ def _check_size(wrapper: Chart, trainer: Chart, values: dict[str, Any]) -> list[
     if share >= 1:
         raise TrainstackError(cause, remedy=remedy)
     return [f"{cause[0].upper()}{cause[1:]}. {remedy}"] if share >= NEARLY_FULL else []
+
+
+def _early_crds(trainer: Chart, values: Object, release: Release, kinds: set[str]) -> dict[str, bytes]:
+    """By file name, copies of Trainer's templated CRDs of these kinds, for the wrapper's crds/ folder.
+
+    Helm can't install an object in the same release as the template of its CRD. It installs crds/ first,
+    though, and a copy there that is stamped as the release's own is then adopted by Trainer's template.
+    The copy must be whole, as Helm 3 changes nothing in what it adopts.
+    """
+    stamp = {
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+        "annotations": {
+            "meta.helm.sh/release-name": release.name,
+            "meta.helm.sh/release-namespace": release.namespace,
+        },
+    }
+    return {
+        f"crds/{crd.name}.yaml": dump(merge(crd.data, {"metadata": stamp})).encode()
+        for text in _crd_outputs(trainer, values, release)
+        for document in parse(text, trainer.label)
+        for crd in manifests_of(document, trainer.label)
+        if crd.kind == CRD and defined_kind(crd)[1] in kinds and "/" not in crd.name
+    }
+
+
+def _crd_outputs(trainer: Chart, values: Object, release: Release) -> list[str]:
+    """Trainer's CRD templates are plain files behind one switch, so helm is needed only for other charts."""
+    plain = list(_plain_outputs(trainer, values))
+    if None not in plain:
+        return [text for text in plain if text]
+    rendering = render(trainer, Request(release.name, release.namespace, values=(dump(values),)))
+    if rendering.error:
+        raise TrainstackError(f"Helm can't render Trainer's chart: {rendering.error}")
+    return [text for _, text in rendering.outputs if CRD in text]
+
+
+def _plain_outputs(trainer: Chart, values: Object) -> Iterator[str | None]:
+    enabled = dig(enabled_scopes(trainer, values)[0].values, "crds", "enabled")
+    for name in trainer.object_templates():
+        if CRD in (source := _COMMENT.sub("", trainer.text(name))):
+            switched = _SWITCHED.fullmatch(source)
+            text = static_text(switched[1] if switched else source)
+            yield "" if switched and text and not enabled else text
+
+
+STEPS = Steps(deploy, arrange=_single_chart)
