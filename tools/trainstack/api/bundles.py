@@ -11,7 +11,7 @@ from trainstack.api.arguments import PathLike, checked
 from trainstack.api.recipes import local_output, resolved, resolver_for
 from trainstack.bundle.build import build
 from trainstack.bundle.checksums import Drift
-from trainstack.bundle.deployers.gitops import place_in_git
+from trainstack.bundle.deployers import place_in_git
 from trainstack.bundle.fleet import fleet, orphans
 from trainstack.bundle.folder import pending, write_bundle
 from trainstack.bundlefile.index import BundleIndex, Release

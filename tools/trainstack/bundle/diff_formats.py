@@ -19,9 +19,8 @@ def as_text(changes: Sequence[Change]) -> str:
     lines = []
     for each, subjects, field, marks in _rows(changes):
         what = _STAYS if each.change == "kept" else " -> ".join(filter(None, _sides(each)))
-        lines.append(
-            f"{_SIGNS[each.change]} " + ": ".join(filter(None, (each.bundle, subjects, field, what)))
-        )
+        text = ": ".join(filter(None, (each.bundle, subjects, field, what)))
+        lines.append(f"{_SIGNS[each.change]} {text}")
         lines += (f"  ! {mark.kind}: {mark.reason}" for mark in marks)
     return "".join(f"{line}\n" for line in lines)
 

@@ -81,9 +81,11 @@ class Manifests:
         return self._done[name]
 
     def _of_release(self, slot: Slot, for_teams: ForTeams) -> Rendered:
-        done, catalog, component, release = Rendered(), self.recipe.catalog, slot.component, slot.release
+        done, component, release = Rendered(), slot.component, slot.release
         context = {"release": {"name": release.name, "namespace": release.namespace}, "forTeams": for_teams}
-        takes_settings = component.role is Role.RUNTIMES and catalog.settings_schema(component.name)
+        takes_settings = component.role is Role.RUNTIMES and self.recipe.catalog.settings_schema(
+            component.name
+        )
         if takes_settings:
             check_settings(component.values)
         for file in slot.files:

@@ -15,17 +15,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from trainstack.documents import (
-    ABSENT,
-    FieldPath,
-    Location,
-    TrainstackError,
-    dig,
-    format_path,
-    is_built_in,
-    spelling,
-)
-from trainstack.documents.scalars import SpeltFloat, SpeltInt
+from trainstack.documents import ABSENT, FieldPath, Location, TrainstackError, dig, format_path, is_built_in
+from trainstack.documents.scalars import SpeltFloat, SpeltInt, spelling
 from trainstack.kube.manifest import Object, as_map
 from trainstack.recipe.model import Component, Recipe
 
@@ -149,14 +140,10 @@ def users_origin_near(
     for pairs in given:
         if quoted := [(spelling(value), origin) for value, origin in pairs if spelling(value) in words]:
             return max(quoted, key=lambda pair: len(pair[0]))[1]
-    return next((_shared([origin for _, origin in pairs]) for pairs in given[:-1] if pairs), None)
-
-
-def _shared(origins: Sequence[Origin]) -> Origin | None:
-    """The setting that they all lie in."""
+    origins = next(([origin for _, origin in pairs] for pairs in given[:-1] if pairs), [])
     steps = zip(*(each.path for each in origins), strict=False)
-    path = tuple(alike[0] for alike in takewhile(lambda alike: len(set(alike)) == 1, steps))
-    return Origin(origins[0].component, path) if path else None
+    shared = tuple(alike[0] for alike in takewhile(lambda alike: len(set(alike)) == 1, steps))
+    return Origin(origins[0].component, shared) if shared else None
 
 
 class SettingError(TrainstackError):

@@ -34,10 +34,10 @@ def plan(recipe: Recipe) -> Bundle:
     parts = [*charts.values(), *examples]
     unused = {each.release.name for each in later if _is_unused(recipe, each, parts)}
     for_teams = ForTeams(recipe, [runtime for part in parts for runtime in part.cluster_runtimes])
-    rest = {x: manifests.of_release(x, for_teams) for x in later if x.release.name not in unused}
+    kept = [each for each in slots if each.release.name not in unused]
+    rest = {each: manifests.of_release(each, for_teams) for each in later if each.release.name not in unused}
     parts += rest.values()
     _check_drops(recipe, parts)
-    kept = [each for each in slots if each.release.name not in unused]
     releases = [each.needing(x for x in each.release.needs if x not in unused).release for each in kept]
     return _filled(_index(recipe, releases, parts), for_teams, charts | rest, examples)
 

@@ -41,8 +41,8 @@ def policy(
     caller: Callable[[], str],
 ) -> Printed:
     """A policy and its binding, for the namespaces of `selector`."""
-    policy = unbound(name, kinds, operations, params, scope, metadata, caller=caller)
-    return concat([policy, add(_binding(name, name, action, selector, {} if params else None, metadata))])
+    defined = unbound(name, kinds, operations, params, scope, metadata, caller=caller)
+    return concat([defined, add(_binding(name, name, action, selector, {} if params else None, metadata))])
 
 
 def unbound(

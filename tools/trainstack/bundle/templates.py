@@ -20,7 +20,7 @@ from trainstack.bundle.model import OwnObject
 from trainstack.bundle.origins import SettingError, plain
 from trainstack.bundle.policies import ADMISSION
 from trainstack.bundle.printed import Output, Printed
-from trainstack.bundle.runtimes import helpers
+from trainstack.bundle.runtimes import examples, jobs, notices, pods, settings
 from trainstack.documents import Location, TrainstackError, YamlError, is_built_in, limits, parse
 from trainstack.documents.files import cache_folder
 from trainstack.kube.manifest import Object, flatten
@@ -31,12 +31,10 @@ from trainstack.recipe.folders import File
 T = TypeVar("T")
 
 
-def render(
-    catalog: Catalog, file: File, context: Object, is_trusted: bool
-) -> tuple[list[OwnObject], list[str]]:
-    """The template's objects, and the notices that it gave."""
+def render(catalog: Catalog, file: File, context: Object, trusted: bool) -> tuple[list[OwnObject], list[str]]:
+    """The template's objects, and the notices that it gave. One that is not `trusted` runs confined."""
     renderer = _renderer_of(catalog)
-    if is_trusted:
+    if trusted:
         text, notices = renderer.render(file, context)
     else:
         (text, notices), found = _run_confined(
@@ -127,7 +125,7 @@ class _Renderer:
         )
         environment.filters.update(printed.FILTERS)
         environment.globals.update(fail=printed.fail, file=self._text, add=printed.add)
-        environment.globals.update(helpers=helpers(self._text), admission=ADMISSION)
+        environment.globals.update(helpers=_helpers(self._text), admission=ADMISSION)
         del environment.globals["lipsum"], environment.filters["random"]
 
     def render(self, file: File, context: Mapping[str, Any]) -> tuple[Printed, list[str]]:
@@ -188,6 +186,28 @@ class _Renderer:
 
 
 _renderer_of = lru_cache(maxsize=8)(_Renderer)
+
+
+def _helpers(read: Callable[[str], str]) -> dict[str, Callable[..., Any]]:
+    """A template calls each as `helpers.NAME(...)`."""
+    return {
+        "runtime": settings.runtime,
+        "enabled_runtimes": settings.enabled_runtimes,
+        "on_machine": notices.on_machine,
+        "training_pod": pods.training_pod,
+        "side_pod": pods.side_pod,
+        "header": jobs.header,
+        "fail_at_once": jobs.fail_at_once,
+        "failure_policy": jobs.failure_policy,
+        "example": examples.example,
+        "collectives": examples.collectives,
+        "flux_examples": examples.on_flux,
+        "one_job": partial(jobs.one_job, read),
+        "mpi": partial(jobs.open_mpi, read),
+        "flux_launch": partial(jobs.flux_launch, read),
+        "flux_distributed": partial(jobs.flux_distributed, read),
+        "torchtune": partial(jobs.torchtune, read),
+    }
 
 
 def _run_confined(work: Callable[[], T], where: Location) -> T:

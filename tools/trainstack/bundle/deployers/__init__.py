@@ -1,18 +1,21 @@
-"""The ways in which a bundle is installed, and the flags that only some of them take.
+"""The ways in which a bundle is installed, and what they share: their flags, and the bundle's place in Git.
 
 A deployer is a row in `bundlefile.deployers.DEPLOYERS`, and a module of its name here that defines `STEPS`.
 """
 
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from importlib import import_module
+from typing import Any
 
 from trainstack.bundle.lock import Lock, stay_vendored
 from trainstack.bundle.model import Bundle
 from trainstack.bundlefile.deployers import DEPLOYERS, Deployer
+from trainstack.bundlefile.index import BUNDLE_LABEL, BundleIndex
 from trainstack.documents import Location, TrainstackError, credentials
+from trainstack.kube.manifest import Object
 from trainstack.recipe.model import Options, Recipe
 
 _FLAGS = {
@@ -22,6 +25,10 @@ _FLAGS = {
     "releaseName": "--release-name",
     "namespace": "--namespace",
 }
+
+# Of the objects that a GitOps deployer makes.
+NAME = "trainstack"
+LABELS = {BUNDLE_LABEL: "true"}
 
 
 @dataclass(frozen=True)
@@ -90,3 +97,24 @@ def _checked(key: str, text: str, where: Location) -> str:
     else:
         return text
     raise TrainstackError(f"'{text}' {fault}", where, remedy)
+
+
+def revision(index: BundleIndex) -> str:
+    return index.options.get("revision", "main")
+
+
+def in_repository(index: BundleIndex, path: str = ".") -> str:
+    """A path inside the bundle, from the repository's root."""
+    return posixpath.normpath(posixpath.join(index.options.get("repoPath", "."), path))
+
+
+def place_in_git(index: BundleIndex) -> tuple[str, str, str]:
+    """The repository, the revision and the folder, each in one spelling, so that bundles can be compared."""
+    repo = index.options.get("repo", "").rstrip("/").removesuffix(".git")
+    return repo, revision(index).removeprefix("refs/heads/"), in_repository(index)
+
+
+def kustomized(objects: Mapping[str, list[Object]]) -> dict[str, Any]:
+    """These files, and a kustomization that lists them, so that no controller applies the rest."""
+    kind = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
+    return {**objects, "kustomization.yaml": {**kind, "resources": [*objects]}}

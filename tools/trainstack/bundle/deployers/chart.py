@@ -1,7 +1,6 @@
 """One `helm install`: the bundle's root is a chart, with Trainer's as a subchart and our objects inside."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 
 from trainstack.bundle.deployers import Steps
@@ -246,22 +245,19 @@ def _early_crds(trainer: Chart, values: Object, release: Release, kinds: set[str
 
 def _crd_outputs(trainer: Chart, values: Object, release: Release) -> list[str]:
     """Trainer's CRD templates are plain files behind one switch, so helm is needed only for other charts."""
-    plain = list(_plain_outputs(trainer, values))
+    enabled = dig(enabled_scopes(trainer, values)[0].values, "crds", "enabled")
+    plain = []
+    for name in trainer.object_templates():
+        if CRD in (source := _COMMENT.sub("", trainer.text(name))):
+            switched = _SWITCHED.fullmatch(source)
+            text = static_text(switched[1] if switched else source)
+            plain.append("" if switched and text and not enabled else text)
     if None not in plain:
         return [text for text in plain if text]
     rendering = render(trainer, Request(release.name, release.namespace, values=(dump(values),)))
     if rendering.error:
         raise TrainstackError(f"Helm can't render Trainer's chart: {rendering.error}")
     return [text for _, text in rendering.outputs if CRD in text]
-
-
-def _plain_outputs(trainer: Chart, values: Object) -> Iterator[str | None]:
-    enabled = dig(enabled_scopes(trainer, values)[0].values, "crds", "enabled")
-    for name in trainer.object_templates():
-        if CRD in (source := _COMMENT.sub("", trainer.text(name))):
-            switched = _SWITCHED.fullmatch(source)
-            text = static_text(switched[1] if switched else source)
-            yield "" if switched and text and not enabled else text
 
 
 STEPS = Steps(deploy, arrange=_single_chart)

@@ -2,8 +2,7 @@
 
 import re
 
-from trainstack.bundle.deployers import Steps
-from trainstack.bundle.deployers.gitops import LABELS, NAME, in_repository, kustomized, revision
+from trainstack.bundle.deployers import LABELS, NAME, Steps, in_repository, kustomized, revision
 from trainstack.bundle.deployers.readme import with_readme
 from trainstack.bundle.model import Bundle
 from trainstack.bundlefile.deployers import HELM_RELEASE

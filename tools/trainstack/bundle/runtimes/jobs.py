@@ -20,7 +20,7 @@ _NEVER_RESTART = {"restartPolicy": "Never"}
 _DISRUPTED = "DisruptionTarget"
 
 _FLUX_MOUNT = {"name": FLUX_SCRIPTS, "mountPath": "/etc/flux-config", "readOnly": True}
-_INSTALL = {"name": "flux-install", "mountPath": "/mnt/flux"}
+_FLUX_INSTALL = {"name": "flux-install", "mountPath": "/mnt/flux"}
 
 # Trainer before 2.4 sets these under Open MPI 4's names alone, and version 5 then runs every rank here.
 _OPEN_MPI_5 = [
@@ -129,7 +129,7 @@ def flux_launch(read: ReadFile, this: RuntimeSetup, script_values: Object) -> Ob
         "env": [{"name": name, "value": value} for name, value in env.items()],
         "volumeMounts": [
             _FLUX_MOUNT,
-            _INSTALL,
+            _FLUX_INSTALL,
             {"name": "spack-install", "mountPath": "/opt/software"},
             {"name": "flux-seed", "mountPath": "/curve", "readOnly": True},
         ],
@@ -139,7 +139,11 @@ def flux_launch(read: ReadFile, this: RuntimeSetup, script_values: Object) -> Ob
         "image": _flux_view(this),
         "command": ["/bin/bash", "/etc/flux-config/init.sh"],
         "securityContext": this.sidecar_security,
-        "volumeMounts": [_FLUX_MOUNT, _INSTALL, {"name": "spack-install", "mountPath": "/mnt/flux-software"}],
+        "volumeMounts": [
+            _FLUX_MOUNT,
+            _FLUX_INSTALL,
+            {"name": "spack-install", "mountPath": "/mnt/flux-software"},
+        ],
     }
     seed = dig(script_values, "seed", "existingSecret") or "flux-seed"
     volumes = [

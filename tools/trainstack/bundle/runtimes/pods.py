@@ -21,7 +21,11 @@ from trainstack.trainer.constants import FABRIC_SCRIPT, NODE
 def training_pod(this: RuntimeSetup, layer: Object) -> Object:
     """A pod with the container `node`. The `layer` lies over ours, and the user's settings over that."""
     values = this.values
-    basics = {"container": {"image": this.image, "env": env_list(_nvlink_env(this))}}
+    # NCCL fails where NVLink joins nodes, unless the pod has an IMEX channel. A claim gives it one.
+    from_templates = this.fullnode and values["fullnode"]["claimTemplates"]
+    has_claim = from_templates or dig(this.settings, "pod", "resources", "claims")
+    env = {NVLINK_SWITCH: "0"} if Machine.of(values).has_multi_node_nvlink and not has_claim else {}
+    basics = {"container": {"image": this.image, "env": env_list(env)}}
     ours = [_placement(values), basics, _shared_memory(values)]
     if this.fullnode:
         ours += [_whole_node(values), *_fabric_needs(values)]
@@ -79,13 +83,6 @@ def _fabric_needs(values: Values) -> list[Object]:
     script = env_list({FABRIC_SCRIPT: needs.get("envScript")})
     networks = fabric.network_annotations(values)
     return [given, {"metadata": {"annotations": networks}, "container": {"env": script}}]
-
-
-def _nvlink_env(this: RuntimeSetup) -> dict[str, str]:
-    """NCCL fails where NVLink joins nodes, unless the pod has an IMEX channel. A claim gives it one."""
-    from_templates = this.fullnode and this.values["fullnode"]["claimTemplates"]
-    has_claim = from_templates or dig(this.settings, "pod", "resources", "claims")
-    return {NVLINK_SWITCH: "0"} if Machine.of(this.values).has_multi_node_nvlink and not has_claim else {}
 
 
 def pod_template(layers: Sequence[Object]) -> Object:

@@ -107,7 +107,9 @@ def runtime(values: Values, name: str, takes_node: bool | None = None) -> Runtim
     if fullnode:
         settings |= _from_sibling(values, template)
     for each in names:
-        settings = _lay_over(settings, values["runtimes"].get(each) or {})
+        given = {key: own for key, own in (values["runtimes"].get(each) or {}).items() if own is not None}
+        # A variable is replaced whole: a `valueFrom` must not merge with another.
+        settings = {**combine(settings, given), "env": {**settings.get("env", {}), **given.get("env", {})}}
     settings = {"restarts": 0, "holdFailureSeconds": 0, "env": {}, **settings}
     settings["pod"] = without_nulls(settings.get("pod") or {}, in_lists=False)
     settings = _keep_node(values, settings) if fullnode else settings
@@ -133,13 +135,6 @@ def _from_sibling(values: Values, sibling: str) -> Object:
         if each["default"] == taken.get("image") and each.get("use") and fabric_is_attached(values):
             return {**taken, "image": each["use"]}
     return taken
-
-
-def _lay_over(settings: Object, entry: Values) -> Object:
-    given = {key: value for key, value in entry.items() if value is not None}
-    # A variable is replaced whole: a `valueFrom` must not merge with another.
-    env = {**settings.get("env", {}), **given.get("env", {})}
-    return {**combine(settings, given), "env": env}
 
 
 def _keep_node(values: Values, settings: Object) -> Object:
