@@ -4,8 +4,8 @@ import shutil
 import statistics
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 HEADER = "| Work | trainstack | Peer | Ratio | Target |\n|---|---|---|---|---|"
 
@@ -19,7 +19,8 @@ sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
-class Figure(NamedTuple):
+@dataclass(frozen=True)
+class Figure:
     seconds: float
     mib: float
 
@@ -27,14 +28,16 @@ class Figure(NamedTuple):
         return f"{self.seconds:.2f} s, {self.mib:.0f} MiB"
 
 
-class Peer(NamedTuple):
+@dataclass(frozen=True)
+class Peer:
     """`command` is None if the peer can't run on this machine."""
 
     name: str
     command: str | None
 
 
-class Target(NamedTuple):
+@dataclass(frozen=True)
+class Target:
     """Our time may be `ratio` times the peer's, in under `mib` of memory."""
 
     ratio: float
@@ -48,7 +51,8 @@ class Target(NamedTuple):
         return speed + (f", under {self.mib} MiB" if self.mib else "")
 
 
-class Row(NamedTuple):
+@dataclass(frozen=True)
+class Row:
     """A figure is None if its command was not run."""
 
     work: str

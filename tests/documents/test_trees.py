@@ -1,6 +1,7 @@
 import pytest
 
 from trainstack.documents import ABSENT, Version, differences, merge
+from trainstack.documents.trees import FieldChange
 from trainstack.documents.version import same_release
 
 
@@ -13,8 +14,10 @@ def test_maps_merge_lists_replace_and_no_layer_changes():
 
 def test_differences_tell_null_from_absent_and_true_from_1():
     old, new = {"a": None, "b": 1, "c": [1]}, {"b": True, "c": [1, 2]}
-    assert list(differences(old, new)) == [(("a",), None, ABSENT), (("b",), 1, True), (("c", 1), ABSENT, 2)]
-    assert list(differences(old["c"], new["c"], by_item=lambda old, new: False)) == [((), [1], [1, 2])]
+    changes = [(("a",), None, ABSENT), (("b",), 1, True), (("c", 1), ABSENT, 2)]
+    assert list(differences(old, new)) == [FieldChange(*each) for each in changes]
+    whole = differences(old["c"], new["c"], by_item=lambda old, new: False)
+    assert list(whole) == [FieldChange((), [1], [1, 2])]
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from trainstack.documents import parse
 from trainstack.helm import twins
 from trainstack.helm.chart import Chart
-from trainstack.helm.render import Request, render
+from trainstack.helm.render import TemplateArguments, render
 
 NAMESPACES = ("a", "b", "123")
 HEAD = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: c\n"
@@ -40,7 +40,7 @@ def test_twins_render_as_each_would_alone(helm, monkeypatch, value, runs):
     monkeypatch.setattr(twins, "render", lambda *arguments: made.append(1) or render(*arguments))
     shared = twins.Twins()
     for namespace in NAMESPACES:
-        chart, request = chart_in(namespace, value), Request(f"r-{namespace}", namespace)
+        chart, request = chart_in(namespace, value), TemplateArguments(f"r-{namespace}", namespace)
         rendering = shared.render(chart, request)
     assert objects(rendering) == objects(render(chart, request))
     assert len(made) == runs

@@ -5,12 +5,12 @@ import pytest
 from support.linting import as_yaml, deployment, job, manifest, pod_template, widget_crd
 from trainstack.documents import Location
 from trainstack.helm.chart import Chart
-from trainstack.helm.render import Request
+from trainstack.helm.render import TemplateArguments
 from trainstack.lint.engine import evaluate
 from trainstack.lint.inputs.charts import read_chart
 from trainstack.lint.model import Installation, Target
 from trainstack.lint.reading import Batch, Reading
-from trainstack.lint.settings import Settings
+from trainstack.lint.settings import LintSettings
 
 PRE, POST = "pre-install,pre-upgrade", "post-install,post-upgrade"
 TIDY = "before-hook-creation,hook-succeeded"
@@ -167,8 +167,8 @@ def planned(name, *objects, needs=(), crds=()):
 
 def report_on(*releases):
     """The releases as one bundle, without helm."""
-    reading = Reading.join(read_chart(each, Request(each.name, "ml"), None) for each in releases)
-    return evaluate([Batch(reading, Target(), bundle=True)], Settings())[0]
+    reading = Reading.join(read_chart(each, TemplateArguments(each.name, "ml"), None) for each in releases)
+    return evaluate([Batch(reading, Target(), bundle=True)], LintSettings())[0]
 
 
 def findings(*releases):

@@ -1,6 +1,6 @@
 """Trainer's schemas as a cluster has them that runs no webhook."""
 
-from trainstack.kube.operator import Operator
+from trainstack.kube.custom import Operator
 from trainstack.kube.schemas import SchemaSet
 from trainstack.trainer.schemas import kinds
 from trainstack.trainer.versions import VERSIONS

@@ -21,8 +21,7 @@ from trainer import controller
 from trainstack.bundlefile.charts import bundle_objects
 from trainstack.bundlefile.index import read_index
 from trainstack.documents import Document, dig, dump_all, merge
-from trainstack.lint.inputs.unfilled import scan_unfilled
-from trainstack.lint.placeholders import PLACEHOLDER
+from trainstack.lint.placeholders import PLACEHOLDER, scan_unfilled
 from trainstack.trainer.constants import POD_PATH
 from trainstack.workloads.convert.run import is_convertible
 from workloads.converting import Converted, advice_in, case, in_namespace

@@ -14,12 +14,11 @@ from trainstack.bundle.checksums import Drift
 from trainstack.bundle.deployers import place_in_git
 from trainstack.bundle.fleet import fleet, orphans
 from trainstack.bundle.folder import pending, write_bundle
-from trainstack.bundlefile.index import BundleIndex, Release
-from trainstack.bundlefile.marker import is_bundle
+from trainstack.bundlefile.index import BundleIndex, Release, is_bundle
 from trainstack.documents import TrainstackError
-from trainstack.documents.precious import Inputs
+from trainstack.documents.precious import ProtectedInputs
 from trainstack.documents.secrets import masked_flag
-from trainstack.lint.refusal import RefusedError
+from trainstack.lint.model import RefusedError
 from trainstack.recipe.model import Recipe
 from trainstack.recipe.resolver import Resolver
 
@@ -140,7 +139,7 @@ def _make(member: tuple[Path, Recipe | str | None], resolver: Resolver, *, force
 
 def _write(made: Sequence[_Made], *, force: bool) -> list[Outcome]:
     # One recipe's folder may hold what another reads, so nothing is written until all are read.
-    inputs = Inputs(map(Path, dict.fromkeys(path for _, _, paths in made for path in paths)))
+    inputs = ProtectedInputs(map(Path, dict.fromkeys(path for _, _, paths in made for path in paths)))
 
     def written(outcome: Outcome, files: Mapping[str, bytes]) -> Outcome:
         try:

@@ -15,11 +15,11 @@ from trainstack.lint import model
 from trainstack.lint.engine import evaluate
 from trainstack.lint.inputs.discovery import Found, discover
 from trainstack.lint.inputs.plain import STDIN_NAME, read_stdin, starts_like_manifest
-from trainstack.lint.inputs.targets import bundle_target
-from trainstack.lint.inputs.unfilled import scan_unfilled
+from trainstack.lint.placeholders import scan_unfilled
 from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.run import Run
-from trainstack.lint.settings import Settings
+from trainstack.lint.runner import bundle_target
+from trainstack.lint.settings import LintSettings
 from trainstack.workloads.convert import run
 from trainstack.workloads.convert.run import Conversion, LintError
 from trainstack.workloads.convert.source import FILL_IN, Destination, Difference
@@ -61,11 +61,11 @@ def _lint(cluster: model.Target, queues: Sequence[Manifest], objects: Sequence[M
     batch = Batch(Reading((together,), templated=tuple(objects)), cluster)
     titles = {each.title for each in objects}
 
-    def errors(settings: Settings) -> list[model.Finding]:
+    def errors(settings: LintSettings) -> list[model.Finding]:
         return [each for each in evaluate([batch], settings)[0].errors if each.object in titles]
 
     # To hide values, lint reads the whole bundle. Most jobs have no message to hide them in.
-    hidden = errors(Settings(show_secrets=True)) and errors(Settings())
+    hidden = errors(LintSettings(show_secrets=True)) and errors(LintSettings())
     return [LintError(each.rule, each.message, Location(each.file, each.line)) for each in hidden]
 
 

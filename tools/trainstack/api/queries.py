@@ -12,8 +12,7 @@ from trainstack.documents.secrets import HIDDEN, masked
 from trainstack.recipe import explain as explaining
 from trainstack.recipe.explain import Explanations
 from trainstack.recipe.model import Recipe
-from trainstack.recipe.offer import Offer
-from trainstack.recipe.views import as_query_tree
+from trainstack.recipe.views import Offer, as_query_tree
 
 __all__ = ["Explanations", "Offer", "Selection", "explain", "list_recipes", "query", "select"]
 

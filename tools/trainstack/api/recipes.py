@@ -10,7 +10,7 @@ from typing import Any
 from trainstack.api.arguments import PathLike, checked, format_named
 from trainstack.bundlefile import deployers
 from trainstack.documents import FieldPath, Location, TrainstackError, format_path, limits, replace_file
-from trainstack.documents.precious import Inputs
+from trainstack.documents.precious import ProtectedInputs
 from trainstack.recipe.model import Component, Recipe
 from trainstack.recipe.resolver import Resolver
 from trainstack.recipe.views import FORMATS
@@ -46,7 +46,7 @@ def format_recipe(recipe: Recipe, form: str = "yaml") -> str:
 def save_recipe(recipe: Recipe, output: PathLike, form: str = "yaml") -> None:
     """Write that to a file, which must not be one that the recipe was read from."""
     file = local_output(output)
-    Inputs(recipe.inputs).refuse_file(file)
+    ProtectedInputs(recipe.inputs).refuse_file(file)
     replace_file(file, format_recipe(recipe, form).encode())
 
 

@@ -12,16 +12,15 @@ import yaml
 
 from trainstack.api.arguments import PathLike, checked, path_of
 from trainstack.bundle.checksums import CHECKSUMS_FILE, read_checksums
-from trainstack.bundlefile.marker import INDEX_FILE
+from trainstack.bundlefile.index import INDEX_FILE
 from trainstack.documents import Location, TrainstackError, dump, dump_json, replace_file
-from trainstack.documents.precious import Inputs
+from trainstack.documents.precious import ProtectedInputs
 from trainstack.documents.secrets import masked
 from trainstack.documents.tables import printable
 from trainstack.kube.manifest import Object
 from trainstack.lint.formats import describe, gaps
-from trainstack.lint.model import Report
+from trainstack.lint.model import RefusedError, Report
 from trainstack.lint.preview import Preview, preview
-from trainstack.lint.refusal import RefusedError
 from trainstack.lint.settings import settings_of
 from trainstack.trainer.render import objects
 from trainstack.trainer.summary import Summary, summarize, table
@@ -109,12 +108,12 @@ class RenderedJobs(list[Object]):
             return _text_of(self, form)
         return [dump_json([x.as_data() for x in self.summaries]) if form == "json" else table(self.summaries)]
 
-    def _inputs(self) -> Inputs:
+    def _inputs(self) -> ProtectedInputs:
         """The files that were read, or that belong to the bundle."""
         if (bundle := self._bundle) is None:
-            return Inputs(self._read)
+            return ProtectedInputs(self._read)
         listed = read_checksums(bundle) if (bundle / CHECKSUMS_FILE).is_file() else [INDEX_FILE]
-        return Inputs([*self._read, *(bundle / name for name in (CHECKSUMS_FILE, *listed))])
+        return ProtectedInputs([*self._read, *(bundle / name for name in (CHECKSUMS_FILE, *listed))])
 
 
 # PyYAML goes by the exact type, and would not take this one for a list.
@@ -173,7 +172,7 @@ def _text_of(items: Iterable[Object], form: Format) -> Iterator[str]:
     yield "\n  ]\n}\n"
 
 
-def _write_text(file: Path, pieces: Iterable[str], inputs: Inputs, *, private: bool = False) -> None:
+def _write_text(file: Path, pieces: Iterable[str], inputs: ProtectedInputs, *, private: bool = False) -> None:
     """Replace a file whole, unless it is one of the inputs."""
     if file.exists() and not file.is_file():
         raise TrainstackError("not a regular file", Location(str(file)), "Leave out -o to print the objects.")

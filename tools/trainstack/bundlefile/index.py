@@ -1,6 +1,7 @@
 """`bundle.yaml`: the ordered list of releases that a bundle is, and the facts that go with it."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -8,13 +9,17 @@ from typing import Any
 
 from trainstack.bundlefile.deployers import DEFAULT_DEPLOYER, Deployer, deployer_named
 from trainstack.bundlefile.machine import Machine
-from trainstack.bundlefile.marker import INDEX_FILE
 from trainstack.bundlefile.migrations import migrated_index
 from trainstack.bundlefile.roles import Role
 from trainstack.bundlefile.teams import Team, as_map_by_name, teams_of
 from trainstack.documents import API_VERSION, Location, TrainstackError, read_file, spelling, without_nulls
+from trainstack.documents.files import read_bytes
 from trainstack.documents.schema import Schema
 from trainstack.kube.manifest import Locator, below
+
+INDEX_FILE = "bundle.yaml"
+
+_CATALOG_KIND = rb"(?i)\bkind\W+(Resolved)?Recipe"
 
 ORIGINS_FILE = "origins.yaml"
 BUNDLE_LABEL = "trainstack.io/bundle"
@@ -181,3 +186,18 @@ def _release(entry: dict[str, Any], locate: Locator, folder: Path, *, external: 
             raise TrainstackError(f"'{name}' lies outside the bundle", locate((key,)))
     role = next((each for each in Role if each == entry.get("role")), None)
     return Release(**texts, needs=tuple(map(spelling, entry.get("needs", ()))), role=role)
+
+
+def is_bundle(folder: Path) -> bool:
+    """Whether `folder` has an index that claims to be ours. A recipe, or another tool, may use the name."""
+    try:
+        text = read_bytes(folder / INDEX_FILE) if (folder / INDEX_FILE).is_file() else b""
+    except (TrainstackError, OSError):
+        return False
+    return b"trainstack/" in text and (b"\nkind: Bundle" in text or not re.search(_CATALOG_KIND, text))
+
+
+def bundles_in(folder: Path) -> list[Path]:
+    """The subfolders that are bundles, without the hidden ones that a killed run leaves."""
+    children = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [each for each in children if not each.name.startswith(".") and is_bundle(each)]

@@ -6,10 +6,11 @@ from contextlib import suppress
 from functools import cache, partial
 from itertools import chain
 
-from trainstack.cluster.checks import Judgement, Result, attempt, grouped, some
+from trainstack.cluster.checks import Judgement, Result, attempt, some
 from trainstack.cluster.live import Live, Rejected, label
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import dig
+from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Manifest, Object, as_map
 from trainstack.kube.pod_security import LEVELS, POD_SECURITY_LABEL
 from trainstack.trainer.constants import POD_PATH

@@ -1,9 +1,9 @@
 """The outcome of a check, and the report on a cluster."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Literal, TypeVar, TypeVarTuple, get_args
+from typing import Literal, TypeVarTuple, get_args
 
 from trainstack.cluster.live import Forbidden, Live, Unreadable
 from trainstack.cluster.wanted import Wanted
@@ -11,8 +11,6 @@ from trainstack.documents import dump_json
 from trainstack.documents.secrets import Scrubber
 from trainstack.documents.tables import table
 
-K = TypeVar("K")
-V = TypeVar("V")
 Ts = TypeVarTuple("Ts")
 
 BASIC_KINDS = ("ClusterTrainingRuntime", "ConfigMap", "Secret")
@@ -105,11 +103,3 @@ def some(names: Sequence[str], most: int = 3) -> str:
 
 def _one_line(text: str) -> str:
     return "".join(char if char.isprintable() else " " for char in text)
-
-
-def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
-    """The values of each key, in their order. Any other key gives an empty list."""
-    groups = defaultdict(list)
-    for key, value in pairs:
-        groups[key].append(value)
-    return groups

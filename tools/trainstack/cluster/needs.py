@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from trainstack.cluster.checks import Judgement, Result, attempt, grouped, some
+from trainstack.cluster.checks import Judgement, Result, attempt, some
 from trainstack.cluster.live import Forbidden, Live, containers_of
 from trainstack.cluster.wanted import Wanted, pod_specs
 from trainstack.documents import dig, leaves
+from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object, as_list, as_map, maps_in
 
 CLAIM = "PersistentVolumeClaim"

@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 from trainstack.bundlefile.index import BundleIndex
 from trainstack.bundlefile.machine import Machine
-from trainstack.cluster.checks import Judgement, grouped, some
+from trainstack.cluster.checks import Judgement, some
 from trainstack.cluster.live import Live, holds, label, name_of
 from trainstack.cluster.wanted import wants_gpus
 from trainstack.documents import dig, spelling
+from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kube.quantity import Quantity, try_parse
 

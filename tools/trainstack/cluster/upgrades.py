@@ -8,19 +8,27 @@ from collections.abc import Iterator
 from trainstack.bundlefile.deployers import Deployer
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import TRAINER_CHART
-from trainstack.cluster.checks import Judgement, grouped, some
+from trainstack.cluster.checks import Judgement, some
 from trainstack.cluster.controllers import controllers, find_crd, tag_of
 from trainstack.cluster.live import Live, annotation, holds, name_of, place_of
 from trainstack.cluster.records import base_record, helm_owner, is_owned
 from trainstack.cluster.wanted import Wanted
 from trainstack.documents import dig
+from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object
 from trainstack.kueue.constants import QUEUE_LABEL
 from trainstack.kueue.runtimes import ALLOW_CHANGE, as_queued
 from trainstack.trainer.constants import CLUSTER_RUNTIME, GROUP, RUNTIME_KINDS, TRAIN_JOB, TRAINER_API
-from trainstack.trainer.immutable import refused_changes
 from trainstack.trainer.model import RuntimeKey
-from trainstack.trainer.upgrades import CRD_NAMES, HANDOVER, Hazard, TrainerChart, hazards, leftover_hazards
+from trainstack.trainer.upgrades import (
+    CRD_NAMES,
+    HANDOVER,
+    Hazard,
+    TrainerChart,
+    hazards,
+    leftover_hazards,
+    refused_changes,
+)
 
 _UNKNOWN = "of an unknown version"
 

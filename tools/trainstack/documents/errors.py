@@ -2,12 +2,14 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from trainstack.documents.credentials import masked_flag, without_quoted_secrets
 
 
-class Location(NamedTuple):
+@dataclass(frozen=True)
+class Location:
     """A place in a file, or a flag. Lines and columns count from 1."""
 
     file: str
@@ -25,7 +27,7 @@ class TrainstackError(Exception):
         cause, remedy = without_quoted_secrets(cause), remedy and without_quoted_secrets(remedy)
         # A flag's value that is typed in the wrong place is taken for a file's name.
         if location and any(sign in location.file for sign in "=@"):
-            location = location._replace(file=masked_flag(location.file))
+            location = replace(location, file=masked_flag(location.file))
         super().__init__(cause, location, remedy)
         self.cause = cause
         self.location = location

@@ -11,7 +11,7 @@ from trainstack.documents.errors import Location, TrainstackError
 _Identity = tuple[int, int]
 
 
-class Inputs:
+class ProtectedInputs:
     """The files and folders that a command reads. A link, a mount or another spelling is the same input."""
 
     def __init__(self, paths: Iterable[Path] = ()) -> None:

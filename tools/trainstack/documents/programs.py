@@ -13,14 +13,10 @@ from trainstack.documents.errors import Location, TrainstackError, YamlError
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProgramResult:
     code: int
     stdout: str
     stderr: str
-
-
-def find_program(name: str) -> str | None:
-    return shutil.which(name)
 
 
 def run_program(
@@ -30,7 +26,7 @@ def run_program(
     env: Mapping[str, str] | None = None,
     *,
     about: Location | None = None,
-) -> Outcome:
+) -> ProgramResult:
     """Run a program to its end. A non-zero exit is the caller's to judge.
 
     `env` adds to the environment. `about` is the input that a limit is blamed on.
@@ -58,4 +54,4 @@ def run_program(
         stdout.seek(0)
         stderr.seek(0)
         output, errors = stdout.read(), stderr.read(limits.MIB)
-    return Outcome(done.returncode, output.decode(errors="replace"), errors.decode(errors="replace"))
+    return ProgramResult(done.returncode, output.decode(errors="replace"), errors.decode(errors="replace"))

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
@@ -84,7 +85,8 @@ class SourceText:
         return event.start_mark.line, event.start_mark.column, children
 
 
-class Document(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Document:
     """One non-empty YAML document. A number in `data` may be a subclass that keeps its spelling."""
 
     data: Any
@@ -237,7 +239,7 @@ def parse_written(
         return resolver(str(value)) if isinstance(value, Bare) else value
 
     written = parse(text, file, as_written)
-    documents = (each._replace(data=meant(each.data), written=each.data) for each in written)
+    documents = (replace(each, data=meant(each.data), written=each.data) for each in written)
     return [each for each in documents if each.data is not None]
 
 

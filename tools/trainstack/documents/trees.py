@@ -1,9 +1,13 @@
 """Trees of plain data: paths to their fields, the one deep merge and the one diff."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
+K = TypeVar("K")
+V = TypeVar("V")
 FieldPath = tuple[str | int, ...]
 
 _ESCAPES = str.maketrans({"\\": "\\\\", ".": "\\.", "[": "\\["})
@@ -85,7 +89,8 @@ def merge(*layers: Mapping[str, Any], null_erases: bool = False) -> dict[str, An
     return merged
 
 
-class Difference(NamedTuple):
+@dataclass(frozen=True)
+class FieldChange:
     """What two trees hold at one path. One side may be `ABSENT`."""
 
     path: FieldPath
@@ -95,7 +100,7 @@ class Difference(NamedTuple):
 
 def differences(
     old: Any, new: Any, path: FieldPath = (), *, by_item: ListTest = lambda old, new: True
-) -> Iterator[Difference]:
+) -> Iterator[FieldChange]:
     """Each place where two trees differ. `true` differs from `1`.
 
     >>> list(differences({"a": [1, 2]}, {"a": [1, 3]}))
@@ -110,7 +115,7 @@ def differences(
         for at, (old_item, new_item) in enumerate(zip_longest(old, new, fillvalue=ABSENT)):
             yield from differences(old_item, new_item, (*path, at), by_item=by_item)
     elif old != new or isinstance(old, bool) != isinstance(new, bool):
-        yield Difference(path, old, new)
+        yield FieldChange(path, old, new)
 
 
 def without_nulls(value: Any, keep: Collection[str] = (), *, in_lists: bool = True) -> Any:
@@ -124,3 +129,11 @@ def without_nulls(value: Any, keep: Collection[str] = (), *, in_lists: bool = Tr
         for key, item in value.items()
         if item is not None
     }
+
+
+def grouped(pairs: Iterable[tuple[K, V]]) -> dict[K, list[V]]:
+    """The values of each key, in their order. Any other key gives an empty list."""
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups

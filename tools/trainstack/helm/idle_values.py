@@ -16,7 +16,7 @@ from typing import Any
 from trainstack.documents import ABSENT, FieldPath, dig, dump, leaves, spelling
 from trainstack.documents.assignments import assign
 from trainstack.helm.chart import Chart
-from trainstack.helm.render import Rendering, Request, render
+from trainstack.helm.render import TemplateArguments, TemplateOutput, render
 from trainstack.helm.values import all_defaults, enabled_scopes
 
 MOST_RUNS = 12
@@ -29,7 +29,11 @@ _FIRST_MARKER = 61_001
 
 
 def find_idle(
-    chart: Chart, request: Request, rendering: Rendering, values: dict[str, Any], paths: list[FieldPath]
+    chart: Chart,
+    request: TemplateArguments,
+    rendering: TemplateOutput,
+    values: dict[str, Any],
+    paths: list[FieldPath],
 ) -> tuple[list[FieldPath], list[FieldPath]]:
     """Of the leaves of `values` at `paths`, the idle ones and those still in doubt after the last run.
 
@@ -47,7 +51,9 @@ def find_idle(
 class _Variations:
     """Renderings of one chart with variations of its values."""
 
-    def __init__(self, chart: Chart, request: Request, rendering: Rendering, values: dict[str, Any]) -> None:
+    def __init__(
+        self, chart: Chart, request: TemplateArguments, rendering: TemplateOutput, values: dict[str, Any]
+    ) -> None:
         self.untried: list[FieldPath] = []
         self._chart = chart
         self._request = request
@@ -145,7 +151,7 @@ class _Variations:
         return self._outputs[text]
 
 
-def _lines(rendering: Rendering) -> list[str]:
+def _lines(rendering: TemplateOutput) -> list[str]:
     return [line for _, text in rendering.outputs for line in text.split("\n")]
 
 

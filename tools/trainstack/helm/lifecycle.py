@@ -5,21 +5,17 @@ The hooks of an event are created one at a time, by weight, then name, then kind
 each Job and Pod, and deletes the `hook-succeeded` hooks once all of the event's have finished.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import product
-from typing import TypeVar
 
+from trainstack.documents.trees import grouped
 from trainstack.helm.hooks import DEPLOY_EVENTS, EARLIER_EVENTS, SUCCEEDED, Hook, hook_of, is_kept
 from trainstack.helm.kinds import RUN_TO_COMPLETION, cluster_scoped, identity, install_rank
 from trainstack.helm.references import BINDINGS, ROLES, bound_accounts, mentioned_words, references, selects
 from trainstack.helm.templates import is_masked
 from trainstack.kube.kinds import CRD, defined_kind, group_kind
 from trainstack.kube.manifest import Manifest
-
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 _DATA_KINDS = ("ConfigMap", "Secret", "PersistentVolumeClaim")
 _SELECTING_KINDS = ("NetworkPolicy", "CiliumNetworkPolicy", "Service")
@@ -46,14 +42,12 @@ class Lifecycle:
         """The objects that the release owns: neither hooks nor from crds/."""
         self.cluster_kinds = cluster_scoped(manifests)
         self._loose = loose
-        self._by_name = _grouped(((each.kind, each.name), each) for each in self.installed)
-        self._crds = _grouped((defined_kind(each), each) for each in self.installed if each.kind == CRD)
+        self._by_name = grouped(((each.kind, each.name), each) for each in self.installed)
+        self._crds = grouped((defined_kind(each), each) for each in self.installed if each.kind == CRD)
         bindings = (each for each in self.installed if each.kind in BINDINGS)
-        self._bindings = _grouped(
-            (name, (each, ns)) for each in bindings for name, ns in bound_accounts(each)
-        )
+        self._bindings = grouped((name, (each, ns)) for each in bindings for name, ns in bound_accounts(each))
         self._selecting = [each for each in self.hooks if each.kind in _SELECTING_KINDS]
-        same = _grouped(
+        same = grouped(
             ((each.file if loose else "", identity(each, self.cluster_kinds)), each)
             for each in filter(is_comparable, self.installed)
         )
@@ -125,7 +119,7 @@ class Lifecycle:
     @cached_property
     def _users(self) -> dict[Manifest, list[Manifest]]:
         roots = (each for each in self.manifests if each.kind not in _SUPPORT_KINDS)
-        return _grouped((used, root) for root in roots for used in self._reach(root))
+        return grouped((used, root) for root in roots for used in self._reach(root))
 
     def _reach(self, root: Manifest) -> set[Manifest]:
         reached: set[Manifest] = set()
@@ -145,13 +139,6 @@ class Lifecycle:
             yield from self.find(reference.kind, reference.name, user)
             if reference.kind == "ServiceAccount":
                 yield from self.bindings(reference.name, user)
-
-
-def _grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
-    groups = defaultdict(list)
-    for key, value in pairs:
-        groups[key].append(value)
-    return groups
 
 
 def is_comparable(manifest: Manifest) -> bool:

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from trainstack.documents import FieldPath, dig
 from trainstack.helm.kinds import WORKLOADS
@@ -33,7 +34,8 @@ _GRANTED = {
 }
 
 
-class Reference(NamedTuple):
+@dataclass(frozen=True)
+class NamedObject:
     """The name of another object. A pod can't start while one that is `required` is missing."""
 
     kind: str
@@ -42,21 +44,21 @@ class Reference(NamedTuple):
     required: bool = False
 
 
-def references(manifest: Manifest) -> Iterator[Reference]:
+def references(manifest: Manifest) -> Iterator[NamedObject]:
     """What the object names in its own namespace, or in none."""
     if manifest.kind in BINDINGS:
         role = as_map(manifest.data.get("roleRef"))
-        yield Reference(str(role.get("kind")), str(role.get("name")), ("roleRef",))
+        yield NamedObject(str(role.get("kind")), str(role.get("name")), ("roleRef",))
     elif manifest.kind in ROLES:
         for rule in maps_in(manifest.data.get("rules")):
             for kind in filter(None, (_GRANTED.get(str(each)) for each in as_list(rule.get("resources")))):
-                yield from (Reference(kind, str(name)) for name in as_list(rule.get("resourceNames")))
+                yield from (NamedObject(kind, str(name)) for name in as_list(rule.get("resourceNames")))
     elif manifest.kind != CRD:
         yield from names_in(manifest.data, ())
     if group_kind(manifest) in WORKLOADS:
         pod = as_map(pod_template(manifest).get("spec"))
         if not (pod.get("serviceAccountName") or pod.get("serviceAccount")):
-            yield Reference("ServiceAccount", "default")
+            yield NamedObject("ServiceAccount", "default")
 
 
 def bound_accounts(binding: Manifest) -> Iterator[tuple[str, str]]:
@@ -89,18 +91,18 @@ def selects(manifest: Manifest, workload: Manifest) -> bool:
     return bool(wanted) and all(labels.get(key) == value for key, value in wanted.items())
 
 
-def names_in(value: Any, path: FieldPath) -> list[Reference]:
+def names_in(value: Any, path: FieldPath) -> list[NamedObject]:
     """What a part of an object names. `path` leads to that part."""
-    found: list[Reference] = []
+    found: list[NamedObject] = []
     fields: Iterable[tuple[Any, Any]] = enumerate(value) if isinstance(value, list) else as_map(value).items()
     for key, child in fields:
         if not isinstance(child, _NESTED):
             if key in _NAME_FIELDS and isinstance(child, str):
-                found.append(Reference(_NAME_FIELDS[key], child, (*path, key), _is_required(value)))
+                found.append(NamedObject(_NAME_FIELDS[key], child, (*path, key), _is_required(value)))
         elif key in _REFERENCE_FIELDS and isinstance(name := dig(child, "name"), str):
-            found.append(Reference(_REFERENCE_FIELDS[key], name, (*path, key, "name"), _is_required(child)))
+            found.append(NamedObject(_REFERENCE_FIELDS[key], name, (*path, key, "name"), _is_required(child)))
         elif key == "imagePullSecrets":
-            found += (Reference("Secret", str(entry.get("name")), (*path, key)) for entry in maps_in(child))
+            found += (NamedObject("Secret", str(entry.get("name")), (*path, key)) for entry in maps_in(child))
         else:
             found += names_in(child, (*path, key))
     return found

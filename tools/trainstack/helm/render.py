@@ -1,19 +1,22 @@
-"""Rendering a chart with the real helm, including the objects that `helm template` leaves out."""
+"""Running the real helm, to render a chart with the objects that `helm template` leaves out."""
 
 import re
 import tempfile
+import shutil
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from trainstack.documents import Location
-from trainstack.documents.programs import run_program
+from trainstack.documents import Location, TrainstackError
+from trainstack.documents.programs import ProgramResult, run_program
 from trainstack.helm.archives import unpack
-from trainstack.helm.binary import helm_error, require_helm
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import DEFAULT_KUBE_VERSION
 from trainstack.kube.builtin import kubernetes
+
+_KEPT = 700
+"""So many characters of each end of a long error are kept."""
 
 DEFAULT_RELEASE = "release-name"
 
@@ -25,7 +28,7 @@ _ASKS_FOR_PREVIEW = re.compile(rb'(APIVersions\.Has\s+["`])(([a-z0-9.]+)/v\d+(?:
 
 
 @dataclass(frozen=True)
-class Request:
+class TemplateArguments:
     """The arguments of `helm template`."""
 
     release: str = DEFAULT_RELEASE
@@ -39,14 +42,14 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Rendering:
+class TemplateOutput:
     """The output of each template, by Helm's name for it, and Helm's error if it failed."""
 
     outputs: list[tuple[str, str]]
     error: str | None = None
 
 
-def render(chart: Chart, request: Request) -> Rendering:
+def render(chart: Chart, request: TemplateArguments) -> TemplateOutput:
     """Everything that the templates print: also what has an unknown hook event or does not parse."""
     helm = require_helm("render a chart", Location(chart.label))
     whole = Location(chart.file("Chart.yaml"))
@@ -59,7 +62,9 @@ def render(chart: Chart, request: Request) -> Rendering:
             outcome = run_program(helm, [*arguments, "--debug"], about=whole)
     parts = _SOURCE_COMMENT.split(outcome.stdout.replace("\r\n", "\n"))
     outputs = zip(parts[1::2], parts[2::2], strict=True)
-    return Rendering([(source, text) for source, text in outputs if not source.endswith(_UNPARSABLE)], error)
+    return TemplateOutput(
+        [(source, text) for source, text in outputs if not source.endswith(_UNPARSABLE)], error
+    )
 
 
 def source_of(chart: Chart, source: str) -> tuple[Chart, str] | None:
@@ -79,7 +84,7 @@ def error_location(chart: Chart, error: str) -> Location:
     return Location(chart.file("Chart.yaml"))
 
 
-def _prepare(scratch: Path, chart: Chart, request: Request) -> list[str]:
+def _prepare(scratch: Path, chart: Chart, request: TemplateArguments) -> list[str]:
     """Write the chart and the values to `scratch`, and return helm's arguments."""
     values = {f"values-{number}.yaml": text.encode() for number, text in enumerate(request.values)}
     _write(scratch, values)
@@ -135,3 +140,24 @@ def _without_previews(files: Mapping[str, bytes], given: Collection[str]) -> dic
                 continue
         result[name] = _ASKS_FOR_PREVIEW.sub(deny, content) if "templates/" in name else content
     return result
+
+
+def find_helm() -> str | None:
+    return shutil.which("helm")
+
+
+def require_helm(purpose: str, where: Location | None = None) -> str:
+    """The path of helm. `purpose` completes "helm is needed to"."""
+    if not (helm := find_helm()):
+        remedy = "Install Helm 3 or 4: https://helm.sh/docs/intro/install/"
+        raise TrainstackError(f"helm is needed to {purpose}, and it is not on PATH", where, remedy)
+    return helm
+
+
+def helm_error(outcome: ProgramResult) -> str:
+    """Helm's own account of a failure, on one line, cut short and without its logging."""
+    _, found, text = outcome.stderr.partition("Error: ")
+    text = (text if found else outcome.stderr).partition("Use --debug flag")[0]
+    if len(text) > 2 * _KEPT:  # Its end names the innermost template.
+        text = f"{text[:_KEPT]} ... {text[-_KEPT:]}"
+    return " ".join(text.split()) or f"helm exited with status {outcome.code}"

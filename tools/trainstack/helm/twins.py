@@ -12,7 +12,7 @@ from dataclasses import replace
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import LONGEST_RELEASE
-from trainstack.helm.render import Rendering, Request, render
+from trainstack.helm.render import TemplateArguments, TemplateOutput, render
 from trainstack.helm.templates.gotemplate import STRING, Action, Block, Node, parse_template
 from trainstack.helm.templates.mask import static_text
 from trainstack.kube.names import dns_label
@@ -29,9 +29,9 @@ class Twins:
 
     def __init__(self) -> None:
         self._seen: set[Hashable] = set()
-        self._shared: dict[Hashable, Rendering] = {}
+        self._shared: dict[Hashable, TemplateOutput] = {}
 
-    def render(self, chart: Chart, request: Request) -> Rendering:
+    def render(self, chart: Chart, request: TemplateArguments) -> TemplateOutput:
         texts = {name: static_text(chart.text(name)) for name in chart.object_templates()}
         static = {name: text for name, text in texts.items() if text is not None}
         common = {name: data for name, data in chart.files.items() if name not in static}
@@ -50,10 +50,10 @@ class Twins:
             (source.partition("/")[2], text.replace(_STAND_IN, request.namespace))
             for source, text in self._shared[key].outputs
         ]
-        return Rendering([(f"{chart.name}/{name}", text) for name, text in (*printed, *static.items())])
+        return TemplateOutput([(f"{chart.name}/{name}", text) for name, text in (*printed, *static.items())])
 
 
-def _has_plain_names(chart: Chart, request: Request) -> bool:
+def _has_plain_names(chart: Chart, request: TemplateArguments) -> bool:
     """Whether helm surely accepts them, and prints them as they are."""
     faults = map(dns_label, (chart.name, request.release, request.namespace))
     return len(request.release) <= LONGEST_RELEASE and not any(faults)

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -226,3 +226,23 @@ def _duplicates(node: Node, items: list[Any], path: FieldPath) -> Iterator[Viola
             message = f"{field_name(path)} already has an item with {what}. Remove one of them."
             yield Violation(SchemaRule.DUPLICATE_ITEM, (*path, index), message)
         seen.add(identity)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Operator:
+    """The kinds of one operator, and what its webhooks do by merely reading an object. Empty by default."""
+
+    kinds: Mapping[str, Mapping[str, CustomKind]] = field(default_factory=dict)
+    """By API version and kind."""
+    keywords: Mapping[str, str] = field(default_factory=dict)
+    """For each of its API groups, the word by which a misspelling of that group is recognised."""
+    decodes: Callable[[Object], bool] = lambda data: False
+    """Whether a webhook reads the object into Go types, so that an integer must fit its type."""
+    rewrites: Callable[[Object], bool] = lambda data: False
+    """Whether a webhook writes the object back from those types before it is validated."""
+    defaults: Callable[[Object], Object] = lambda data: data
+    """The object as a webhook completes it, before the schema is applied."""
+    hint: Callable[[Object, FieldPath], str | None] = lambda data, path: None
+    """A remedy for an unknown field, or at `kind` an unknown kind, that is better than its spelling."""
+    undescribed: str = ""
+    """If the schemas lack some fields, why. An unknown field that is no plain slip is then unchecked."""

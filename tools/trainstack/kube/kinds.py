@@ -1,7 +1,7 @@
-"""Kinds: which are built in, and which a CRD defines."""
+"""Kinds: which are built in, which a CRD defines, and which of their fields can't change."""
 
-from trainstack.documents import dig, spelling
-from trainstack.kube.manifest import Manifest
+from trainstack.documents import FieldPath, dig, spelling
+from trainstack.kube.manifest import Manifest, Object
 
 GroupKind = tuple[str, str]
 
@@ -28,3 +28,30 @@ def is_custom(manifest: Manifest) -> bool:
 def defined_kind(crd: Manifest) -> GroupKind:
     """The kind that a CRD defines."""
     return spelling(dig(crd.data, "spec", "group")), spelling(dig(crd.data, "spec", "names", "kind"))
+
+
+def _in_spec(*names: str) -> list[FieldPath]:
+    return [("spec", name) for name in names]
+
+
+_FIXED: dict[str, list[FieldPath]] = {
+    "PersistentVolume": _in_spec("csi", "hostPath", "local", "nfs"),
+    "PersistentVolumeClaim": _in_spec("accessModes", "selector", "storageClassName", "volumeName"),
+    "StorageClass": [("provisioner",), ("parameters",)],
+    "PriorityClass": [("value",)],
+    "RoleBinding": [("roleRef",)],
+    "ClusterRoleBinding": [("roleRef",)],
+    "DaemonSet": _in_spec("selector"),
+    "Deployment": _in_spec("selector"),
+    "StatefulSet": _in_spec("selector", "serviceName"),
+    "LocalQueue": _in_spec("clusterQueue"),
+}
+
+
+def fixed_field(stored: Object, changed: FieldPath) -> FieldPath | None:
+    """The immutable field of the object that a change at this path lies in, if there is one."""
+    fields = _FIXED.get(str(stored.get("kind")), [])
+    if stored.get("kind") in ("ConfigMap", "Secret") and stored.get("immutable"):
+        fields = [("data",), ("binaryData",), ("stringData",), ("immutable",)]
+    held = (field for field in fields if dig(stored, *field) is not None)
+    return next((field for field in held if changed[: len(field)] == field), None)

@@ -1,7 +1,8 @@
 """The Pod Security Standards: the strictest level that admits some pods, and why no stricter does."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import as_list, as_map, maps_in
@@ -33,7 +34,8 @@ _SAFE_SELINUX_TYPES = ("", "container_t", "container_init_t", "container_kvm_t",
 PodSpec = Mapping[str, Any]
 
 
-class Needs(NamedTuple):
+@dataclass(frozen=True)
+class SecurityNeeds:
     """The strictest level that admits some pods, and what they use beyond `baseline`."""
 
     level: str
@@ -47,7 +49,7 @@ class Needs(NamedTuple):
         return [*self.capabilities, *(["hostPath"] if self.host_paths else []), *self.fields]
 
 
-def needs_of(pods: Iterable[PodSpec]) -> Needs:
+def needs_of(pods: Iterable[PodSpec]) -> SecurityNeeds:
     """>>> needs_of([{"containers": [{"securityContext": {"capabilities": {"add": ["IPC_LOCK"]}}}]}])
     Needs(level='privileged', capabilities=['IPC_LOCK'], host_paths=[], fields=[])
     """
@@ -55,10 +57,10 @@ def needs_of(pods: Iterable[PodSpec]) -> Needs:
     added = {name for pod in pods for each in _containers(pod) for name in _capabilities(each, "add")}
     paths = {dig(each, "hostPath", "path") for pod in pods for each in maps_in(pod.get("volumes"))} - {None}
     fields = {name for pod in pods for name in _fields_beyond_baseline(pod)}
-    needs = Needs("baseline", sorted(added - BASELINE_CAPABILITIES), sorted(paths), sorted(fields))
+    needs = SecurityNeeds("baseline", sorted(added - BASELINE_CAPABILITIES), sorted(paths), sorted(fields))
     if needs.beyond_baseline:
-        return needs._replace(level="privileged")
-    return needs._replace(level="restricted") if pods and all(map(_is_restricted, pods)) else needs
+        return replace(needs, level="privileged")
+    return replace(needs, level="restricted") if pods and all(map(_is_restricted, pods)) else needs
 
 
 def _containers(pod: PodSpec) -> list[dict[str, Any]]:

@@ -6,15 +6,16 @@ verdict.data, verdict.violations, verdict.unchecked
 
 from collections.abc import Iterable
 from copy import deepcopy
+from dataclasses import replace
 
 from trainstack.documents import FieldPath, dig, format_path
 from trainstack.kube import custom, hints
 from trainstack.kube.builtin import kubernetes
+from trainstack.kube.custom import Operator
 from trainstack.kube.manifest import Object
 from trainstack.kube.native.decoding import absent_fields, decode
 from trainstack.kube.native.objects import check_object
 from trainstack.kube.openapi.node import Node
-from trainstack.kube.operator import Operator
 from trainstack.kube.violations import SchemaRule, Verdict, Violation, missing_field, wrong_type
 
 
@@ -70,7 +71,7 @@ class SchemaSet:
             # An unknown field keeps the schema's rules from being applied, so check again without these.
             verdict = known.check(_without(data, new), decoded=decoded, rewritten=rewritten)
             reasons = (f"{format_path(path)}: {operator.undescribed}" for path in new)
-            verdict = verdict._replace(unchecked=(*verdict.unchecked, *reasons))
+            verdict = replace(verdict, unchecked=(*verdict.unchecked, *reasons))
         return _with_hints(verdict, known.node, remedies)
 
     def _unknown(self, data: Object, api_version: str, kind: str) -> Verdict:
@@ -78,7 +79,7 @@ class SchemaSet:
         if violation := hints.unknown_kind(api_version, kind, known, self._operator.keywords):
             if remedy := self._operator.hint(data, ("kind",)):
                 message = f"There is no kind '{kind}' in '{api_version}'. {remedy}"
-                violation = violation._replace(message=message)
+                violation = replace(violation, message=message)
             return Verdict(data, (violation,))
         reason = f"no schema for {kind} in {api_version}; name its CRD with --crds"
         return Verdict(data, unchecked=(reason,), has_schema=False)
@@ -94,7 +95,7 @@ def check_pod_template(template: object, path: FieldPath, *, strict: bool) -> Ve
     decoded = decode(node, template, (), violations, strict) or {}
     violations += map(missing_field, absent_fields(node, decoded, ()))
     found = _with_hints(Verdict(decoded, tuple(violations)), node, {}).violations
-    return Verdict(decoded, tuple(each._replace(path=(*path, *each.path)) for each in found))
+    return Verdict(decoded, tuple(replace(each, path=(*path, *each.path)) for each in found))
 
 
 def _may_be_new(root: Node, path: FieldPath) -> bool:
@@ -117,9 +118,9 @@ def _with_hints(verdict: Verdict, root: Node, remedies: dict[FieldPath, str | No
             hint = hints.for_field(kubernetes.TYPES.named("meta.v1.ObjectMeta"), path[1:])
         else:
             hint = remedies.get(path) or hints.for_field(root, path)
-        return violation._replace(message=f"{violation.message} {hint}")
+        return replace(violation, message=f"{violation.message} {hint}")
 
-    return verdict._replace(violations=tuple(map(hinted, _one_per_field(verdict.violations))))
+    return replace(verdict, violations=tuple(map(hinted, _one_per_field(verdict.violations))))
 
 
 def _identity_violations(data: Object) -> tuple[Violation, ...]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from trainstack.documents import FieldPath, Location, format_path, spelling
 from trainstack.kube import quantity
@@ -28,7 +29,8 @@ class SchemaRule(StrEnum):
     VALIDATION_RULE = "schema/validation-rule"
 
 
-class Fix(NamedTuple):
+@dataclass(frozen=True)
+class Fix:
     """A safe repair: the value at the violation's path becomes this string.
 
     Without `text`, the scalar is put in quotes as it is written.
@@ -37,7 +39,8 @@ class Fix(NamedTuple):
     text: str | None = None
 
 
-class Violation(NamedTuple):
+@dataclass(frozen=True)
+class Violation:
     """One thing that is wrong at a field. Lint finds its line, and so makes it a `Finding`."""
 
     rule: str
@@ -55,10 +58,11 @@ class Violation(NamedTuple):
     """What `path` leads into. A check of plain data leaves this to its caller: see `about`."""
 
     def about(self, subject: Manifest | Location) -> Violation:
-        return self._replace(subject=subject)
+        return replace(self, subject=subject)
 
 
-class Verdict(NamedTuple):
+@dataclass(frozen=True)
+class Verdict:
     """The outcome of a check. The cluster refuses the object if there are violations."""
 
     data: Object

@@ -1,10 +1,15 @@
-"""How Kueue follows a TrainJob's runtime, which decides what may change under a queued job."""
+"""How Kueue follows a TrainJob's runtime: what it charges, and what may change under a queued job."""
 
 from typing import Any
 
 from trainstack.documents import Version, dig
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.trainer.constants import JOBS_PATH, POD_PATH
+from trainstack.trainer.join import Joined, join
+from trainstack.trainer.versions import named
+
+SIZES_AS = named("2.2")
+"""Kueue 0.19 works out a TrainJob's pods with the code of this Trainer, whichever the cluster runs."""
 
 ALLOW_CHANGE = "trainstack.io/allow-change"
 """With its own generation in this annotation, a runtime may be changed or deleted under queued jobs."""
@@ -32,3 +37,10 @@ def _pod_set(job: Object) -> list[Any]:
 def drops_grace_period(kueue_version: str | None) -> bool:
     """Whether that Kueue loses a TrainJob's patch of the grace period, so that the job never starts."""
     return (Version.parse(kueue_version) or ()) < _KNOWS_TRAINER_2_3
+
+
+def pods_as_sized(joined: Joined) -> dict[str, Object]:
+    """The pod spec that Kueue charges for, by replicated job. Empty if it sees the pods as they are."""
+    if joined.job.resources is None or joined.version == SIZES_AS:
+        return {}
+    return {each.name: each.pod for each in join(joined.job, joined.runtime, SIZES_AS).pod_sets}

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 
-from trainstack.kube.custom import CustomKind
+from trainstack.kube.custom import CustomKind, Operator
 from trainstack.kube.manifest import Object
 from trainstack.kube.openapi.node import QUANTITY_PATTERN, Condition, Node, Schema, Types
-from trainstack.kube.operator import Operator
 from trainstack.kube.schemas import SchemaSet
 from trainstack.kueue.constants import API, GROUP
 from trainstack.trainer.schemas import dsl

@@ -14,7 +14,7 @@ from trainstack.helm.chart import Chart
 from trainstack.helm.constants import LONGEST_RELEASE
 from trainstack.helm.kinds import api_versions
 from trainstack.helm.loading import load_chart
-from trainstack.helm.render import DEFAULT_RELEASE, Request, render
+from trainstack.helm.render import DEFAULT_RELEASE, TemplateArguments, render
 from trainstack.kube.kinds import CRD
 from trainstack.kube.manifest import Locator, below
 from trainstack.kube.names import dns_label
@@ -24,7 +24,7 @@ from trainstack.lint.inputs.charts import read_chart, read_values
 from trainstack.lint.inputs.files import fault
 from trainstack.lint.model import Installation, Target, Unchecked, ValuesLayer
 from trainstack.lint.reading import Batch, Reading
-from trainstack.lint.settings import ChartUse, Settings
+from trainstack.lint.settings import ChartUse, LintSettings
 
 _CI_VALUES = re.compile(r"ci/[^/]*values[^/]*\.ya?ml")
 _OF_NAMES = re.compile(rf"invalid-name|invalid-label|too-long|characters|{DEFAULT_RELEASE}")
@@ -113,7 +113,7 @@ def _name_faults(reading: Reading, target: Target) -> int:
     """How many errors speak of a name or a label."""
     manifests = tuple(each for each in reading.manifests if each.kind != CRD)
     alone = Reading((Installation("", Location(""), manifests),), reading.results)
-    errors = evaluate([Batch(alone, target)], Settings())[0].errors
+    errors = evaluate([Batch(alone, target)], LintSettings())[0].errors
     return sum(bool(_OF_NAMES.search(f"{each.rule} {each.message}")) for each in errors)
 
 
@@ -127,7 +127,7 @@ def _rendered(chart: Chart, how: Given, release: str) -> Reading:
         texts.append(("", dump(use.overrides)))
     escaped = {key: re.sub(r"[\\,{]", r"\\\g<0>", str(path)) for key, path in use.set_files.items()}
     flags = [*(("--set-file", f"{key}={path}") for key, path in escaped.items()), *how.flags]
-    request = Request(
+    request = TemplateArguments(
         release,
         how.namespace or use.namespace or "default",
         target.kube_version,

@@ -13,11 +13,11 @@ from trainstack.lint.reading import Batch
 from trainstack.lint.rules import FAMILIES
 from trainstack.lint.rules.checks import Result, claims_of
 from trainstack.lint.run import Run
-from trainstack.lint.settings import Settings
+from trainstack.lint.settings import LintSettings
 from trainstack.lint.stand_ins import results_with_stand_ins
 
 
-def evaluate(batches: Iterable[Batch], settings: Settings) -> tuple[Report, dict[Finding, Violation]]:
+def evaluate(batches: Iterable[Batch], settings: LintSettings) -> tuple[Report, dict[Finding, Violation]]:
     """The report on these batches, and the violation behind each finding that has a fix."""
     judge = Judge(settings)
     on = [name for name in FAMILIES if any(map(settings.is_on, registry.select(f"{name}/*")))]
@@ -45,7 +45,7 @@ def results_of(families: Iterable[str], run: Run, stands: Callable[[Violation], 
     return (each.result for each in claims if each.premise.holds(stands))
 
 
-def _views(batch: Batch, settings: Settings) -> Iterator[tuple[Run, Iterable[Manifest], str]]:
+def _views(batch: Batch, settings: LintSettings) -> Iterator[tuple[Run, Iterable[Manifest], str]]:
     """Each view's run, its objects with the masked ones, and its variant. An object has one for each bundle.
 
     Say `jobs/` goes to two bundles, and `overlays/dev` and `overlays/prod` build the same base. Each of the

@@ -15,7 +15,7 @@ from trainstack.lint.model import Finding, Gap, Report, Target, Unchecked, needs
 from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.rules.checks import Result
 from trainstack.lint.rules.yaml import suppressions
-from trainstack.lint.settings import Settings
+from trainstack.lint.settings import LintSettings
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -65,7 +65,7 @@ class Sightings(Generic[Item]):
 class Judge:
     """Applies the settings and the suppressions, and collects what is left. Dicts serve as ordered sets."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: LintSettings) -> None:
         self.fixable: dict[Finding, Violation] = {}
         """The violation behind each finding of the last report that has a fix."""
         self._settings = settings

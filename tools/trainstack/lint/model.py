@@ -1,12 +1,12 @@
 """What a run is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from trainstack.bundlefile.machine import Machine
-from trainstack.documents import FieldPath, Location, merge
+from trainstack.documents import FieldPath, Location, TrainstackError, merge
 from trainstack.helm.constants import SECRET_BYTES
 from trainstack.helm.lifecycle import Lifecycle
 from trainstack.kube.manifest import Manifest
@@ -17,10 +17,11 @@ from trainstack.trainer.versions import DEFAULT, TrainerVersion, closest, notes_
 if TYPE_CHECKING:
     from trainstack.bundlefile.index import BundleIndex
     from trainstack.helm.chart import Chart
-    from trainstack.helm.render import Rendering, Request
+    from trainstack.helm.render import TemplateArguments, TemplateOutput
 
 
-class Unchecked(NamedTuple):
+@dataclass(frozen=True)
+class Unchecked:
     """Something that could not be checked, and why. It never fails a run."""
 
     subject: Manifest | Location
@@ -129,7 +130,7 @@ class Installation:
     """The name of the release's chart, if that chart is not at hand."""
     variant: str = ""
     """Such as "in the build of overlays/prod", if other installations may hold the same objects."""
-    rendered: "tuple[Request, Rendering] | None" = None
+    rendered: "tuple[TemplateArguments, TemplateOutput] | None" = None
     """The run of helm that gave the objects, if its values are to be tried."""
 
     @property
@@ -153,7 +154,8 @@ class Installation:
         return Lifecycle(self.manifests + self.beside, loose=not self.by_helm)
 
 
-class Target(NamedTuple):
+@dataclass(frozen=True)
+class Target:
     """What is known of the cluster that the objects go to."""
 
     trainer: TrainerVersion = DEFAULT
@@ -186,3 +188,18 @@ class Target(NamedTuple):
         pin = str(version) if version else index.trainer_version
         kueue = next((x.version for x in (*index.releases, *index.external) if x.chart_name == KUEUE), None)
         return cls(closest(pin), notes_on(pin), machine=index.machine, kueue_version=kueue)
+
+
+class RefusedError(TrainstackError):
+    """Lint rules refuse the input. `findings` says why."""
+
+    def __init__(self, summary: str, findings: Sequence[Finding]) -> None:
+        lines = "".join(f"\n{describe_finding(each)}" for each in findings)
+        super().__init__(f"{summary}:{lines}")
+        self.findings = tuple(findings)
+
+
+def describe_finding(finding: Finding) -> str:
+    place = f"{finding.file}:{finding.line}" if finding.line else finding.file
+    about = f"{finding.object}: " if finding.object else ""
+    return f"{place}: {finding.severity} [{finding.rule}] {about}{finding.message}"

@@ -10,14 +10,14 @@ from trainstack.kube.violations import Violation
 from trainstack.lint.engine import results_of
 from trainstack.lint.inputs.discovery import discover
 from trainstack.lint.inputs.plain import read_crds, read_files, read_piped, read_stdin
-from trainstack.lint.inputs.targets import bundle_target
 from trainstack.lint.judge import Judge
 from trainstack.lint.model import Report, Target, Unchecked
 from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.rules.checks import Result
 from trainstack.lint.rules.job.flux import is_corrected_by_render
 from trainstack.lint.run import Run
-from trainstack.lint.settings import Settings
+from trainstack.lint.runner import bundle_target
+from trainstack.lint.settings import LintSettings
 from trainstack.trainer.constants import GROUP, RUNTIME_KINDS, TRAIN_JOB
 from trainstack.trainer.join import Joined, RenderError
 from trainstack.trainer.render import complete
@@ -46,7 +46,7 @@ class Preview:
     target: Target
 
 
-def preview(paths: Sequence[str], settings: Settings, bundle: Path | None) -> Preview:
+def preview(paths: Sequence[str], settings: LintSettings, bundle: Path | None) -> Preview:
     """Render the TrainJobs in files and folders, on runtimes from there or from `bundle`.
 
     The settings apply as in lint, but for `strict` and `complete`. A job whose refusals they silence is
@@ -58,7 +58,7 @@ def preview(paths: Sequence[str], settings: Settings, bundle: Path | None) -> Pr
     if others:
         notes.append(f"Objects that are not Trainer's are left out, such as {others[0].title}.")
     trainers = tuple(filter(_is_trainers, reading.manifests))
-    run = Run(trainers, target._replace(context=(*target.context, *others)))
+    run = Run(trainers, replace(target, context=(*target.context, *others)))
     outcomes = dict(_outcomes(run, judge.stands))
     joins = tuple(each for each in outcomes.values() if isinstance(each, Joined))
     failures = tuple(x.title for x, outcome in outcomes.items() if not isinstance(outcome, Joined | str))
@@ -70,14 +70,14 @@ def preview(paths: Sequence[str], settings: Settings, bundle: Path | None) -> Pr
     return Preview(() if failures else joins, judge.report(), failures, target)
 
 
-def _target(bundle: Path | None, settings: Settings) -> Target:
+def _target(bundle: Path | None, settings: LintSettings) -> Target:
     version = settings.trainer_version
     target = bundle_target(bundle, version) if bundle else Target.of(version)
     if not target.trainer.row.can_render:
         oldest = next(each for each in VERSIONS if each.row.can_render)
         cause = f"jobs can't be rendered as Trainer {target.trainer} would"
         raise TrainstackError(cause, Location("--trainer-version"), f"Choose {oldest} or later.")
-    return target._replace(crds=read_crds(settings.crds))
+    return replace(target, crds=read_crds(settings.crds))
 
 
 def _outcomes(run: Run, stands: _Stands) -> Iterator[tuple[Manifest, _Outcome]]:
@@ -137,7 +137,7 @@ def _results(run: Run, outcomes: dict[Manifest, _Outcome], stands: _Stands) -> t
     return results, corrected
 
 
-def _read(paths: Sequence[str], settings: Settings) -> Reading:
+def _read(paths: Sequence[str], settings: LintSettings) -> Reading:
     """The plain files among the paths. One that is named is read even if the settings exclude it."""
     named = {Path(path) for path in paths if Path(path).is_file()}
     found = discover(paths, lambda path: path not in named and settings.excludes(path))

@@ -10,16 +10,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from trainstack.bundlefile.marker import bundles_in, is_bundle
+from trainstack.bundlefile.index import bundles_in, is_bundle
 from trainstack.documents import Location, TrainstackError, decode, read_text
 from trainstack.kube.violations import Violation
 from trainstack.lint.engine import evaluate
 from trainstack.lint.inputs.discovery import STDIN, Permission, discover, kustomizations_above
 from trainstack.lint.inputs.plain import STDIN_NAME, read_crds, read_files, read_piped
-from trainstack.lint.inputs.targets import bundle_target
 from trainstack.lint.model import Finding, Report, Target, Unchecked
 from trainstack.lint.reading import Batch, Reading
-from trainstack.lint.settings import Settings
+from trainstack.lint.settings import LintSettings
+from trainstack.trainer.versions import TrainerVersion
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +27,7 @@ class LintOptions:
     """What to lint, and how. `-` among the paths or the values is `stdin`."""
 
     paths: Sequence[str]
-    settings: Settings
+    settings: LintSettings
     bundles: Sequence[Path]
     """The bundles whose runtimes, machine and Trainer version the inputs meet, each in turn."""
     charts: Path | None
@@ -62,7 +62,7 @@ class Linter:
             "kube_version": options.kube_version,
             "api_versions": options.api_versions,
         }
-        self._bare = Target.of(settings.trainer_version)._replace(**self._of_every_cluster)
+        self._bare = replace(Target.of(settings.trainer_version), **self._of_every_cluster)
         self._targets: dict[Path, Target] = {}
         self._targets_in(options.bundles)  # A wrong path is an error even if nothing goes to it.
 
@@ -113,7 +113,7 @@ class Linter:
         reader = BundleReader(self._options.charts, self._settings)
         for folder in self.found.bundles:
             target = bundle_target(folder, self._settings.trainer_version, with_objects=False)
-            target = target._replace(bundle="", **self._of_every_cluster)
+            target = replace(target, bundle="", **self._of_every_cluster)
             yield Batch(reader.read(folder, target), target, bundle=True)
 
     def _targets_of(self, file: str) -> list[Target]:
@@ -128,7 +128,7 @@ class Linter:
             for bundle in [folder] if is_bundle(folder) else bundles_in(folder) or [folder]:
                 if (real := bundle.resolve()) not in self._targets:
                     target = bundle_target(bundle, self._settings.trainer_version)
-                    self._targets[real] = target._replace(**self._of_every_cluster)
+                    self._targets[real] = replace(target, **self._of_every_cluster)
                 targets.append(self._targets[real])
         return targets
 
@@ -147,3 +147,17 @@ def _with_nothing_checked(report: Report, paths: Sequence[str]) -> Report:
         message += f" Files that are excluded or not manifests: {len(report.skipped)}."
     finding = Finding("yaml/nothing-checked", "error", names[0], 1, 1, "", f"{message} Check the path.")
     return replace(report, findings=(*report.findings, finding))
+
+
+def bundle_target(
+    folder: Path, version: TrainerVersion | None = None, *, with_objects: bool = True
+) -> Target:
+    """The cluster that a bundle makes. `version` overrides the bundle's Trainer version."""
+    # As in `runner`, what reads a bundle is imported only if there is one.
+    from trainstack.bundlefile.charts import bundle_objects
+    from trainstack.bundlefile.index import read_index
+
+    index = read_index(folder)
+    objects = bundle_objects(folder, index).values() if with_objects else ()
+    context = tuple(each for release in objects for each in release)
+    return replace(Target.of_bundle(index, version), context=context, bundle=str(folder))

@@ -48,7 +48,7 @@ class ChartUse:
 
 
 @dataclass(frozen=True)
-class Settings:
+class LintSettings:
     """How to judge the inputs. File patterns are relative to `root`."""
 
     strict: bool = False
@@ -70,7 +70,7 @@ class Settings:
         level = self.levels.get(rule)
         return level != "off" if level else not registry.page(rule).opt_in
 
-    def with_level(self, patterns: Iterable[str], level: Level, where: Location) -> "Settings":
+    def with_level(self, patterns: Iterable[str], level: Level, where: Location) -> "LintSettings":
         """These settings with some rules, or families such as `job/*`, at another level."""
         levels = {id: level for pattern in patterns for id in _rule_ids(pattern, where)}
         return replace(self, levels={**self.levels, **levels})
@@ -117,26 +117,26 @@ def find_settings(start: Path) -> Path | None:
     return None
 
 
-def settings_of(config: str | os.PathLike[str] | None, trainer_version: str | None) -> Settings:
+def settings_of(config: str | os.PathLike[str] | None, trainer_version: str | None) -> LintSettings:
     """What `--config` and `--trainer-version` say."""
-    settings = Settings() if config is None else read_settings(Path(config))
+    settings = LintSettings() if config is None else read_settings(Path(config))
     if trainer_version is None:
         return settings
     return replace(settings, trainer_version=named(trainer_version, Location("--trainer-version")))
 
 
-def read_settings(file: Path) -> Settings:
+def read_settings(file: Path) -> LintSettings:
     """The settings in a file. An unknown key or rule id is an error."""
     documents, root = read_file(file), file.parent
     if len(documents) > 1:
         raise TrainstackError("a settings file holds one document", documents[1].locate())
     if not documents:
-        return Settings(root=root)
+        return LintSettings(root=root)
     data, locate = without_nulls(documents[0].data, keep=("overrides",)), documents[0].locate
     SCHEMA.check(data, "settings", locate)
     version, rules, bundles = data.get("trainerVersion"), data.get("rules", {}), data.get("bundles", {})
     trainer = named(spelling(version), locate(("trainerVersion",))) if version else None
-    settings = Settings(data.get("strict", False), data.get("complete", False), trainer, root=root)
+    settings = LintSettings(data.get("strict", False), data.get("complete", False), trainer, root=root)
     # A family comes first, so that a rule's own entry wins.
     for pattern in sorted(rules, key=lambda pattern: not pattern.endswith("/*")):
         level = _SWITCHES.get(spelling(rules[pattern]), rules[pattern])

@@ -173,7 +173,8 @@ class _Attempt:
 
     def _restored(self, violation: Violation) -> Violation:
         restore = self._words.take_out
-        return violation._replace(
+        return replace(
+            violation,
             subject=self._originals.get(violation.subject, violation.subject),
             path=tuple(restore(step) if isinstance(step, str) else step for step in violation.path),
             message=restore(violation.message),

@@ -14,7 +14,7 @@ from trainstack.recipe.entry import Entry, Mention
 from trainstack.recipe.folders import File
 from trainstack.recipe.layers import ROOT, Applied, Layer, Rank, Ref, read_criteria
 from trainstack.recipe.request import Request
-from trainstack.recipe.values import Source, values_of
+from trainstack.recipe.values import SetBy, values_of
 
 _ABOVE_OVERLAYS: Rank = (100, 0)
 
@@ -148,7 +148,7 @@ def _start(catalog: Catalog, refs: list[Entry]) -> Draft:
     draft.add_lists(draft.entry, catalog.file)
     if catalog.dialect.takes_defaults(refs):
         for file in catalog.default_values(draft.name):
-            draft.add_values("defaults", values_of(file), source=Source.DEFAULTS)
+            draft.add_values("defaults", values_of(file), source=SetBy.DEFAULTS)
     return draft
 
 
@@ -202,8 +202,8 @@ def _stored_drafts(catalog: Catalog, fixed: Entry) -> dict[str, Draft]:
         if not ref.get("source") and catalog.dialect.takes_defaults([ref]):
             for defaults in map(values_of, catalog.default_values(name)):
                 later = defaults.holding(later_defaults(ref.get("values", {}), defaults.data))
-                drafts[name].add_values("defaults", later, source=Source.DEFAULTS)
-        drafts[name].add_values("recipe", ref.child("values"), source=Source.STORED)
+                drafts[name].add_values("defaults", later, source=SetBy.DEFAULTS)
+        drafts[name].add_values("recipe", ref.child("values"), source=SetBy.STORED)
     return drafts
 
 

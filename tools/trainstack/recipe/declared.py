@@ -19,9 +19,18 @@ from trainstack.kube.manifest import as_map
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.entry import Entry, Mention
-from trainstack.recipe.runtime_values import FABRIC_POD, is_variable, keep_spelling, runtimes_of, scopes_of
-from trainstack.recipe.values import Source, values_of
-from trainstack.recipe.variable_order import ESCAPE_HINT, VariableCycleError, in_order_of_use, names_used
+from trainstack.recipe.runtime_values import (
+    ESCAPE_HINT,
+    FABRIC_POD,
+    VariableCycleError,
+    in_order_of_use,
+    is_variable,
+    keep_spelling,
+    names_used,
+    runtimes_of,
+    scopes_of,
+)
+from trainstack.recipe.values import SetBy, values_of
 
 Tree = Mapping[str, Any]
 
@@ -58,7 +67,7 @@ def check_values(draft: Draft, catalog: Catalog) -> None:
 
 def is_tested(draft: Draft, catalog: Catalog) -> bool:
     """Whether the built-in catalog alone gave its values. The tests check those."""
-    from_catalog = all(each.applied or each.source is Source.DEFAULTS for each in draft.settings)
+    from_catalog = all(each.applied or each.source is SetBy.DEFAULTS for each in draft.settings)
     return from_catalog and all(folder.is_tested for folder in catalog.folders)
 
 
@@ -131,7 +140,7 @@ def _wrong_value(draft: Draft, mismatch: Mismatch) -> TrainstackError:
     path, shown, secrets = mismatch.path, masked(draft.values), secrets_in(draft.values)
     setters = [each for each in reversed(draft.settings) if each.value_at(path) is not ABSENT]
     # A section that lacks keys lost them where it was set to null, even if a later layer set some again.
-    nulls = [each for each in setters if each.value_at(path) is None and each.source is not Source.DEFAULTS]
+    nulls = [each for each in setters if each.value_at(path) is None and each.source is not SetBy.DEFAULTS]
     emptiers = nulls if mismatch.keyword == "required" else []
     where = (emptiers + setters)[0].entry.locate(path) if setters else Location(draft.name)
     cause, remedy, field = mismatch.cause(shown), mismatch.remedy(), format_path(path)
@@ -145,7 +154,7 @@ def _refuse_retyped(draft: Draft) -> None:
     No schema gives the types of a chart's values, so they are judged by Kubernetes' names for fields that
     hold text. `defaultMode: 0755` and `enabled: yes` mean what they do to Helm.
     """
-    for entry in (each.entry for each in draft.settings if each.source is not Source.STORED):
+    for entry in (each.entry for each in draft.settings if each.source is not SetBy.STORED):
         for path, value in scalars_in(entry.data):
             written = dig(entry.written, *path) if isinstance(value, int | float) else None
             is_respelt = isinstance(written, str) and keep_spelling(value, written) is not value
@@ -203,7 +212,7 @@ def _check_removals(draft: Draft, catalog: Catalog, is_name: Callable[[FieldPath
     """
     given = [each.entry.data for each in draft.settings]
     for at, setting in enumerate(draft.settings):
-        if setting.source not in (Source.LAYER, Source.FLAG):
+        if setting.source not in (SetBy.LAYER, SetBy.FLAG):
             continue
         for path in filter(is_name, _removed(draft, given[at])):
             # An overlay or a shared file serves many clusters, and may remove what only some of them have.
@@ -299,7 +308,7 @@ def _nothing_to_remove(draft: Draft, path: FieldPath) -> str:
 
 
 def _removal_remedy(draft: Draft, path: FieldPath, names: set[str]) -> str:
-    later = [_kept(each.entry.data) for each in draft.settings if each.source is Source.PLACED]
+    later = [_kept(each.entry.data) for each in draft.settings if each.source is SetBy.PLACED]
     placed = _keys(later, path[:-1])
     if path[-1] in placed:
         return "`scheduling`, or one of its flags, adds it after all values. Remove it there."

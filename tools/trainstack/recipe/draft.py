@@ -14,7 +14,7 @@ from trainstack.recipe.folders import Finder
 from trainstack.recipe.layers import Applied
 from trainstack.recipe.model import FILE_LISTS, Component, ManifestFile
 from trainstack.recipe.runtime_values import with_fabric_kept, with_variables_as_typed
-from trainstack.recipe.values import Setting, Source, refuse_conflicts, values_of, without_empty_keys
+from trainstack.recipe.values import SetBy, Setting, refuse_conflicts, values_of, without_empty_keys
 
 _TEXT_FIELDS = {
     "type": "",
@@ -65,7 +65,7 @@ class Draft:
             self.fields.append(Setting(layer, ref.holding(given), applied=applied))
 
     def add_values(
-        self, layer: str, entry: Entry, applied: Applied | None = None, source: Source = Source.LAYER
+        self, layer: str, entry: Entry, applied: Applied | None = None, source: SetBy = SetBy.LAYER
     ) -> None:
         entry = without_empty_keys(entry, self._declared_over(source))
         if entry.data and self.role is Role.RUNTIMES:
@@ -75,13 +75,13 @@ class Draft:
             self.values = merge(self.values, entry.data)
             self.settings.append(Setting(layer, entry, source, applied))
 
-    def _declared_over(self, source: Source) -> Mapping[str, Any] | None:
+    def _declared_over(self, source: SetBy) -> Mapping[str, Any] | None:
         """Where an empty key declares a value for a team's own template. Helm would take it for null."""
         if self.chart or self.first_mention.get("source"):
             return None
         if not self.schema:
             return self.values
-        return dict.fromkeys(self.values) if source is Source.DEFAULTS else None  # New top-level keys alone.
+        return dict.fromkeys(self.values) if source is SetBy.DEFAULTS else None  # New top-level keys alone.
 
     def add_ref(self, layer: str, ref: Entry, find: Finder, applied: Applied | None = None) -> None:
         """Apply one of a layer's `componentRefs`."""
@@ -92,7 +92,7 @@ class Draft:
         self.add_values(layer, ref.child("overrides"), applied)
 
     def set_value(
-        self, layer: str, path: FieldPath, value: Any, by: Mention, source: Source = Source.FLAG
+        self, layer: str, path: FieldPath, value: Any, by: Mention, source: SetBy = SetBy.FLAG
     ) -> None:
         """Replace the value at one path, as `--set` does."""
         here: Any = self.values
@@ -159,7 +159,7 @@ class Draft:
         if source and not self.texts["version"]:
             cause = f"the chart of '{self.name}' has no version"
             raise self.first_mention.error(cause, "name", remedy="Set `version` here, or defaultVersion.")
-        passed_on = dialect.passes_on_enabled and any(by.source is not Source.FLAG for by in self._switchers)
+        passed_on = dialect.passes_on_enabled and any(by.source is not SetBy.FLAG for by in self._switchers)
         requires = tuple(self.order["dependencyRefs"])
         return Component(
             name=self.name,

@@ -13,7 +13,7 @@ from trainstack.documents import did_you_mean, dig
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.entry import Mention
-from trainstack.recipe.values import Source
+from trainstack.recipe.values import SetBy
 
 _LAYER = "machine"
 
@@ -34,7 +34,7 @@ def fit_to_gpus(drafts: Mapping[str, Draft]) -> list[str]:
         if _suits(draft, machine):
             _tolerate_gpu_taint(draft, machine.gpu_resource, by)
         else:
-            draft.set_value(_LAYER, ("enabled",), False, by, Source.PLACED)
+            draft.set_value(_LAYER, ("enabled",), False, by, SetBy.PLACED)
     if had_driver and not _has_driver(drafts):
         return [
             f"The bundle installs no driver for {machine.gpu_resource}, so the cluster must have one."
@@ -49,7 +49,7 @@ def assumed_vendor(drafts: Mapping[str, Draft], catalog: Catalog, accelerator: s
     built_in = (each.criteria.get("accelerator") for each in catalog.overlays.values() if not each.level)
     if not (runtimes and accelerator and dig(runtimes.values, "machine", "gpuResource")):
         return []
-    if accelerator in built_in or runtimes.setter("machine", "gpuResource").source is not Source.DEFAULTS:
+    if accelerator in built_in or runtimes.setter("machine", "gpuResource").source is not SetBy.DEFAULTS:
         return []
     return [
         f"The accelerator '{accelerator}' is taken to be NVIDIA's, as no layer sets"
@@ -71,7 +71,7 @@ def _choose_driver(drafts: Mapping[str, Draft], machine: Machine, by: Mention) -
         raise by.error(cause, "Correct machine.gpuDriver or machine.gpuResource.")
     for other in drafts.values():
         if other.role is Role.GPU_DRIVER and other is not driver:
-            other.set_value(_LAYER, ("enabled",), False, by, Source.PLACED)
+            other.set_value(_LAYER, ("enabled",), False, by, SetBy.PLACED)
     driver.add_fields(_LAYER, by.entry.holding({"role": Role.GPU_DRIVER.value}))
 
 
@@ -88,8 +88,8 @@ def _tolerate_gpu_taint(draft: Draft, resource: str, by: Mention) -> None:
     for text in dig(draft.entry.data, "nodeScheduling", "accelerated", "tolerationPaths", default=()):
         path = draft.path_of(text)
         held = dig(draft.values, *path)
-        if isinstance(held, list) and draft.setter(*path).source is Source.DEFAULTS:
+        if isinstance(held, list) and draft.setter(*path).source is SetBy.DEFAULTS:
             new = [
                 old | {"key": resource} if dig(old, "key") == DEFAULT_GPU_RESOURCE else old for old in held
             ]
-            draft.set_value(_LAYER, path, new, by, Source.PLACED)
+            draft.set_value(_LAYER, path, new, by, SetBy.PLACED)

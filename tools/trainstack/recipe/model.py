@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from trainstack.bundlefile.deployers import DEFAULT_DEPLOYER
 from trainstack.bundlefile.machine import Machine
@@ -20,7 +20,8 @@ from trainstack.recipe.values import Setting
 FILE_LISTS = ("manifestFiles", "preManifestFiles", "exampleFiles")
 
 
-class ManifestFile(NamedTuple):
+@dataclass(frozen=True)
+class ManifestFile:
     """A manifest, and the path by which a layer named it."""
 
     reference: str
@@ -84,7 +85,7 @@ class Component:
 
 
 @dataclass(frozen=True)
-class Options:
+class BundleOptions:
     """What a request says about the bundle, beyond its components."""
 
     workload_namespaces: tuple[str, ...] = ("default",)
@@ -105,13 +106,13 @@ class Options:
         return {
             key: list(value) if isinstance(value, tuple) else value
             for key, name in OPTION_KEYS.items()
-            if (value := getattr(self, name)) != getattr(Options, name)
+            if (value := getattr(self, name)) != getattr(BundleOptions, name)
         }
 
 
 OPTION_KEYS = {
     re.sub("_(.)", lambda letter: letter[1].upper(), each.name): each.name
-    for each in fields(Options)
+    for each in fields(BundleOptions)
     if each.name != "charts"
 }
 """Each option's key in a recipe, such as `repoPath`, with its attribute. A recipe doesn't store `charts`."""
@@ -125,7 +126,7 @@ class Recipe:
     layers: tuple[str, ...]
     components: tuple[Component, ...]
     constraints: tuple[Mapping[str, str], ...]
-    options: Options
+    options: BundleOptions
     notices: tuple[str, ...]
     remarks: tuple[str, ...]
     catalog: Catalog

@@ -17,7 +17,7 @@ from trainstack.recipe.entry import Mention
 from trainstack.recipe.folders import File
 from trainstack.recipe.request import Part, Request
 from trainstack.recipe.runtime_values import is_variable, keep_spelling
-from trainstack.recipe.values import Source, values_of
+from trainstack.recipe.values import SetBy, values_of
 
 # In Helm's order of precedence.
 _ASSIGNMENTS: tuple[tuple[str, str, Typing], ...] = (
@@ -70,7 +70,7 @@ def apply_values(drafts: Mapping[str, Draft], catalog: Catalog, part: Part) -> N
         if part.file and not os.path.exists(file):
             remedy = similar_file(file) or "A path is relative to the file that names it."
             raise mention.error(f"{file}: no such file", remedy)
-        draft.add_values("--values", values_of(File(file, file.name)), source=Source.FLAG)
+        draft.add_values("--values", values_of(File(file, file.name)), source=SetBy.FLAG)
     if name := part.spec.text("seedSecret"):
         mention = part.spec.mention("seedSecret")
         owner = next((each.name for each in drafts.values() if each.role is Role.FLUX_SCRIPTS), None)
@@ -114,7 +114,7 @@ def apply_scheduling(drafts: Mapping[str, Draft], catalog: Catalog, request: Req
                         continue
                     keep = not catalog.dialect.flags_replace or (draft.name, text) in written
                     held = dig(draft.values, *path) if keep else None
-                    draft.set_value(flag, path, _combined(held, given), by, Source.PLACED)
+                    draft.set_value(flag, path, _combined(held, given), by, SetBy.PLACED)
                     written.add((draft.name, text))
                     reached.add(flag)
     idle = sorted(asked - reached)
@@ -123,7 +123,7 @@ def apply_scheduling(drafts: Mapping[str, Draft], catalog: Catalog, request: Req
 
 def _not_outranked(value: Any, path: FieldPath, draft: Draft, at: int) -> Any:
     """A shared file's scheduling, less what the parts above `at` set by value. Tolerations only ever add."""
-    above = [each for each in draft.settings[draft.settings_up_to[at] :] if each.source is not Source.PLACED]
+    above = [each for each in draft.settings[draft.settings_up_to[at] :] if each.source is not SetBy.PLACED]
     if isinstance(value, dict):
         return {key: value[key] for key in value if not any(each.decides((*path, key)) for each in above)}
     return value if isinstance(value, list) or not any(each.decides(path) for each in above) else None
@@ -181,4 +181,4 @@ def fit_to_deployer(drafts: Iterable[Draft], deployer: str) -> None:
             deployer_named(name, by_deployer.at(name))  # It refuses the name.
         wanted = by_deployer.child(deployer)
         if all(dig(draft.values, *path) in (None, value) for path, value in leaves(wanted.data)):
-            draft.add_values(f"--deployer {deployer}", wanted, source=Source.PLACED)
+            draft.add_values(f"--deployer {deployer}", wanted, source=SetBy.PLACED)

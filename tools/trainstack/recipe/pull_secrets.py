@@ -6,7 +6,7 @@ from typing import Any
 from trainstack.documents import dig, format_path
 from trainstack.recipe.draft import Draft
 from trainstack.recipe.entry import Mention
-from trainstack.recipe.values import Source
+from trainstack.recipe.values import SetBy
 
 FLAG = "--pull-secret"
 
@@ -48,8 +48,8 @@ def _write_names(draft: Draft, item: Mapping[str, str], secrets: list[Mention]) 
         if item["form"] != "name":
             value = with_secret(held, secret.text, as_object=item["form"] == "objects")
             if value != held:
-                draft.set_value(FLAG, path, value, secret, Source.PLACED)
+                draft.set_value(FLAG, path, value, secret, SetBy.PLACED)
         elif not held:
-            draft.set_value(FLAG, path, secret.text, secret, Source.PLACED)
+            draft.set_value(FLAG, path, secret.text, secret, SetBy.PLACED)
         elif held != secret.text:
             yield f"{format_path(path)} takes one Secret, so it has {held} and not {secret.text}"

@@ -13,7 +13,7 @@ from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.entry import Entry, Mention
 from trainstack.recipe.folders import File, Folder
 from trainstack.recipe.layers import read_criteria
-from trainstack.recipe.model import FILE_LISTS, OPTION_KEYS, Options
+from trainstack.recipe.model import FILE_LISTS, OPTION_KEYS, BundleOptions
 
 Catalogs = Callable[[Path | None, tuple[Path, ...]], Catalog]
 
@@ -84,17 +84,17 @@ class Request:
         return {key: Mention(value, e, (key,)) for e in entries for key, value in read_criteria(e).items()}
 
     @property
-    def options(self) -> Options:
+    def options(self) -> BundleOptions:
         given: dict[str, Any] = {}
         for key, name in OPTION_KEYS.items():
-            if isinstance(default := getattr(Options, name), tuple):
+            if isinstance(default := getattr(BundleOptions, name), tuple):
                 given[name] = tuple(sorted({each.text for each in self.mentions(key)})) or default
             elif part := self.last(key):
                 given[name] = part.spec.text(key)
         given["pull_secrets"] = tuple(dict.fromkeys(each.text for each in self.mentions("pullSecrets")))
         if part := self.last("deployer"):
             deployer_named(given["deployer"], part.spec.at("deployer"))
-        return Options(**given, charts=self._path("charts"))
+        return BundleOptions(**given, charts=self._path("charts"))
 
     @property
     def option_mentions(self) -> dict[str, tuple[Mention, ...]]:

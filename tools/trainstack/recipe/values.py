@@ -15,7 +15,7 @@ from trainstack.recipe.folders import File
 from trainstack.recipe.layers import Applied
 
 
-class Source(Enum):
+class SetBy(Enum):
     """What kind of thing gave a setting."""
 
     DEFAULTS = auto()
@@ -36,7 +36,7 @@ class Setting:
 
     layer: str
     entry: Entry
-    source: Source = Source.LAYER
+    source: SetBy = SetBy.LAYER
     applied: Applied | None = None
     """Its layer's place in the stack. The defaults and the request have none."""
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object, as_map
@@ -11,7 +10,8 @@ from trainstack.trainer.gotypes import round_trip
 from trainstack.trainer.jobset.children import claim_templates
 
 
-class RuntimeKey(NamedTuple):
+@dataclass(frozen=True)
+class RuntimeKey:
     """What a `runtimeRef` points at. A cluster runtime has an empty namespace."""
 
     kind: str

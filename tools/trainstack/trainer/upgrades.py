@@ -1,17 +1,16 @@
-"""What replacing one release of Trainer's chart with another does to the CRDs, and so to every TrainJob.
+"""The hazards of an upgrade: a chart that deletes the CRDs, and a runtime's fields that can't change."""
 
-At first the chart kept them in crds/, where Helm neither owns nor upgrades them. Later they became
-templates: Helm must own them first, and deletes them when they leave the release.
-`preflight` and `install.sh` both act on what is decided here.
-"""
-
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
-from trainstack.documents import Version, dig
-from trainstack.trainer.constants import GROUP
+from trainstack.documents import FieldPath, Version, dig
+from trainstack.kube.manifest import Object, as_map, maps_in
+from trainstack.trainer.constants import GROUP, JOBS_PATH
 from trainstack.trainer.versions import VERSIONS, Behaviour
+
+_OF_THE_JOBSET = ("failurePolicy", "successPolicy", "startupPolicy", "network", "volumeClaimPolicies")
 
 CRD_NAMES = tuple(
     f"{plural}.{GROUP}" for plural in ("trainjobs", "trainingruntimes", "clustertrainingruntimes")
@@ -32,7 +31,8 @@ class Hazard(StrEnum):
     """Helm won't upgrade what lies in crds/, where JobSet's CRD always does."""
 
 
-class TrainerChart(NamedTuple):
+@dataclass(frozen=True)
+class TrainerChart:
     """A release of Trainer's chart, installed or to be."""
 
     version: str
@@ -76,3 +76,19 @@ def series_up_to(new: TrainerChart) -> list[Version]:
     """Each series up to the newer of `new` and the handover, then one more that stands for all later ones."""
     major, last = (*max(new.series or HANDOVER, HANDOVER), 0)[:2]
     return [Version((major, minor)) for minor in range(last + 2)]
+
+
+def refused_changes(stored: Object, new: Object) -> list[FieldPath]:
+    """Where the two runtimes differ in such a part, by its path in the stored one."""
+    after = {name: value for name, _, value in _fixed_parts(new)}
+    return [path for name, path, value in _fixed_parts(stored) if after.get(name, value) != value]
+
+
+def _fixed_parts(runtime: Object) -> Iterator[tuple[str, FieldPath, Any]]:
+    jobset = as_map(dig(runtime, *JOBS_PATH[:-1]))
+    for field in _OF_THE_JOBSET:
+        if jobset.get(field) is not None:
+            yield field, (*JOBS_PATH[:-1], field), jobset[field]
+    for at, job in enumerate(maps_in(jobset.get("replicatedJobs"))):
+        if job.get("dependsOn") is not None:
+            yield f"dependsOn of {job.get('name')}", (*JOBS_PATH, at, "dependsOn"), job["dependsOn"]

@@ -1,6 +1,7 @@
 """The kinds of job: one row each, and the readers of the plainest."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from trainstack.documents import dig
@@ -55,7 +56,7 @@ def _job_set(manifest: Manifest, scope: Scope) -> Job | None:
         data = verdict.data
     spec = data["spec"]
     refused = [
-        each._replace(message=f"JobSet's webhook refuses it: {each.message}")
+        replace(each, message=f"JobSet's webhook refuses it: {each.message}")
         for each in admission.refusals(final_name(data["metadata"]), spec, scope.trainer)
     ]
     faults = tuple(each.about(manifest) for each in (*refused, *refusals.of_children(spec)))

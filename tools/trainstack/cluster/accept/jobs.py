@@ -7,10 +7,10 @@ from pathlib import Path
 
 from trainstack.bundlefile.machine import NVLINK_SWITCH
 from trainstack.cluster.accept.rounds import Pair
-from trainstack.cluster.checks import grouped
 from trainstack.cluster.nodes import offered
 from trainstack.cluster.wanted import Wanted, wants_gpus
 from trainstack.documents import Location, TrainstackError, did_you_mean, dig
+from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Manifest, Object, maps_in
 from trainstack.kueue.constants import PRIORITY_LABEL, QUEUE_LABEL
 from trainstack.trainer import constants as trainer

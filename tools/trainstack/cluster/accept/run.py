@@ -10,12 +10,13 @@ from trainstack.cluster.accept.jobs import Jobs
 from trainstack.cluster.accept.rounds import GLOO, WRONG_SUMS, Pair, PairTrial, Zone, speed
 from trainstack.cluster.accept.watch import Halt, Round
 from trainstack.cluster.accept.writer import Writer
-from trainstack.cluster.checks import Judgement, Result, Status, grouped, some
+from trainstack.cluster.checks import Judgement, Result, Status, some
 from trainstack.cluster.connection import Connection
 from trainstack.cluster.live import Live, Rejected, Unreadable, label
 from trainstack.cluster.nodes import INSTANCE_TYPE, is_machine, peer_group, training_nodes, untolerated
 from trainstack.cluster.wanted import Wanted, wants_gpus
 from trainstack.documents import TrainstackError
+from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.trainer.constants import TRAIN_JOB, TRAINER_API
 

@@ -8,13 +8,14 @@ from typing import Literal
 from trainstack.cluster.accept.choice import NOT_READY
 from trainstack.cluster.accept.rounds import Pair, PairTrial, result_of
 from trainstack.cluster.accept.writer import POLL_SECONDS, Writer
-from trainstack.cluster.checks import Judgement, grouped
+from trainstack.cluster.checks import Judgement
 from trainstack.cluster.live import condition, holds, label, name_of
 from trainstack.cluster.why.diagnose import diagnose
 from trainstack.cluster.why.failure import first_failure
 from trainstack.cluster.why.model import Cause, State
 from trainstack.cluster.why.trail import Trail, phase_of, scrubber_for
 from trainstack.documents import TrainstackError, dig
+from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import JOBSET_NAME_LABEL, TRAIN_JOB, TRAINER_API
 

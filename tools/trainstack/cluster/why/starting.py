@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from trainstack.cluster.checks import grouped, some
+from trainstack.cluster.checks import some
 from trainstack.cluster.live import condition, container_of, holds, name_of
 from trainstack.cluster.needs import CLAIM, PULLED_WITH, PodNeed, find, needs_of
 from trainstack.cluster.nodes import allocatable, describe, faults, is_passing, set_aside, untolerated
 from trainstack.cluster.why.model import Cause, State, sentence, stuck, waiting
 from trainstack.cluster.why.trail import Trail, group_of, job_name_of, phase_of, seconds_since
 from trainstack.documents import dig
+from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.trainer.constants import FLUX_SCRIPTS
 from trainstack.trainer.resources import scheduled_requests

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TypeVar
 
-from trainstack.cluster.checks import grouped
 from trainstack.cluster.live import Live, Unreadable, label, name_of
 from trainstack.cluster.nodes import slim
 from trainstack.documents import TrainstackError, did_you_mean, dig, scalars_in
 from trainstack.documents.secrets import Scrubber, secrets_in
+from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kueue import constants as kueue
 from trainstack.trainer.constants import JOBSET_API, JOBSET_NAME_LABEL, POD_PATH, TRAIN_JOB, TRAINER_API

@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from trainstack.bundlefile.charts import release_chart
-from trainstack.bundlefile.index import ORIGINS_FILE, Release, read_index
-from trainstack.bundlefile.marker import INDEX_FILE
+from trainstack.bundlefile.index import INDEX_FILE, ORIGINS_FILE, Release, read_index
 from trainstack.documents import FieldPath, format_path, read_file, read_text, spelling
-from trainstack.helm.binary import find_helm
 from trainstack.helm.kinds import api_versions
 from trainstack.helm.loading import list_charts
-from trainstack.helm.render import Request, render
+from trainstack.helm.render import TemplateArguments, find_helm, render
 from trainstack.helm.static import dynamic_templates
 from trainstack.helm.twins import Twins
 from trainstack.kube.manifest import as_map
@@ -21,13 +19,13 @@ from trainstack.lint.inputs.discovery import discover
 from trainstack.lint.inputs.plain import read_files
 from trainstack.lint.model import Installation, Target, Unchecked, ValuesLayer
 from trainstack.lint.reading import Reading
-from trainstack.lint.settings import Settings
+from trainstack.lint.settings import LintSettings
 
 
 class BundleReader:
     """`charts` is the folder of `--charts`."""
 
-    def __init__(self, charts: Path | None, settings: Settings) -> None:
+    def __init__(self, charts: Path | None, settings: LintSettings) -> None:
         self._pulled = list_charts(charts) if charts else None
         self._excludes = settings.excludes
         self._try_values = settings.is_on("values/no-effect")
@@ -43,7 +41,7 @@ class BundleReader:
         for position, entry in enumerate(index.releases):
             where = document.locate(("releases", position))
             release = Installation(entry.name, where, needs=entry.needs, upstream=not entry.path)
-            request = Request(entry.name, entry.namespace, target.kube_version, served)
+            request = TemplateArguments(entry.name, entry.namespace, target.kube_version, served)
             if entry.values:
                 text = read_text(folder / entry.values)
                 layers, values_file = read_values(str(folder / entry.values), text)
@@ -57,7 +55,9 @@ class BundleReader:
             parts.append(read_files(discover([folder / "examples"], self._excludes).files))
         return Reading.join(parts)
 
-    def _read_release(self, folder: Path, entry: Release, release: Installation, request: Request) -> Reading:
+    def _read_release(
+        self, folder: Path, entry: Release, release: Installation, request: TemplateArguments
+    ) -> Reading:
         if not (chart := release_chart(folder, entry, self._pulled or ())):
             gap = Unchecked(release.location, self._why_absent(entry))
             return Reading((replace(release, absent_chart=entry.chart_name),), (gap,))

@@ -11,7 +11,7 @@ from trainstack.helm.chart import Chart
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
 from trainstack.helm.hooks import HOOK_KEYS
 from trainstack.helm.kinds import api_versions
-from trainstack.helm.render import Rendering, Request, error_location, source_of
+from trainstack.helm.render import TemplateArguments, TemplateOutput, error_location, source_of
 from trainstack.helm.size import stored_bytes
 from trainstack.helm.static import crd_files
 from trainstack.helm.templates.mask import static_text
@@ -24,7 +24,7 @@ from trainstack.lint.inputs.files import fault, items_in, sentence, static_items
 from trainstack.lint.model import Installation, ValuesLayer
 from trainstack.lint.reading import Item, Reading
 
-Renderer = Callable[[Chart, Request], Rendering]
+Renderer = Callable[[Chart, TemplateArguments], TemplateOutput]
 _Traits = Callable[[Chart, str], dict[str, Any]]
 """Gives the fields of a `Manifest` that follow from its chart and its file."""
 
@@ -33,7 +33,7 @@ _WORTH_A_NOTE = 0.75
 
 def read_chart(
     release: Installation,
-    request: Request,
+    request: TemplateArguments,
     renderer: Renderer | None,
     *,
     editable: bool = False,
@@ -103,7 +103,9 @@ def _unrendered(chart: Chart, traits: _Traits) -> Iterator[Item]:
         yield from unrendered_items(chart.text(name), chart.file(name), **traits(chart, name))
 
 
-def _render(chart: Chart, values: dict[str, Any], request: Request, renderer: Renderer) -> Rendering:
+def _render(
+    chart: Chart, values: dict[str, Any], request: TemplateArguments, renderer: Renderer
+) -> TemplateOutput:
     """What the chart's schema refuses is left to the `values/` rules, which know its line."""
     rendering = renderer(chart, request)
     if "specifications of the schema" in (rendering.error or "") and any(schema_violations(chart, values)):
@@ -111,7 +113,7 @@ def _render(chart: Chart, values: dict[str, Any], request: Request, renderer: Re
     return rendering
 
 
-def _rendered(chart: Chart, rendering: Rendering, traits: _Traits) -> Iterator[Item]:
+def _rendered(chart: Chart, rendering: TemplateOutput, traits: _Traits) -> Iterator[Item]:
     by_template: dict[str, list[str]] = {}
     for source, text in rendering.outputs:
         by_template.setdefault(source, []).append(text)
@@ -144,7 +146,7 @@ def _output_fault(error: YamlError, output: str, outline: Outline) -> Violation:
     lines = output.split("\n")
     violation = fault(error, outline.locate_text("".join(lines[number - 1 : number])))
     shown = excerpt(lines, number, rule="yaml/syntax").strip()[:200]
-    return violation._replace(message=f"{violation.message} The template printed: {shown}")
+    return replace(violation, message=f"{violation.message} The template printed: {shown}")
 
 
 def _is_explained(error: str, items: Sequence[Item]) -> bool:

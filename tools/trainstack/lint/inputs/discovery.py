@@ -7,7 +7,7 @@ from enum import StrEnum
 from itertools import filterfalse
 from pathlib import Path
 
-from trainstack.bundlefile.marker import INDEX_FILE, is_bundle
+from trainstack.bundlefile.index import INDEX_FILE, is_bundle
 from trainstack.documents import Location, TrainstackError, did_you_mean
 from trainstack.helm.archives import CHART_FILE, is_chart
 from trainstack.helm.constants import MANIFEST_SUFFIXES

@@ -9,8 +9,8 @@ from trainstack.documents import Document, Location, TrainstackError, YamlError,
 from trainstack.helm.hooks import HOOK_KEYS
 from trainstack.kube.manifest import Locator, Manifest, as_map, below, flatten
 from trainstack.kube.violations import Severity, Violation
-from trainstack.lint.inputs.unfilled import is_syntax_fault, scan_unfilled
 from trainstack.lint.model import Installation, Unchecked
+from trainstack.lint.placeholders import is_syntax_fault, scan_unfilled
 from trainstack.lint.reading import Item, Reading
 
 # Files with an apiVersion that configure a tool and never go to a cluster.

@@ -10,7 +10,7 @@ from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kube.violations import Violation
 from trainstack.kueue.constants import API
 from trainstack.kueue.policies import DEVICES, VISIBLE_DEVICES, shows_gpus
-from trainstack.kueue.webhook import quota_refusals
+from trainstack.kueue.quotas import quota_refusals
 from trainstack.lint.model import Unchecked
 from trainstack.lint.rules.checks import Claim, Result, check, jobs, whole_run
 from trainstack.lint.run import Run

@@ -1,6 +1,7 @@
 """`schema/`: what the API server refuses when an object is created. `kube` holds the logic."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from trainstack.documents import Version
 from trainstack.kube import hints
@@ -52,4 +53,4 @@ def _without_harmful_fix(violation: Violation, manifest: Manifest, run: Run) -> 
     if field is None or field.format != "byte":
         return violation
     advice = "Encode it, or in a Secret move it to 'stringData' and put it in quotes."
-    return violation._replace(message=f"{field_name(violation.path)} must be base64 text. {advice}", fix=None)
+    return replace(violation, message=f"{field_name(violation.path)} must be base64 text. {advice}", fix=None)

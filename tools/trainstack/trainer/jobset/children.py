@@ -1,6 +1,8 @@
-"""The Jobs and claims that JobSet's controller makes, as far as they decide whether they are refused."""
+"""What JobSet makes of a JobSet: its defaults, and what may be refused in its Jobs and claims."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
@@ -62,3 +64,53 @@ def self_dependencies(spec: Object) -> Iterator[tuple[FieldPath, str]]:
 def _marks(template: Object) -> Object:
     metadata = template.get("metadata", {})
     return {key: metadata[key] for key in ("labels", "annotations") if key in metadata}
+
+
+def with_defaults(jobset: Object) -> Object:
+    """A copy that shares the untouched parts.
+
+    The webhook comes before the schema, so any part may be of the wrong type. Such a part is left as it is.
+    """
+    return dict(_edit(jobset, _spec, "spec"))
+
+
+def _spec(spec: Object) -> Object:
+    spec = _filled(spec, successPolicy={"operator": "All"}, startupPolicy={"startupPolicyOrder": "AnyOrder"})
+    spec = _edit(spec, partial(_filled, enableDNSHostnames=True, publishNotReadyAddresses=True), "network")
+    spec = _edit_items(spec, "replicatedJobs", lambda job, _: _edit(job, _job, "template", "spec"))
+    retention = {"whenDeleted": "Delete"}
+    spec = _edit_items(spec, "volumeClaimPolicies", lambda each, _: _filled(each, retentionPolicy=retention))
+    if isinstance(policy := spec.get("failurePolicy"), dict):
+        spec["failurePolicy"] = _edit_items(policy, "rules", _failure_rule)
+    return spec
+
+
+def _job(spec: Object) -> Object:
+    return _edit(_filled(spec, completionMode="Indexed"), _pod, "template", "spec")
+
+
+def _pod(spec: Object) -> Object:
+    return {**spec, "restartPolicy": "OnFailure"} if spec.get("restartPolicy") in (None, "") else spec
+
+
+def _failure_rule(rule: Object, index: int) -> Object:
+    return {**rule, "name": f"failurePolicyRule{index}"} if rule.get("name") in (None, "") else rule
+
+
+def _filled(value: Object, **defaults: Any) -> Object:
+    return {**value, **{key: default for key, default in defaults.items() if value.get(key) is None}}
+
+
+def _edit(owner: Object, change: Callable[[Object], Object], key: str, *deeper: str) -> Object:
+    """`owner` with the map at that path changed. An absent map counts as an empty one."""
+    value = {} if owner.get(key) is None else owner[key]
+    if not isinstance(value, dict):
+        return owner
+    return {**owner, key: _edit(value, change, *deeper) if deeper else change(value)}
+
+
+def _edit_items(owner: Object, key: str, change: Callable[[Object, int], Object]) -> Object:
+    if not isinstance(owner.get(key), list):
+        return owner
+    items: enumerate[Any] = enumerate({} if item is None else item for item in owner[key])
+    return {**owner, key: [change(item, at) if isinstance(item, dict) else item for at, item in items]}

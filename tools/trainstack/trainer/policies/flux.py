@@ -1,7 +1,9 @@
 """`mlPolicy.flux`: Trainer's objects, corrected. docs/flux.md gives each difference and its reason."""
 
+import runpy
 from collections.abc import Iterator
 from functools import cache
+from typing import Any
 
 from trainstack.documents import data_root, dig
 from trainstack.kube.manifest import Object
@@ -10,7 +12,6 @@ from trainstack.trainer import constants
 from trainstack.trainer.constants import MAX_NAME, NODE, NODES_PATH, PROCESSES_PATH, REF_PATH, TRAINER
 from trainstack.trainer.join import Attachment, Joined, Launch, PodSet, RenderError
 from trainstack.trainer.pods import command_line, env, find, mount, set_env, upsert
-from trainstack.trainer.policies import flux_curve
 from trainstack.trainer.policies.flux_settings import TASK_VARIABLES, FluxSettings
 from trainstack.trainer.resources import cpu_count, gpu_count
 from trainstack.trainer.versions import Behaviour
@@ -130,7 +131,7 @@ def _add_installer(pod_set: PodSet, container: Object, image: str) -> None:
 def _add_volumes(joined: Joined, pod_set: PodSet, container: Object) -> None:
     scripts, curve = f"{joined.job.name}-flux-entrypoint", f"{joined.job.name}-flux-curve"
     joined.attachments.append(Attachment("ConfigMap", scripts, _scripts))
-    joined.attachments.append(Attachment("Secret", curve, flux_curve.secret_data, {"type": "Opaque"}))
+    joined.attachments.append(Attachment("Secret", curve, curve_secret_data, {"type": "Opaque"}))
     volumes: list[tuple[Object, Object]] = [
         (_SCRIPTS, {"configMap": {"name": scripts}}),
         (_INSTALL, {"emptyDir": {}}),
@@ -173,3 +174,17 @@ def _script(name: str) -> list[str]:
 def _scripts() -> dict[str, str]:
     files = sorted((data_root() / "manifests/flux").iterdir())
     return {file.name: file.read_text(encoding="utf-8") for file in files if file.suffix in (".sh", ".py")}
+
+
+@cache
+def _pods_code() -> dict[str, Any]:
+    """The pods' own, so that the certificate's format is written once."""
+    return runpy.run_path(str(data_root() / "manifests/flux/curve.py"))
+
+
+def curve_secret_data() -> dict[str, str]:
+    """The data of a Secret with a new random key pair."""
+    from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+    key, certify = X25519PrivateKey.generate(), _pods_code()["certificate"]
+    return {"curve.cert": certify(key.private_bytes_raw(), key.public_key().public_bytes_raw())}

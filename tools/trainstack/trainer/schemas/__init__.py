@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 from trainstack.documents import FieldPath, dig
-from trainstack.kube.custom import CustomKind
+from trainstack.kube.custom import CustomKind, Operator
 from trainstack.kube.manifest import Object
 from trainstack.kube.openapi.node import Node, Schema
-from trainstack.kube.operator import Operator
 from trainstack.kube.schemas import SchemaSet
 from trainstack.trainer import constants
-from trainstack.trainer.jobset.defaults import with_defaults
+from trainstack.trainer.jobset.children import with_defaults
 from trainstack.trainer.schemas import definitions, dsl
 from trainstack.trainer.versions import DEFAULT, VERSIONS, Behaviour, TrainerVersion
 

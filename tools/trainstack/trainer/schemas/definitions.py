@@ -63,11 +63,11 @@ _FIXED_OR_ELASTIC = Condition(
 
 
 def train_job(version: TrainerVersion) -> Schema:
-    job = _TrainJob(version)
+    job = _TrainJobSchema(version)
     return where(record(spec=job.spec(), status=job.status()), *_NAME_CONDITIONS)
 
 
-class _TrainJob:
+class _TrainJobSchema:
     def __init__(self, version: TrainerVersion) -> None:
         self.has = version.has
         self.name = text(1, self.most(253))

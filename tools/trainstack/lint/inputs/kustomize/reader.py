@@ -6,6 +6,7 @@ A base is checked through the overlays that use it, since it may be incomplete b
 import os
 import re
 import tempfile
+import shutil
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
@@ -14,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from trainstack.documents import Document, Location, YamlError, dig, dump, scan
-from trainstack.documents.programs import find_program, run_program
+from trainstack.documents.programs import run_program
 from trainstack.kube.manifest import Manifest, Object, as_map
 from trainstack.kube.violations import Violation
 from trainstack.lint.inputs.discovery import Permission
@@ -110,7 +111,7 @@ class BuildReader:
         """The build's objects, or the reason that there is no build."""
         if obstacle := self._obstacle(root):
             return Unchecked(where, f"{obstacle}. {_LEFT}")
-        commands = [(program, verb) for name, verb in _BUILDERS.items() if (program := find_program(name))]
+        commands = [(program, verb) for name, verb in _BUILDERS.items() if (program := shutil.which(name))]
         if not commands:
             return Unchecked(where, f"not built, as neither kustomize nor kubectl is on PATH. {_LEFT}")
         try:

@@ -17,7 +17,7 @@ from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.rules.checks import by_shape, check, runtime_check, train_jobs
 from trainstack.trainer.constants import NODES_PATH, REF_PATH
 from trainstack.trainer.jobset import admission
-from trainstack.trainer.jobset.defaults import with_defaults
+from trainstack.trainer.jobset.children import with_defaults
 from trainstack.trainer.patches import job_patches, metadata_patches
 from trainstack.trainer.pods import find
 from trainstack.workloads import refusals

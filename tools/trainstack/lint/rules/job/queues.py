@@ -8,7 +8,6 @@ from trainstack.documents import did_you_mean, dig, spelling
 from trainstack.kube.manifest import Object, as_map
 from trainstack.kube.quantity import Quantity
 from trainstack.kube.violations import Severity, Violation
-from trainstack.kueue.charges import pods_as_sized
 from trainstack.kueue.constants import (
     DEFAULT_QUEUE,
     GROUP,
@@ -17,7 +16,7 @@ from trainstack.kueue.constants import (
     PRIORITY_LABEL,
     QUEUE_LABEL,
 )
-from trainstack.kueue.runtimes import drops_grace_period
+from trainstack.kueue.runtimes import drops_grace_period, pods_as_sized
 from trainstack.kueue.setup import Queue, Setup
 from trainstack.lint.model import Unchecked
 from trainstack.lint.rules.checks import Result, check, jobs

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from trainstack.documents import did_you_mean, dig
-from trainstack.helm.references import Reference, names_in
+from trainstack.helm.references import NamedObject, names_in
 from trainstack.kube.manifest import Manifest, as_map, maps_in
 from trainstack.kube.violations import Severity
 from trainstack.lint.model import Unchecked
@@ -55,14 +55,14 @@ class _Stock:
         """Their names. An object with no namespace, be it the job or the other, may land in any."""
         return [self._names[kind, each] for each in ((namespace, "") if namespace else (None,))]
 
-    def lacks(self, job: Job) -> list[tuple[Manifest, Reference]]:
+    def lacks(self, job: Job) -> list[tuple[Manifest, NamedObject]]:
         """What the job's pods may not find, each after the object that names it: the job, or its runtime."""
         owners = [job.manifest]
         if isinstance(job, TrainerJob) and job.runtime.is_input and not job.scope.is_bundle:
             owners.append(job.runtime.manifest)
         return [(owner, each) for owner in owners for each in self._absent(owner, job.manifest.namespace)]
 
-    def _find_absent(self, owner: Manifest, namespace: str) -> list[Reference]:
+    def _find_absent(self, owner: Manifest, namespace: str) -> list[NamedObject]:
         """If a runtime of the bundle names an object, the bundle makes it, or says that it exists."""
         runtimes = (*self._runtimes[namespace], *self._runtimes[""])
         return [
@@ -73,7 +73,7 @@ class _Stock:
         ]
 
 
-def _key(reference: Reference) -> tuple[str, str]:
+def _key(reference: NamedObject) -> tuple[str, str]:
     return reference.kind, reference.name
 
 
@@ -121,12 +121,12 @@ def named_objects(job: Job) -> Iterator[Result]:
         yield Unchecked(job.manifest, f"whether {', '.join(unknown)} {verb}; --complete checks that")
 
 
-def _references(manifest: Manifest) -> list[Reference]:
+def _references(manifest: Manifest) -> list[NamedObject]:
     found = names_in(as_map(manifest.data.get("spec")), ("spec",))
     return [x for x in found if x.required and x.kind in _KINDS and x.name and "$" not in x.name]
 
 
-def _is_needed(job: Job, reference: Reference) -> bool:
+def _is_needed(job: Job, reference: NamedObject) -> bool:
     """Whether the pods still name it after all patches, and no controller makes it for them."""
     key, name = _key(reference), job.manifest.name
     made = {(kind, name + suffix) for kind, suffix in _FROM_OPERATOR.get(job.manifest.kind, ())}
@@ -150,7 +150,7 @@ def _is_needed(job: Job, reference: Reference) -> bool:
     return not job.pod_sets or key in named
 
 
-def _missing(job: Job, place: Place, reference: Reference, others: set[str]) -> Result:
+def _missing(job: Job, place: Place, reference: NamedObject, others: set[str]) -> Result:
     kind, name, namespace = reference.kind, reference.name, job.manifest.namespace
     remedy = did_you_mean(name, others) or "Add it to the inputs."
     if kind == _PRIORITY_CLASS:

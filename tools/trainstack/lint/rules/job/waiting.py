@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
@@ -76,7 +77,7 @@ def _of_train_job(job: TrainerJob) -> Iterator[Violation]:
     may_wait = is_gang_scheduled or "coscheduling" in schedulers
     if may_wait and sum(pods.count for pods in early) < gang.min_member(job.joined):
         remedy = "Remove podGroupPolicy and let Kueue admit the job whole, or start the jobs together."
-        yield _deadlock(job, waits, remedy)._replace(severity=None if is_gang_scheduled else "warning")
+        yield replace(_deadlock(job, waits, remedy), severity=None if is_gang_scheduled else "warning")
 
 
 def _of_job_set(job: Job) -> Iterator[Violation]:
