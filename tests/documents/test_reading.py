@@ -83,7 +83,7 @@ def test_encodings_and_line_ends(encoding):
 def test_faults_name_the_line_and_the_remedy(raw, line, words):
     with pytest.raises(YamlError) as caught:
         parse(decode(raw, "f"), "f")
-    assert caught.value.location[:2] == ("f", line)
+    assert (caught.value.location.file, caught.value.location.line) == ("f", line)
     assert words in str(caught.value)
 
 

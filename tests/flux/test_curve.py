@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from support import ROOT
 from support.commands import run
-from trainstack.trainer.policies.flux_curve import secret_data
+from trainstack.trainer.policies.flux import curve_secret_data
 
 SCRIPT = ROOT / "manifests/flux/curve.py"
 Z85_TO_B85 = str.maketrans(
@@ -49,4 +49,4 @@ def test_the_pair_follows_from_the_seed_and_the_job(tmp_path, seed, job):
 
 
 def test_rendered_keys_are_random():
-    assert secret_key(secret_data()["curve.cert"]) != secret_key(secret_data()["curve.cert"])
+    assert secret_key(curve_secret_data()["curve.cert"]) != secret_key(curve_secret_data()["curve.cert"])

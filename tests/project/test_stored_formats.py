@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import read_files
+from support.commands import read_files, write_files
 from trainstack.bundlefile.index import read_index
 from trainstack.bundlefile.roles import Role
 from trainstack.documents import ABSENT, differences, read_file
@@ -84,3 +84,15 @@ def test_teams_that_were_resolved_earlier_get_todays_guards(cli, tmp_path):
         names.append(set(read_files(tmp_path / recipe)))
     assert names[0] == names[1]
     assert read_index(tmp_path / "resolved-teams.yaml").teams == read_index(tmp_path / "teams.yaml").teams
+
+
+@pytest.mark.parametrize("name", ["runtimes/_pod.j2", "runtimes/_flux.j2", "teams/_flavor.j2"])
+def test_macros_that_would_no_longer_replace_ours_are_refused(cli, tmp_path, name):
+    data = write_files(tmp_path / "data", {f"manifests/{name}": "{# Edited. #}"})
+    result = cli("bundle", "kind-training", "--data", data, "-o", tmp_path / "bundle")
+    assert (result.code, result.err) == (
+        2,
+        f"error: {data}/manifests/{name}: the built-in templates no longer read this file, so its edits "
+        "would be lost. Move them to settings such as `pod` and `env`. "
+        "If your templates import it, rename it.\n",
+    )

@@ -9,11 +9,10 @@ from trainstack.bundle.deployers import steps_of, with_options
 from trainstack.bundle.lock import Lock, earlier_lock
 from trainstack.bundle.model import Bundle
 from trainstack.bundle.plan import plan
-from trainstack.bundlefile.marker import INDEX_FILE
+from trainstack.bundlefile.index import INDEX_FILE
 from trainstack.documents import TrainstackError
 from trainstack.documents.secrets import scrub, secrets_in
-from trainstack.lint.model import Finding
-from trainstack.lint.refusal import RefusedError, describe_finding
+from trainstack.lint.model import Finding, RefusedError, describe_finding
 from trainstack.recipe.model import Recipe
 
 

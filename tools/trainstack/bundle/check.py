@@ -25,9 +25,9 @@ from trainstack.lint.inputs.files import items_in, unrendered_items
 from trainstack.lint.model import Finding, Installation, Report, Target, ValuesLayer
 from trainstack.lint.reading import Batch, Item, Reading
 from trainstack.lint.rules.values import first_leaf
-from trainstack.lint.settings import Settings
+from trainstack.lint.settings import LintSettings
 from trainstack.recipe.model import Component, Recipe
-from trainstack.recipe.values import Source
+from trainstack.recipe.values import SetBy
 from trainstack.trainer.constants import REF_PATH, RUNTIME_KINDS
 
 # The fields that lint has asked for the place of, each with its number: the object's position, and the path.
@@ -116,7 +116,7 @@ def _lint_once(bundle: Bundle) -> tuple[tuple[Finding, ...], list[tuple[int, Fie
             whole = Installation(file, Location(file), by_helm=False)
             parts.append(Reading.of(whole, list(_items(file, held, fields))))
         batch = Batch(Reading.join(parts), Target.of_bundle(bundle.index), bundle=True, lists_gaps=False)
-        report = evaluate([batch], Settings())[0]
+        report = evaluate([batch], LintSettings())[0]
         known.update(findings=report.findings, fields=list(fields))
     return known["findings"], known["fields"]
 
@@ -169,7 +169,7 @@ def lint_values(chart: Chart, values: Mapping[str, Any], locate: Callable[[Field
     """The `values/` findings. `locate` is asked for the path of a scalar, a list or an empty map."""
     layer = ValuesLayer(values, lambda path: locate(first_leaf(values, path)))
     release = Installation(chart.name, Location(chart.label), chart=chart, values=(layer,), upstream=True)
-    return evaluate([Batch(Reading((release,)), Target())], Settings())[0]
+    return evaluate([Batch(Reading((release,)), Target())], LintSettings())[0]
 
 
 def _not_the_users(recipe: Recipe, component: Component, finding: Finding) -> bool:
@@ -178,6 +178,6 @@ def _not_the_users(recipe: Recipe, component: Component, finding: Finding) -> bo
     is_aicrs = recipe.catalog.dialect.lenient and deployer_named(recipe.options.deployer).wraps_trainer
     if is_aicrs and Path(finding.file).is_relative_to(recipe.catalog.folders[0].root):
         return True
-    placed = [each.entry.at() for each in component.settings if each.source is Source.PLACED]
+    placed = [each.entry.at() for each in component.settings if each.source is SetBy.PLACED]
     is_placed = any((each.file, each.line or 1) == (finding.file, finding.line) for each in placed)
     return is_placed or is_built_in(finding.file)

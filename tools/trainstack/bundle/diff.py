@@ -13,12 +13,11 @@ from trainstack.documents import ABSENT, FieldPath, differences, dig, format_pat
 from trainstack.documents.secrets import HIDDEN, masked
 from trainstack.helm.hooks import RESOURCE_POLICY
 from trainstack.helm.static import dynamic_templates
-from trainstack.kube.immutable import fixed_field
+from trainstack.kube.kinds import fixed_field
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kueue.runtimes import COMPARED_IN_POD
 from trainstack.trainer.constants import JOBS_PATH, POD_PATH, RUNTIME_KINDS
-from trainstack.trainer.immutable import refused_changes
-from trainstack.trainer.upgrades import HANDOVER, Hazard, TrainerChart, hazards
+from trainstack.trainer.upgrades import HANDOVER, Hazard, TrainerChart, hazards, refused_changes
 
 _FACTS = ("deployer", "criteria", "workloadNamespaces", "options")
 _RELEASE = "release "

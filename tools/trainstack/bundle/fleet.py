@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from trainstack.bundle.checksums import CHECKSUMS_FILE
-from trainstack.bundlefile.marker import bundles_in, is_bundle
+from trainstack.bundlefile.index import bundles_in, is_bundle
 from trainstack.documents import Location, TrainstackError
 from trainstack.recipe.fleet_files import entries, looks_like_recipe, recipes_below, recipes_in, why_unread
 from trainstack.recipe.recipe_files import extended_by

@@ -17,11 +17,10 @@ from pathlib import Path
 from trainstack.bundle import checksums
 from trainstack.bundle.checksums import CHECKSUMS_FILE, Drift, compare, is_script
 from trainstack.bundle.model import Bundle
-from trainstack.bundlefile.index import read_index
-from trainstack.bundlefile.marker import is_bundle
+from trainstack.bundlefile.index import is_bundle, read_index
 from trainstack.documents import Location, TrainstackError
 from trainstack.documents.files import read_bytes
-from trainstack.documents.precious import Inputs
+from trainstack.documents.precious import ProtectedInputs
 
 _SHOWN = 5
 _OWN_FOLDER = "A bundle replaces its folder whole, so give it a folder of its own."
@@ -40,12 +39,12 @@ def read_bundle(folder: Path) -> Bundle:
 
 
 def write_bundle(
-    files: Mapping[str, bytes], folder: Path, *, force: bool = False, inputs: Inputs | None = None
+    files: Mapping[str, bytes], folder: Path, *, force: bool = False, inputs: ProtectedInputs | None = None
 ) -> bool:
     """Returns whether anything changed. Even `force` deletes none of `inputs`, and no Git repository."""
     target, where = Path(os.path.realpath(folder)), Location(str(folder))
     try:
-        refuse_precious(folder, inputs or Inputs())
+        refuse_precious(folder, inputs or ProtectedInputs())
         target.parent.mkdir(parents=True, exist_ok=True)
         with _locked(target.parent):
             if changes := pending(files, target) != Drift():
@@ -72,7 +71,7 @@ def pending(files: Mapping[str, bytes], folder: Path) -> Drift | None:
     return replace(drift, changed=tuple(sorted((*drift.changed, *lame))))
 
 
-def refuse_precious(folder: Path, inputs: Inputs) -> None:
+def refuse_precious(folder: Path, inputs: ProtectedInputs) -> None:
     target, where = Path(os.path.realpath(folder)), Location(str(folder))
     if target.exists() and not target.is_dir():
         raise TrainstackError("this is a file, not a folder", where, _OWN_FOLDER)

@@ -8,11 +8,10 @@ from operator import attrgetter
 from pathlib import Path
 
 from trainstack.bundle.model import Bundle
-from trainstack.bundlefile.index import Release, digest_of, read_index
-from trainstack.bundlefile.marker import INDEX_FILE
+from trainstack.bundlefile.index import INDEX_FILE, Release, digest_of, read_index
 from trainstack.documents import TrainstackError
 from trainstack.documents.files import read_bytes
-from trainstack.recipe.model import Options
+from trainstack.recipe.model import BundleOptions
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ def with_archives(bundle: Bundle, archives: Mapping[str, bytes]) -> Bundle:
     return replace(bundle, index=replace(bundle.index, releases=tuple(releases)), files=files)
 
 
-def stay_vendored(bundle: Bundle, options: Options, lock: Lock) -> Bundle:
+def stay_vendored(bundle: Bundle, options: BundleOptions, lock: Lock) -> Bundle:
     """A new bundle with the archives of the one that it replaces, and a remark on those that it lacks."""
     if not lock.entries:
         return bundle

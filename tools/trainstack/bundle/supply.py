@@ -20,9 +20,9 @@ from trainstack.documents.files import cache_folder, read_bytes, replace_file
 from trainstack.documents.programs import run_program
 from trainstack.documents.version import Version, same_release
 from trainstack.helm.archives import CHART_FILE, unpack
-from trainstack.helm.binary import helm_error, require_helm
 from trainstack.helm.chart import Chart
 from trainstack.helm.loading import ChartEntry, find_chart, list_charts, load_chart
+from trainstack.helm.render import helm_error, require_helm
 from trainstack.kube.manifest import maps_in
 
 _PULL_SECONDS = 300

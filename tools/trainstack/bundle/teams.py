@@ -13,7 +13,13 @@ from trainstack.documents import dig, format_path, leaves
 from trainstack.documents.assignments import assign
 from trainstack.kube import quantity
 from trainstack.kube.manifest import Object, as_map, maps_in
-from trainstack.kube.pod_security import BASELINE_CAPABILITIES, LEVELS, POD_SECURITY_LABEL, Needs, needs_of
+from trainstack.kube.pod_security import (
+    BASELINE_CAPABILITIES,
+    LEVELS,
+    POD_SECURITY_LABEL,
+    SecurityNeeds,
+    needs_of,
+)
 from trainstack.kueue.policies import VISIBLE_DEVICES, shows_gpus
 from trainstack.recipe.model import Recipe
 from trainstack.trainer.constants import JOBS_PATH, NAMESPACED_RUNTIME, POD_PATH, REF_PATH, TRAIN_JOB
@@ -35,11 +41,11 @@ class ForTeams:
         self._containers = [each for runtime in self._runtimes for each in _containers(runtime)]
 
     @cached_property
-    def pod_needs(self) -> Needs:
+    def pod_needs(self) -> SecurityNeeds:
         needs = needs_of(self._pods)
         # Trainer's Flux policy adds an init container that has no securityContext.
         if needs.level == "restricted" and any(map(has_flux_policy, self._runtimes)):
-            return Needs("baseline", needs.capabilities, needs.host_paths, needs.fields)
+            return SecurityNeeds("baseline", needs.capabilities, needs.host_paths, needs.fields)
         return needs
 
     def pod_security_labels(self, team: Team) -> dict[str, str]:

@@ -12,10 +12,9 @@ from trainstack.bundle.lock import Lock, read_lock, with_archives
 from trainstack.bundle.model import Bundle
 from trainstack.bundle.supply import Supply
 from trainstack.bundlefile.charts import refuse_tampered
-from trainstack.bundlefile.index import Release, read_index
-from trainstack.bundlefile.marker import INDEX_FILE
+from trainstack.bundlefile.index import INDEX_FILE, Release, read_index
 from trainstack.documents import Location, TrainstackError
-from trainstack.documents.precious import Inputs
+from trainstack.documents.precious import ProtectedInputs
 
 
 def vendor(folder: Path, supply: Supply) -> tuple[Release, ...]:
@@ -24,7 +23,7 @@ def vendor(folder: Path, supply: Supply) -> tuple[Release, ...]:
     if Path.cwd().is_relative_to(folder.resolve()):
         cause = "vendoring replaces this folder, and you are in it"
         raise TrainstackError(cause, Location(str(folder)), "Run it from outside.")
-    refuse_precious(folder, Inputs([supply.charts] if supply.charts else []))
+    refuse_precious(folder, ProtectedInputs([supply.charts] if supply.charts else []))
     if supply.fresh and index.traits.wraps_trainer:
         remedy = "Pull it with helm, and run `trainstack bundle` again with --charts DIR --force."
         raise TrainstackError("a single chart is built around Trainer's", Location("--update"), remedy)

@@ -9,13 +9,15 @@ To add a migration:
 """
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from trainstack.bundlefile.roles import Role, implied_role
-from trainstack.documents import dig, spelling
+from trainstack.documents import Location, TrainstackError, dig, spelling
 
 _SETS_POD_SECURITY = "manifests/teams/pod-security.yaml.j2"
 _CHECKS_POD_SECURITY = "manifests/teams/pod-security-check.tpl"
+_RETIRED_MACROS = ("runtimes/_pod", "runtimes/_mpi", "runtimes/_flux", "teams/_flavor", "teams/_kept")
 
 
 def migrated_index(index: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,3 +57,12 @@ def later_defaults(stored: Mapping[str, Any], defaults: Mapping[str, Any]) -> di
         elif isinstance(default, dict) and isinstance(stored.get(key), dict):
             later |= {key: below} if (below := later_defaults(stored[key], default)) else {}
     return later
+
+
+def refuse_retired_macros(data: Path) -> None:
+    """A `--data` folder could replace these files of ours, which our templates no longer import."""
+    for file in (data / "manifests" / f"{name}.j2" for name in _RETIRED_MACROS):
+        if file.is_file():
+            cause = "the built-in templates no longer read this file, so its edits would be lost"
+            remedy = "Move them to settings such as `pod` and `env`. If your templates import it, rename it."
+            raise TrainstackError(cause, Location(str(file)), remedy)

@@ -1,7 +1,6 @@
 """Running another program, such as helm, for its output."""
 
 import os
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence

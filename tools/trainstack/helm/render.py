@@ -1,8 +1,8 @@
 """Running the real helm, to render a chart with the objects that `helm template` leaves out."""
 
 import re
-import tempfile
 import shutil
+import tempfile
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache

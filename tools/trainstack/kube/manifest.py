@@ -12,9 +12,9 @@ Object = dict[str, Any]
 Locator = Callable[[FieldPath], Location]
 
 
-@dataclass(eq=False, repr=False, slots=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Manifest:
-    """An object of a file or a release. It hashes by identity, so it can key a dict. Don't change it."""
+    """An object of a file or a release. It hashes by identity, so it can key a dict."""
 
     data: Object
     file: str
@@ -38,13 +38,16 @@ class Manifest:
     annotations: Object = field(init=False)
 
     def __post_init__(self) -> None:
-        self.api_version = _text(self.data.get("apiVersion"))
-        self.group = self.api_version.rpartition("/")[0]
-        self.kind = _text(self.data.get("kind"))
-        self.metadata = as_map(self.data.get("metadata"))
-        self.name = _text(self.metadata.get("name"))
-        self.namespace = _text(self.metadata.get("namespace")) or self.default_namespace
-        self.annotations = as_map(self.metadata.get("annotations"))
+        api_version, metadata = _text(self.data.get("apiVersion")), as_map(self.data.get("metadata"))
+        vars(self).update(
+            api_version=api_version,
+            group=api_version.rpartition("/")[0],
+            kind=_text(self.data.get("kind")),
+            metadata=metadata,
+            name=_text(metadata.get("name")),
+            namespace=_text(metadata.get("namespace")) or self.default_namespace,
+            annotations=as_map(metadata.get("annotations")),
+        )
 
     @property
     def title(self) -> str:

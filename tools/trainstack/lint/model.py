@@ -1,7 +1,7 @@
 """What a run is given, and what it gives back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -167,7 +167,7 @@ class Target:
     """Objects that exist already (`--bundle`). They are looked up, not checked."""
     crds: tuple[Manifest, ...] = ()
     """CustomResourceDefinitions from `--crds`."""
-    machine: Machine = Machine()
+    machine: Machine = field(default_factory=Machine)
     """That of the bundle that is linted or named by `--bundle`. Empty without one."""
     bundle: str = ""
     """The folder of the bundle that the objects are checked against."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from trainstack.bundlefile.migrations import refuse_retired_macros
 from trainstack.documents import Location, TrainstackError, data_root, did_you_mean, nearest, spelling
 from trainstack.documents.files import CATALOG_FOLDERS
 from trainstack.documents.schema import Schema
@@ -148,6 +149,8 @@ class Catalog:
         where = Location(str(folder.root))
         if not folder.root.is_dir():
             raise TrainstackError("no such folder", where, "--data and --catalog take a catalog's folder.")
+        if folder.level and self.folders[0].is_tested:
+            refuse_retired_macros(folder.root)
         registries = [file for name in _REGISTRIES if (file := folder.find(name))]
         if len(registries) > 1:
             raise TrainstackError(f"two registries: {registries[0].path} and {registries[1].path}", where)

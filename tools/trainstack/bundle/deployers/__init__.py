@@ -16,7 +16,7 @@ from trainstack.bundlefile.deployers import DEPLOYERS, Deployer
 from trainstack.bundlefile.index import BUNDLE_LABEL, BundleIndex
 from trainstack.documents import Location, TrainstackError, credentials
 from trainstack.kube.manifest import Object
-from trainstack.recipe.model import Options, Recipe
+from trainstack.recipe.model import BundleOptions, Recipe
 
 _FLAGS = {
     "repo": "--repo",
@@ -37,7 +37,7 @@ class Steps:
 
     deploy: Callable[[Bundle], Bundle]
     """Adds the files that install it, from its index and its files alone: `vendor` runs this again."""
-    arrange: Callable[[Bundle, Options, Lock], Bundle] = stay_vendored
+    arrange: Callable[[Bundle, BundleOptions, Lock], Bundle] = stay_vendored
     """Runs first, and settles the releases and their charts. The lock is the replaced folder's."""
 
 

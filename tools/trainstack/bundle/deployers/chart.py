@@ -18,13 +18,13 @@ from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
 from trainstack.helm.kinds import cluster_scoped
-from trainstack.helm.render import Request, render
+from trainstack.helm.render import TemplateArguments, render
 from trainstack.helm.size import stored_bytes
 from trainstack.helm.templates.mask import masked_objects, static_text
 from trainstack.helm.values import enabled_scopes
 from trainstack.kube.kinds import CRD, defined_kind, is_custom
 from trainstack.kube.manifest import Manifest, Object, manifests_of
-from trainstack.recipe.model import Options
+from trainstack.recipe.model import BundleOptions
 from trainstack.trainer.constants import GROUP, JOBSET_GROUP, RUNTIME_KINDS, VALIDATION_LABEL
 from trainstack.trainer.versions import Behaviour, closest
 
@@ -88,7 +88,7 @@ def deploy(bundle: Bundle) -> Bundle:
     return with_readme(bundle, instructions)
 
 
-def _single_chart(bundle: Bundle, options: Options, lock: Lock) -> Bundle:
+def _single_chart(bundle: Bundle, options: BundleOptions, lock: Lock) -> Bundle:
     """A bundle of one release, whose chart is the bundle's root."""
     if external := next((each for each in bundle.index.external if each.role is Role.TRAINER), None):
         return _without_trainer(bundle, options, external)
@@ -122,7 +122,7 @@ def _single_chart(bundle: Bundle, options: Options, lock: Lock) -> Bundle:
     return wrapper if skips_webhook else wrapper.with_notices(_OLD_TRAINER)
 
 
-def _without_trainer(bundle: Bundle, options: Options, trainer: Release) -> Bundle:
+def _without_trainer(bundle: Bundle, options: BundleOptions, trainer: Release) -> Bundle:
     """Our objects alone, for a cluster that has Trainer."""
     component = usual_name(Role.RUNTIMES)
     name, namespace = options.release_name or component, options.namespace or trainer.namespace
@@ -254,7 +254,7 @@ def _crd_outputs(trainer: Chart, values: Object, release: Release) -> list[str]:
             plain.append("" if switched and text and not enabled else text)
     if None not in plain:
         return [text for text in plain if text]
-    rendering = render(trainer, Request(release.name, release.namespace, values=(dump(values),)))
+    rendering = render(trainer, TemplateArguments(release.name, release.namespace, values=(dump(values),)))
     if rendering.error:
         raise TrainstackError(f"Helm can't render Trainer's chart: {rendering.error}")
     return [text for _, text in rendering.outputs if CRD in text]

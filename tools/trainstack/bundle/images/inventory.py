@@ -10,7 +10,7 @@ from trainstack.bundlefile.index import Release, read_index
 from trainstack.documents import Document, TrainstackError, read_text, scan
 from trainstack.helm.kinds import api_versions
 from trainstack.helm.loading import ChartEntry, list_charts
-from trainstack.helm.render import Request, render
+from trainstack.helm.render import TemplateArguments, render
 from trainstack.helm.static import dynamic_templates, static_objects
 from trainstack.kube.manifest import Manifest, manifests_of
 
@@ -86,7 +86,9 @@ def _objects(
         yield from static_objects(chart)
         return
     values = (read_text(folder / release.values),) if release.values else ()
-    request = Request(release.name, release.namespace, api_versions=api_versions(installed), values=values)
+    request = TemplateArguments(
+        release.name, release.namespace, api_versions=api_versions(installed), values=values
+    )
     try:
         rendering = render(chart, request)
         if rendering.error:

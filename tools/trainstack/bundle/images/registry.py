@@ -19,7 +19,7 @@ from trainstack.kube.manifest import Object, as_list, as_map
 from trainstack.recipe.entry import Entry
 from trainstack.recipe.model import Component, Recipe
 from trainstack.recipe.pull_secrets import FLAG, not_reached, with_secret
-from trainstack.recipe.values import Setting, Source
+from trainstack.recipe.values import SetBy, Setting
 
 _FLAG = "--registry"
 _LOCATION_KEY = re.compile(r"(image|repository|registry)$", re.IGNORECASE)
@@ -81,7 +81,7 @@ def _with_values(component: Component, values: dict[str, Any], recipe: Recipe) -
         if value != dig(component.values, *path):
             moved = assign(moved, path, value)
     entry = Entry(moved, lambda path: recipe.place_of("registry") or Location(_FLAG), _FLAG)
-    settings = (*component.settings, Setting(_FLAG, entry, Source.PLACED))
+    settings = (*component.settings, Setting(_FLAG, entry, SetBy.PLACED))
     return replace(component, values=values, settings=settings)
 
 

@@ -14,7 +14,7 @@ from trainstack.documents import dig, without_nulls
 from trainstack.kube import quantity
 from trainstack.kube.manifest import Object
 from trainstack.kube.merge import combine
-from trainstack.recipe.variable_order import in_order_of_use
+from trainstack.recipe.runtime_values import in_order_of_use
 from trainstack.trainer.constants import FABRIC_SCRIPT, NODE
 
 

@@ -5,8 +5,8 @@ A base is checked through the overlays that use it, since it may be incomplete b
 
 import os
 import re
-import tempfile
 import shutil
+import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
