@@ -1,6 +1,6 @@
 # Every target sets up what it needs: a virtual environment in .venv, and test programs in a cache.
 PYTHON ?= python3
-PYTEST_ARGS ?= -n 2 --dist loadfile
+PYTEST_ARGS ?= -n 3 --dist loadfile
 POD_ARGS ?= tests/pods
 BIN := .venv/bin
 WITH_PROGRAMS := $(BIN)/python tools/with_programs.py

@@ -4,6 +4,8 @@ import os
 import sys
 from pathlib import Path
 
+import pytest
+
 from support import walkthrough
 from support.commands import run, write_files
 from support.controllers import stand_in_controllers
@@ -12,6 +14,8 @@ from support.objects import DEFAULT_ACCOUNT, job_crds
 from support.stand_ins import stand_in_charts
 from support.teams import QUEUE_LABEL, kueue_crds
 from trainstack.documents import dump_all, merge
+
+pytestmark = pytest.mark.install
 
 
 def test_every_command_runs(cli, helm4, empty_cluster, tmp_path, monkeypatch):
