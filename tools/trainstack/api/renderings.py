@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -49,10 +50,13 @@ class RenderedJobs(list[Object]):
     """The objects that TrainJobs become, each job's in the order in which to apply them."""
 
     def __init__(
-        self, made: Preview, by_job: list[list[Object]], config: Path | None, show_secrets: bool
+        self, made: Preview, config: Path | None, *, secrets: bool, show_secrets: bool, keep_objects: bool
     ) -> None:
-        self._by_job = by_job
-        super().__init__(each for of_job in self._by_job for each in of_job)
+        self._jobs, self._with_secrets = made.jobs, secrets
+        self._kept: list[list[Object]] = []
+        if keep_objects:
+            self._kept = _own_copy([list(each) for each in self._by_job()])
+        super().__init__(chain.from_iterable(self._kept))
         report, target = made.report, made.target
         self.findings, self.unchecked, self.notes = report.findings, report.unchecked, report.notes
         self.warnings = _warnings(report)
@@ -76,7 +80,14 @@ class RenderedJobs(list[Object]):
 
     def as_text(self, format: Format = "yaml", *, summary: bool = False) -> str:
         """YAML documents or a JSON `List`. With `summary`, a table of the figures or a JSON list of them."""
-        return "".join(self._pieces(format, summary))
+        return "".join(self.pieces(format, summary=summary))
+
+    def pieces(self, format: Format = "yaml", *, summary: bool = False) -> Iterable[str]:
+        """That text, an object at a time."""
+        if not summary:
+            return _text_of(chain.from_iterable(self._by_job()), format)
+        rows = self.summaries
+        return [dump_json([each.as_data() for each in rows]) if format == "json" else table(rows)]
 
     def write(self, path: PathLike, format: Format | None = None, *, summary: bool = False) -> list[Path]:
         """Write one file or, into a folder, a file for each job and another for its Secret. Returns them.
@@ -87,13 +98,14 @@ class RenderedJobs(list[Object]):
         format = format or ("json" if path.suffix.lower() == ".json" else "yaml")
         is_folder = path.is_dir() or not (path.exists() or path.suffix.lower() in _SUFFIXES)
         if summary or not is_folder:
-            has_key = not summary and any(each["kind"] == "Secret" for each in self)
-            _write_text(path, self._pieces(format, summary), inputs, private=has_key)
+            kinds = (each.kind for job in self._jobs for each in job.attachments)
+            has_key = not summary and self._with_secrets and "Secret" in kinds
+            _write_text(path, self.pieces(format, summary=summary), inputs, private=has_key)
             return [path]
         inputs.refuse_file(path)
         path.mkdir(parents=True, exist_ok=True)
         written = []
-        for job, of_job in zip(self._figures, self._by_job, strict=False):
+        for job, of_job in zip(self._figures, self._by_job(), strict=True):
             parts: dict[str, list[Object]] = {}
             for item in of_job:
                 parts.setdefault("secret" if item["kind"] == "Secret" else "jobset", []).append(item)
@@ -103,10 +115,8 @@ class RenderedJobs(list[Object]):
                 written.append(file)
         return written
 
-    def _pieces(self, form: Format, summary: bool) -> Iterable[str]:
-        if not summary:
-            return _text_of(self, form)
-        return [dump_json([x.as_data() for x in self.summaries]) if form == "json" else table(self.summaries)]
+    def _by_job(self) -> Iterable[Iterable[Object]]:
+        return self._kept or (objects(job, secrets=self._with_secrets) for job in self._jobs)
 
     def _inputs(self) -> ProtectedInputs:
         """The files that were read, or that belong to the bundle."""
@@ -129,20 +139,20 @@ def render(
     secrets: bool = True,
     config: PathLike | None = None,
     show_secrets: bool = False,
-    only_summaries: bool = False,
+    keep_objects: bool = True,
 ) -> RenderedJobs:
     """The objects that the TrainJobs in `paths` become. Raises `NotRenderedError` if one can't be rendered.
 
     The objects are whole. `show_secrets` is for the findings and the summaries.
-    With `only_summaries`, the objects are not made, and the list is empty.
+    Without `keep_objects` the list is empty, and each object is made only as it is printed or written.
     """
     settings = replace(settings_of(config, trainer_version), show_secrets=show_secrets)
     made = preview([os.fspath(path) for path in paths], settings, path_of(bundle))
     if made.failures:
         raise NotRenderedError(made.failures, made.report)
-    jobs = () if only_summaries else made.jobs
-    by_job = [[_own_copy(each) for each in objects(job, secrets=secrets)] for job in jobs]
-    return RenderedJobs(made, by_job, path_of(config), show_secrets)
+    return RenderedJobs(
+        made, path_of(config), secrets=secrets, show_secrets=show_secrets, keep_objects=keep_objects
+    )
 
 
 def _own_copy(value: Any) -> Any:

@@ -117,7 +117,7 @@ def _replace(target: Path, files: Mapping[str, bytes]) -> None:
     shutil.rmtree(draft, ignore_errors=True)  # Left by a run that was killed.
     try:
         draft.mkdir()
-        for folder in sorted({os.path.dirname(name) for name in files}):
+        for folder in sorted({os.path.dirname(name) for name in files} - {""}):
             os.makedirs(f"{draft}/{folder}", exist_ok=True)
         for name, content in files.items():
             mode = 0o777 if is_script(name) else 0o666

@@ -69,7 +69,7 @@ def unbound(
         "matchConstraints": {**everywhere, "resourceRules": rules},
         **parse(plain(caller()), name)[0].data,
     }
-    return add(_object("ValidatingAdmissionPolicy", name, metadata, spec))
+    return add(policy_object("ValidatingAdmissionPolicy", name, metadata, spec))
 
 
 def deny_and_warn(name: str, policy: str, metadata: Object, params: Object | None = None) -> Printed:
@@ -90,9 +90,11 @@ def _binding(
     if params is not None:
         spec["paramRef"] = {**params, "selector": {}, "parameterNotFoundAction": "Allow"}
     matching = {"matchPolicy": "Equivalent", "objectSelector": {}, "namespaceSelector": selector}
-    return _object("ValidatingAdmissionPolicyBinding", name, metadata, {**spec, "matchResources": matching})
+    return policy_object(
+        "ValidatingAdmissionPolicyBinding", name, metadata, {**spec, "matchResources": matching}
+    )
 
 
-def _object(kind: str, name: str, metadata: Object | None, spec: Object) -> Object:
+def policy_object(kind: str, name: str, metadata: Object | None, spec: Object) -> Object:
     metadata = {"name": name, **(metadata or {})}
     return {"apiVersion": _API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}

@@ -20,7 +20,7 @@ from trainstack.bundle.model import OwnObject
 from trainstack.bundle.origins import SettingError, plain
 from trainstack.bundle.policies import ADMISSION
 from trainstack.bundle.printed import Output, Printed
-from trainstack.bundle.runtimes import examples, jobs, notices, pods, settings
+from trainstack.bundle.runtimes import examples, jobs, notices, pods, refusals, settings
 from trainstack.documents import Location, TrainstackError, YamlError, is_built_in, limits, parse
 from trainstack.documents.files import cache_folder
 from trainstack.kube.manifest import Object, flatten
@@ -199,6 +199,7 @@ def _helpers(read: Callable[[str], str]) -> dict[str, Callable[..., Any]]:
         "header": jobs.header,
         "fail_at_once": jobs.fail_at_once,
         "failure_policy": jobs.failure_policy,
+        "job_policy": refusals.job_policy,
         "example": examples.example,
         "collectives": examples.collectives,
         "flux_examples": examples.on_flux,

@@ -85,7 +85,7 @@ def command(
             secrets=not no_secrets,
             config=config or api.find_settings(Path()),
             show_secrets=show_secrets,
-            only_summaries=summary,
+            keep_objects=False,
         )
     except api.NotRenderedError as error:
         click.echo("\n".join(error.warnings), err=True)
@@ -93,7 +93,7 @@ def command(
     for line in rendered.warnings:
         click.echo(line, err=True)
     if target is None or str(target) == "-":
-        sys.stdout.write(rendered.as_text(form or "yaml", summary=summary))
+        sys.stdout.writelines(rendered.pieces(form or "yaml", summary=summary))
         return
     files = rendered.write(target, form, summary=summary)
     if not summary:

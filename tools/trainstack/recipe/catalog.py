@@ -74,8 +74,8 @@ class Catalog:
         """Its folders, and the files found in them so far. Ours are too many for every run to look up."""
         paths = []
         for folder in self.folders:
-            names = CATALOG_FOLDERS if folder.root == data_root() else folder.found_references
-            paths += [folder.root, *(folder.root / name for name in names)]
+            ours = (folder.root / name for name in CATALOG_FOLDERS)
+            paths += [folder.root, *(ours if folder.root == data_root() else folder.found_paths)]
         return paths
 
     def knows(self, component: str) -> bool:

@@ -14,7 +14,7 @@ from trainstack.bundlefile.roles import Role
 from trainstack.documents import Location, TrainstackError, did_you_mean, is_built_in
 from trainstack.documents.schema import Mismatch, Schema
 from trainstack.documents.secrets import masked, scrub, secrets_in
-from trainstack.documents.trees import ABSENT, FieldPath, dig, format_path, leaves, merge, scalars_in
+from trainstack.documents.trees import ABSENT, FieldPath, dig, format_path, leaves, merge
 from trainstack.kube.manifest import as_map
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
@@ -155,14 +155,23 @@ def _refuse_retyped(draft: Draft) -> None:
     hold text. `defaultMode: 0755` and `enabled: yes` mean what they do to Helm.
     """
     for entry in (each.entry for each in draft.settings if each.source is not SetBy.STORED):
-        for path, value in scalars_in(entry.data):
-            written = dig(entry.written, *path) if isinstance(value, int | float) else None
-            is_respelt = isinstance(written, str) and keep_spelling(value, written) is not value
-            if is_respelt and _is_name(path, value):
+        for path, value in _respelt(entry.data, entry.written, ()):
+            if _is_name(path, value):
                 kind = "true or false" if isinstance(value, bool) else "a number"
                 cause = f"YAML reads this as {kind}, so it loses its spelling"
                 field = f"{draft.name}:{format_path(path)}"
                 raise entry.error(f"{field}: {cause}", *path, remedy="Put it in quotes.")
+
+
+def _respelt(data: Any, written: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+    """Each number and boolean in a map or a list that YAML spells otherwise than it was written."""
+    for step, value in data.items() if isinstance(data, dict) else enumerate(data):
+        if isinstance(value, str) or (text := dig(written, step)) is None:
+            continue
+        if isinstance(value, dict | list):
+            yield from _respelt(value, text, (*path, step))
+        elif value is not None and isinstance(text, str) and keep_spelling(value, text) is not value:
+            yield (*path, step), value
 
 
 def _is_name(path: FieldPath, value: float) -> bool:

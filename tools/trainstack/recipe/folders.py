@@ -82,6 +82,10 @@ class Folder:
     def found_references(self) -> list[str]:
         return [reference for reference, file in self._files.items() if file]
 
+    @property
+    def found_paths(self) -> list[Path]:
+        return [file.path for file in self._files.values() if file]
+
     def names(self, below: str = "", *, recurse: bool = True) -> Iterator[str]:
         """The files under a subfolder, in order, without hidden ones."""
         if not (self.root / below).is_dir():

@@ -81,7 +81,7 @@ def without_empty_keys(values: Entry, declared_over: Mapping[str, Any] | None = 
 def _filled(data: Mapping[str, Any], written: Any, held: Mapping[str, Any] | None) -> dict[str, Any]:
     kept = {}
     for key, value in data.items():
-        if type(value) is str or (held is not None and key not in held):
+        if not (value is None or isinstance(value, dict)) or (held is not None and key not in held):
             kept[key] = value
             continue
         below = held[key] if held and isinstance(held[key], dict) else None

@@ -197,8 +197,13 @@ def _trainer_functions(new: TrainerChart) -> str:
 
 
 def _fill(name: str, **parts: str) -> str:
+    return _script(name).substitute(parts)
+
+
+@cache
+def _script(name: str) -> _Script:
     text = Path(__file__).with_name(name).read_text(encoding="utf-8")
-    return _Script(text.removeprefix("# shellcheck shell=bash\n")).substitute(parts)
+    return _Script(text.removeprefix("# shellcheck shell=bash\n"))
 
 
 STEPS = Steps(deploy)

@@ -209,7 +209,7 @@ def scripts_in_namespace(job: TrainerJob) -> Iterator[Result]:
 
 @check(_launched)
 def launch_command(job: TrainerJob) -> Iterator[Violation]:
-    """The same jobs as manifests/runtimes/admission.yaml.j2 has the API server refuse."""
+    """The same jobs as bundle/runtimes/refusals.py has the API server refuse."""
     trainer = job.given.trainer
     for worker in job.workers if "command" in trainer else ():
         original = worker.pod_set.original()

@@ -1,0 +1,94 @@
+"""Makes the API server refuse the TrainJobs that would run on our runtimes, but wrongly and with no error.
+
+Lint finds them too, but a job from the Kubeflow SDK is never a file. The expressions are CEL.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+
+from trainstack.bundle.policies import policy_object
+from trainstack.bundle.runtimes.settings import RuntimeSetup
+from trainstack.kube.manifest import Object
+from trainstack.trainer.constants import GROUP
+
+_NAME = "trainstack-runtimes"
+_VARIABLES = {
+    # Empty unless it is one of the cluster's, or a team's copy of one, which the SDK prefers.
+    "runtime": "object.spec.runtimeRef.?kind.orValue('ClusterTrainingRuntime') == 'ClusterTrainingRuntime'"
+    " || namespaceObject.metadata.?labels[?'trainstack.io/own-runtimes'].hasValue()"
+    " ? object.spec.runtimeRef.name : ''",
+    "trainer": "object.spec.trainer",
+    # The SDK sends a function as a script for `bash -c`. manifests/flux/sdk.sh knows it by the same words.
+    "isFunction": "variables.trainer.command.exists(word, word.contains('SCRIPT << EOM'))",
+    "isTorchrunFunction": "variables.isFunction && size(variables.trainer.command) == 3"
+    " && variables.trainer.command[0] == 'bash' && variables.trainer.command[1] == '-c'"
+    " && variables.trainer.command[2].contains('\\ntorchrun \"')",
+}
+
+
+def job_policy(runtimes: Sequence[RuntimeSetup], gpu_resource: str, has_flux_scripts: bool) -> list[Object]:
+    """The policy and its binding, or nothing if no runtime needs them."""
+    validations = [
+        {"expression": expression, "message": message}
+        for expression, message in _validations(runtimes, gpu_resource, has_flux_scripts)
+    ]
+    if not validations:
+        return []
+    kinds = {"apiGroups": [GROUP], "apiVersions": ["v1alpha1"], "resources": ["trainjobs"]}
+    spec = {
+        "failurePolicy": "Fail",
+        "matchConstraints": {"resourceRules": [{**kinds, "operations": ["CREATE"], "scope": "Namespaced"}]},
+        "matchConditions": [
+            {"name": "sets-a-command", "expression": "object.?spec.?trainer.?command.hasValue()"}
+        ],
+        "variables": [{"name": name, "expression": expression} for name, expression in _VARIABLES.items()],
+        "validations": validations,
+    }
+    binding = {"policyName": _NAME, "validationActions": ["Deny"]}
+    return [
+        policy_object("ValidatingAdmissionPolicy", _NAME, None, spec),
+        policy_object("ValidatingAdmissionPolicyBinding", _NAME, None, binding),
+    ]
+
+
+def _validations(
+    runtimes: Sequence[RuntimeSetup], gpu_resource: str, has_flux_scripts: bool
+) -> Iterator[tuple[str, str]]:
+    """What must hold for a job, and the message if it doesn't."""
+
+    def is_on(test: Callable[[RuntimeSetup], bool]) -> str:
+        return f"variables.runtime in {json.dumps([each.name for each in runtimes if test(each)])}"
+
+    templates = {each.template for each in runtimes}
+    if "flux-launch" in templates and has_flux_scripts:
+        launched = is_on(lambda each: each.template == "flux-launch")
+        yield (
+            f"!({launched}) || variables.isTorchrunFunction"
+            " || (variables.trainer.command + variables.trainer.?args.orValue([]))"
+            " .exists(word, word.contains('/etc/flux-config/entrypoint.sh'))",
+            "spec.trainer.command would replace this runtime's Flux entrypoint, so the job would run"
+            " without Flux. Move its words to the front of spec.trainer.args"
+            " (in the SDK: TrainerArgs, not TrainerCommand)",
+        )
+        yield (
+            f"!({launched} && variables.isTorchrunFunction) || !({is_on(lambda each: each.sets_bash_env)}"
+            " || variables.trainer.?env.orValue([]).exists(each, each.name == 'BASH_ENV'))",
+            "the job or its runtime sets BASH_ENV, through which a function from the SDK starts Flux,"
+            " so the job would run without Flux. Rename the variable to FLUX_BASH_ENV",
+        )
+    if "flux-distributed" in templates:
+        yield (
+            f"!({is_on(lambda each: each.template == 'flux-distributed')} && variables.isFunction)",
+            "Trainer's Flux scripts split the SDK's command at its spaces, so the function would never run."
+            " Use the runtime flux-launch",
+        )
+    if any(each.has_gpus for each in runtimes):
+        yield (
+            f"!({is_on(lambda each: each.has_gpus)} && variables.isFunction)"
+            " || has(variables.trainer.numProcPerNode) || !has(variables.trainer.resourcesPerNode)"
+            " || ['limits', 'requests'].exists(side, side in variables.trainer.resourcesPerNode"
+            f" && {json.dumps(gpu_resource)} in variables.trainer.resourcesPerNode[side])",
+            "this runtime has GPUs, but Trainer counts processes from the job's resources alone, and those"
+            f' name none. Add "{gpu_resource}" to resources_per_node (spec.trainer.resourcesPerNode),'
+            " or leave that out",
+        )
