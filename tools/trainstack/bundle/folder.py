@@ -4,7 +4,6 @@ The new files are written to a hidden folder beside it, and the two are then swa
 """
 
 import contextlib
-import ctypes
 import errno
 import fcntl
 import os
@@ -149,6 +148,8 @@ def _swap(draft: Path, target: Path, aside: Path) -> None:
 
 def _exchange(one: bytes, other: bytes) -> bool:
     """Swap two paths atomically. False if this system or file system can't."""
+    import ctypes  # A new bundle replaces nothing.
+
     libc = ctypes.CDLL(None, use_errno=True)
     from_current_directory, exchange = -100, 2
     if sys.platform == "darwin":

@@ -204,6 +204,7 @@ def _helpers(read: Callable[[str], str]) -> dict[str, Callable[..., Any]]:
         "collectives": examples.collectives,
         "flux_examples": examples.on_flux,
         "one_job": partial(jobs.one_job, read),
+        "torch": partial(jobs.torch, read),
         "mpi": partial(jobs.open_mpi, read),
         "flux_launch": partial(jobs.flux_launch, read),
         "flux_distributed": partial(jobs.flux_distributed, read),

@@ -1,13 +1,13 @@
 """A whole runtime around its pods: the Jobs of each framework, and what restarts or fails them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
 from trainstack.bundle.origins import as_text
 from trainstack.bundle.runtimes.fabric import fabric_pod
 from trainstack.bundle.runtimes.pods import side_pod, training_pod
-from trainstack.bundle.runtimes.settings import RuntimeSetup
+from trainstack.bundle.runtimes.settings import DEFAULT_GRACE_SECONDS, RuntimeSetup
 from trainstack.bundle.runtimes.supervisors import LOST, MPI_WATCHER, ReadFile, hold, mpi_launcher, mpi_node
 from trainstack.documents import dig, merge, without_nulls
 from trainstack.kube.manifest import Object
@@ -18,6 +18,7 @@ from trainstack.trainer.constants import FLUX_SCRIPTS, INITIALIZERS, LAUNCHER, L
 
 _NEVER_RESTART = {"restartPolicy": "Never"}
 _DISRUPTED = "DisruptionTarget"
+_IMAGE_WITHOUT_TIMEOUT = "nvcr.io/nvidia/pytorch:25.11-py3"
 
 _FLUX_MOUNT = {"name": FLUX_SCRIPTS, "mountPath": "/etc/flux-config", "readOnly": True}
 _FLUX_INSTALL = {"name": "flux-install", "mountPath": "/mnt/flux"}
@@ -103,6 +104,19 @@ def one_job(
     node = {"name": NODE, **(replicated or {}), "template": template}
     spec = {"failurePolicy": failure_policy(this), **(jobset or {}), "replicatedJobs": [*before, node]}
     return {**top, "spec": {"mlPolicy": merge({"numNodes": 1}, policy), "template": {"spec": spec}}}
+
+
+def torch(read: ReadFile, this: RuntimeSetup, notice: Callable[[str], object]) -> Object:
+    """Without a timeout of its own, torchrun kills its workers 30 s after SIGTERM."""
+    grace = this.settings["pod"].get("terminationGracePeriodSeconds")
+    if grace and grace > DEFAULT_GRACE_SECONDS and this.image == _IMAGE_WITHOUT_TIMEOUT:
+        notice(
+            f"The torchrun in the image of {this.name} kills its workers 30 s after SIGTERM, whatever the "
+            f"grace period. Set training-runtimes:runtimes.{this.name}.image "
+            "to one with PyTorch 2.12 or later."
+        )
+    env = [{"name": "TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "value": str(grace)}] if grace else []
+    return one_job(read, this, header(this.name, "torch"), {"torch": {}}, {"container": {"env": env}})
 
 
 def flux_distributed(read: ReadFile, this: RuntimeSetup) -> Object:

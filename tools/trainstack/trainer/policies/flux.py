@@ -1,6 +1,5 @@
 """`mlPolicy.flux`: Trainer's objects, corrected. docs/flux.md gives each difference and its reason."""
 
-import runpy
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -179,6 +178,8 @@ def _scripts() -> dict[str, str]:
 @cache
 def _pods_code() -> dict[str, Any]:
     """The pods' own, so that the certificate's format is written once."""
+    import runpy
+
     return runpy.run_path(str(data_root() / "manifests/flux/curve.py"))
 
 
