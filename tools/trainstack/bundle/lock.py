@@ -14,7 +14,7 @@ from trainstack.documents.files import read_bytes
 from trainstack.recipe.model import BundleOptions
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Locked:
     """`archive` is None if the file is missing, or is not the one that was locked."""
 
@@ -22,7 +22,7 @@ class Locked:
     archive: bytes | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Lock:
     """The vendored releases of a bundle. With `forced`, a chart that the user supplies may replace one."""
 

@@ -32,7 +32,7 @@ _AICR_DEFAULT = re.compile(r"\(([$.][\w.]*) \| default (true|[0-9]+)\)")
 _UPSTREAM_ROLES = (Role.TRAINER, Role.GPU_DRIVER)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Slot:
     """A release, and for a chart of ours the manifests that fill it."""
 
@@ -44,7 +44,7 @@ class Slot:
         return replace(self, release=replace(self.release, needs=tuple(releases)))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Rendered:
     """What some manifests give. The keys are the names of files."""
 
@@ -58,7 +58,7 @@ class Rendered:
     notices: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Manifests:
     """Renders the manifests of one recipe."""
 

@@ -20,7 +20,7 @@ T = TypeVar("T")
 EXAMPLES = "examples"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class OwnObject:
     """An object of one of the bundle's own charts, or an example."""
 
@@ -38,7 +38,7 @@ class OwnObject:
 Objects = tuple[OwnObject, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Bundle:
     """Each path inside the bundle is in one of `files`, `objects` and `data`.
 
@@ -152,7 +152,7 @@ class Bundle:
         return names
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _UnwrittenChart(Chart):
     """Its Chart.yaml and its values.yaml are still data."""
 

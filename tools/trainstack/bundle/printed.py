@@ -125,7 +125,7 @@ def _is_blank(node: nodes.Expr) -> bool:
     return isinstance(node, nodes.TemplateData) and node.data.isspace()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Output:
     """The way back from a template's whole output. Nothing is worked out until an error asks."""
 

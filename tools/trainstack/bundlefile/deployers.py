@@ -23,7 +23,7 @@ APPLICATION = Tracker("argoproj.io/v1alpha1", "Application", "argocd")
 HELM_RELEASE = Tracker("helm.toolkit.fluxcd.io/v2", "HelmRelease", "flux-system")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Deployer:
     """One way to install a bundle."""
 

@@ -17,7 +17,7 @@ Command = Callable[..., None]
 _TOLERATION = re.compile(r"([^=:]+)(?:=([^:]*))?(?::(.+))?")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Flag:
     usage: str
     """Its names, the main one first, and then a word for its value."""

@@ -85,7 +85,7 @@ class SourceText:
         return event.start_mark.line, event.start_mark.column, children
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Document:
     """One non-empty YAML document. A number in `data` may be a subclass that keeps its spelling."""
 

@@ -51,7 +51,7 @@ _UNKNOWN_KEY = ("additionalProperties", "unevaluatedProperties")
 _SHARED = ("$schema", "$id", "$defs", "definitions")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Mismatch:
     """A value that breaks one keyword of a rule. If a key is at fault, `value` is that key."""
 

@@ -12,7 +12,7 @@ from trainstack.kube.manifest import as_list, as_map, maps_in
 Keys = tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dependency:
     """A subchart, whose values lie under `key`. `chart` is None if it is declared and not there."""
 
@@ -24,7 +24,7 @@ class Dependency:
     """Each `import-values` entry, as its path in the subchart and its path in the parent."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Chart:
     """`files` is keyed by the path inside the chart. `label` is what messages call the chart."""
 

@@ -35,7 +35,7 @@ REPEATED_EVENTS = frozenset(("pre-upgrade", "post-upgrade", "pre-rollback", "pos
 DEPLOY_EVENTS = REPEATED_EVENTS | set(_INSTALL)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Hook:
     """A hook as Helm reads it. Entries that a masked template leaves open are in none of the fields."""
 

@@ -13,7 +13,7 @@ from trainstack.helm.archives import CHART_FILE, is_chart, unpack, within_limit
 from trainstack.helm.chart import Chart
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class ChartEntry:
     """A chart in a folder of charts."""
 

@@ -15,7 +15,7 @@ ANCHOR_HOLDERS = ("x-", "_", ".")
 SCHEMA_FILE = "values.schema.json"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class EnabledChart:
     """A chart or subchart of a release, where its values lie, and what it sees as `.Values`."""
 

@@ -20,7 +20,7 @@ class Ceiling:
     borrows: bool
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Queue:
     """What a ClusterQueue can admit."""
 

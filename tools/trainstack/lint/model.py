@@ -154,7 +154,7 @@ class Installation:
         return Lifecycle(self.manifests + self.beside, loose=not self.by_helm)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Target:
     """What is known of the cluster that the objects go to."""
 

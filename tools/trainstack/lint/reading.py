@@ -14,7 +14,7 @@ Item = Manifest | Violation | Unchecked
 """An object of some text, or the reason that a part of the text gave none."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Reading:
     """What some inputs hold, and what was found wrong with them on the way."""
 
@@ -59,7 +59,7 @@ class Reading:
         return tuple(manifest for each in self.installations for manifest in each.manifests)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Batch:
     """What was read together, with the clusters that it is checked against."""
 

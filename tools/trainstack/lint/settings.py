@@ -23,7 +23,7 @@ Level = Literal["error", "warning", "on", "off"]
 _SWITCHES: dict[str, Level] = {"true": "on", "false": "off"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Ignore:
     """Rules that are not reported in some files, or for some objects. Patterns are globs."""
 
@@ -33,7 +33,7 @@ class Ignore:
     """None matches everything, and an empty list nothing."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ChartUse:
     """One way in which a team installs a chart."""
 
@@ -47,7 +47,7 @@ class ChartUse:
     """Finds the entry's fields in the settings file."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class LintSettings:
     """How to judge the inputs. File patterns are relative to `root`."""
 

@@ -13,7 +13,7 @@ SCHEMA = Schema(Path(__file__).with_name("catalog.schema.json"))
 _VALUES_KEYS = ("overrides", "values", "teams")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Entry:
     """`label` names the source the same way on every machine, so that a bundle can record it."""
 
@@ -76,7 +76,7 @@ class Entry:
         return Entry(data, lambda path: self.locate((*prefix, *path)), self.label, dig(self.written, *prefix))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Mention:
     """A name or a path that somebody wrote, and where."""
 

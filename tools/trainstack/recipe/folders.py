@@ -13,7 +13,7 @@ from trainstack.recipe.dialect import AICR, OURS, Dialect
 from trainstack.recipe.entry import Entry, Mention
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class File:
     """A text file, read once. `label` names it without this machine's paths."""
 

@@ -27,7 +27,7 @@ def describe(criteria: Mapping[str, str]) -> str:
     return " ".join(f"{key}={criteria[key]}" for key in (*CRITERIA, "nodes") if key in criteria)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Layer:
     """An overlay or a mixin. `unused` lists the fields of an AICR file that trainstack has no feature for."""
 
@@ -72,7 +72,7 @@ class Layer:
         return self.criteria.items() <= criteria.items()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Applied:
     """A layer in the stack. `below` holds what it builds on, and so may override: parents and mixins."""
 
@@ -107,7 +107,7 @@ def without_aliases(layer: Layer, aliases: Aliases) -> Layer:
     return replace(layer, file=layer.file.holding({**layer.file.data, "spec": spec}))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Doubt:
     """A value in a team's overlay that no folder below has, and that nothing says is new."""
 

@@ -20,7 +20,7 @@ Catalogs = Callable[[Path | None, tuple[Path, ...]], Catalog]
 RECIPE_ENDINGS = (".yaml", ".yml", ".json")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Part:
     """A recipe file's `spec`, or the flags in that shape."""
 
@@ -56,7 +56,7 @@ class Part:
             yield from (each for key in FILE_LISTS for each in ref.mentions(key))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Request:
     """The parts come lowest precedence first: shared files, the recipe, the flags."""
 

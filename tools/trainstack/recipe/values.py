@@ -30,7 +30,7 @@ class SetBy(Enum):
     """A flag gave the value, and the registry its path."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Setting:
     """Values that one layer, file or flag gives to a component."""
 

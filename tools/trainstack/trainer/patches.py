@@ -14,7 +14,7 @@ from trainstack.trainer.versions import Behaviour, TrainerVersion
 _TEMPLATE = ("trainingRuntimeSpec", "template")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class JobPatch:
     """A patch of one replicated job, and where its name and its pod spec stand in the TrainJob."""
 

@@ -81,7 +81,7 @@ class Behaviour(StrEnum):
     FLUX_NEEDS_NO_NODE_COUNT = "The Flux policy doesn't panic on a job without numNodes."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class VersionRow:
     """What one version changes, against the row above it."""
 

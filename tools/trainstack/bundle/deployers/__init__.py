@@ -31,7 +31,7 @@ NAME = "trainstack"
 LABELS = {BUNDLE_LABEL: "true"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Steps:
     """What a deployer does to a planned bundle."""
 

@@ -38,7 +38,7 @@ CONTAINER_SECURITY_KEYS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class RuntimeSetup:
     """What a template knows of one runtime."""
 

@@ -19,7 +19,7 @@ _TOKEN = re.compile(rf"{STRING}|\".*|'(?:\\.|[^'\\]){{1,10}}'|\)(?:\.\w+)*|[(|]|
 _DECLARATION = re.compile(r"(\$\w*)(?:\s*,\s*(\$\w*))?\s*(:?=)")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Text:
     """Literal text that starts on `line`, counted from 1."""
 
@@ -27,7 +27,7 @@ class Text:
     line: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Action:
     """What stands between `{{` and `}}`."""
 
@@ -35,7 +35,7 @@ class Action:
     line: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Branch:
     """One arm of a block. `else if x` has the keyword `if`, and a bare `else` has none."""
 
@@ -44,7 +44,7 @@ class Branch:
     nodes: list["Node"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Block:
     """An `if`, `with`, `range`, `define` or `block`, up to its `end`."""
 
@@ -54,7 +54,7 @@ class Block:
 Node = Text | Action | Block
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Pipeline:
     """Commands, whose result goes to `variables` if there are any."""
 

@@ -26,7 +26,7 @@ _CONSTRAINTS = (
 )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Condition:
     """Python in place of a CEL rule, under the key `conditions` of a built-in schema."""
 
