@@ -16,7 +16,6 @@ from trainstack.documents import FieldPath, Location, dig, is_built_in
 from trainstack.documents.secrets import secrets_in
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
-from trainstack.helm.loading import find_chart, list_charts, load_chart
 from trainstack.helm.size import stored_bytes
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import SchemaRule
@@ -154,6 +153,8 @@ def check_values(recipe: Recipe) -> Iterator[Finding | str]:
     """Findings on each component's values, given a folder of charts, and remarks on those that it lacks."""
     if not (charts := recipe.options.charts):
         return
+    from trainstack.helm.loading import find_chart, list_charts, load_chart
+
     entries, is_single = list_charts(charts), deployer_named(recipe.options.deployer).wraps_trainer
     for component in recipe.installed:
         if not component.source or (is_single and component.role is not Role.TRAINER):

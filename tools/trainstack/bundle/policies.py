@@ -21,6 +21,28 @@ Kinds = Sequence[tuple[str, str, str]]
 
 _API_VERSION = "admissionregistration.k8s.io/v1"
 
+KEPT = {
+    "helm.sh/resource-policy": "keep",
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+}
+"""The annotations of an object that no uninstall, upgrade or prune may delete. Flux CD follows Helm's."""
+FIRST_WAVE = {"argocd.argoproj.io/sync-wave": "-1"}
+"""Argo CD applies an object with this annotation before the rest of its release."""
+
+_KEEP_CRDS = "trainstack-keep-crds"
+_CRD_REFUSAL = f"""
+matchConditions:
+  - name: holds-jobs-or-runtimes
+    expression: oldObject.spec.group in ['trainer.kubeflow.org', 'jobset.x-k8s.io']
+validations:
+  - expression: "false"
+    messageExpression: >-
+      'deleting this CRD would delete every ' + oldObject.spec.names.kind
+      + '. To repair Trainer, install the bundle again.'
+      + ' To remove it with its jobs, first run `kubectl delete validatingadmissionpolicy {_KEEP_CRDS}`'
+"""
+
 
 def named(namespaces: Iterable[str]) -> Object:
     """A selector of these namespaces."""
@@ -78,7 +100,24 @@ def deny_and_warn(name: str, policy: str, metadata: Object, params: Object | Non
     return add(deny, _binding(f"{name}.warning", policy, "Warn", {}, params, metadata))
 
 
-ADMISSION = {each.__name__: each for each in (named, policy, unbound, deny_and_warn)}
+def guard_metadata(guarded: str) -> Object:
+    """A guard is a policy under which jobs outlive administration. docs/upgrades.md describes them.
+
+    It stays when its release is removed or rolled back. uninstall.sh finds it by this label.
+    """
+    return {"labels": {"trainstack.io/guards": guarded}, "annotations": KEPT | FIRST_WAVE}
+
+
+def crd_guard() -> Printed:
+    """From chart 2.3.0 on, Helm deletes Trainer's CRDs on an uninstall, and on a rollback to 2.2."""
+    kinds, metadata = [("apiextensions.k8s.io", "v1", "customresourcedefinitions")], guard_metadata("crds")
+    guard = unbound(_KEEP_CRDS, kinds, ["DELETE"], None, "Cluster", metadata, caller=lambda: _CRD_REFUSAL)
+    return concat([guard, deny_and_warn(_KEEP_CRDS, _KEEP_CRDS, metadata)])
+
+
+ADMISSION = {
+    each.__name__: each for each in (named, policy, unbound, deny_and_warn, guard_metadata, crd_guard)
+}
 """A template's `admission`."""
 
 

@@ -18,7 +18,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from trainstack.bundle import printed
 from trainstack.bundle.model import OwnObject
 from trainstack.bundle.origins import SettingError, plain
-from trainstack.bundle.policies import ADMISSION
+from trainstack.bundle.policies import ADMISSION, FIRST_WAVE, KEPT
 from trainstack.bundle.printed import Output, Printed
 from trainstack.bundle.runtimes import examples, jobs, notices, pods, refusals, settings
 from trainstack.documents import Location, TrainstackError, YamlError, is_built_in, limits, parse
@@ -126,6 +126,7 @@ class _Renderer:
         environment.filters.update(printed.FILTERS)
         environment.globals.update(fail=printed.fail, file=self._text, add=printed.add)
         environment.globals.update(helpers=_helpers(self._text), admission=ADMISSION)
+        environment.globals.update(kept=KEPT, first_wave=FIRST_WAVE)
         del environment.globals["lipsum"], environment.filters["random"]
 
     def render(self, file: File, context: Mapping[str, Any]) -> tuple[Printed, list[str]]:

@@ -151,6 +151,8 @@ def in_message(text: str) -> Iterator[Span]:
 
 def is_in_address(address: str) -> bool:
     """Whether it surely holds a credential. A report hides more, as that costs nothing if it is wrong."""
+    if "@" not in address and "=" not in address:
+        return False
     logins = (login for each in re.finditer(_ADDRESS, address) for login in _logins(address, *each.span()))
     return any(logins) or any(is_secret_key(each[1]) for each in re.finditer(_PARAMETER, address))
 

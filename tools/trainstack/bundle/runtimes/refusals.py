@@ -4,10 +4,11 @@ Lint finds them too, but a job from the Kubeflow SDK is never a file. The expres
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from trainstack.bundle.policies import policy_object
-from trainstack.bundle.runtimes.settings import RuntimeSetup
+from trainstack.bundle.runtimes.fabric import Values
+from trainstack.bundle.runtimes.settings import RuntimeSetup, enabled_runtimes
 from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import GROUP
 
@@ -26,8 +27,10 @@ _VARIABLES = {
 }
 
 
-def job_policy(runtimes: Sequence[RuntimeSetup], gpu_resource: str, has_flux_scripts: bool) -> list[Object]:
+def job_policy(values: Values, dropped: Container[str], has_flux_scripts: bool) -> list[Object]:
     """The policy and its binding, or nothing if no runtime needs them."""
+    runtimes = [each for each in enabled_runtimes(values) if each.name not in dropped]
+    gpu_resource = values["machine"]["gpuResource"]
     validations = [
         {"expression": expression, "message": message}
         for expression, message in _validations(runtimes, gpu_resource, has_flux_scripts)
