@@ -29,8 +29,11 @@ _NAMES = {
         *("Finding", "Gap", "Report", "lint", "format_report", "report_summary", "find_settings"),
         *("describe_rules", "rule_ids", "DEFAULT_KUBE_VERSION", "KUSTOMIZE_PERMISSIONS", "REPORT_FORMATS"),
     ),
-    "queries": ("Explanations", "Offer", "Selection", "explain", "list_recipes", "query", "select"),
-    "recipes": ("DEPLOYERS", "Component", "Recipe", "Spec", "format_recipe", "resolve", "save_recipe"),
+    "queries": (
+        *("Explanations", "Offer", "Selection", "explain", "list_recipes", "query", "select"),
+        *("format_recipe", "save_recipe"),
+    ),
+    "recipes": ("DEPLOYERS", "Component", "Recipe", "Spec", "resolve"),
     "renderings": ("NotRenderedError", "RenderedJobs", "Summary", "render"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}

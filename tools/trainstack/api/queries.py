@@ -1,20 +1,31 @@
-"""The functions behind `list`, `explain` and `query`."""
+"""The functions that show recipes and catalogs, for `recipe`, `list`, `explain` and `query`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from trainstack.api.arguments import PathLike, checked
-from trainstack.api.recipes import resolve, resolver_for
-from trainstack.documents import Location, dig, dump, dump_json
+from trainstack.api.arguments import PathLike, checked, format_named
+from trainstack.api.recipes import local_output, resolve, resolver_for
+from trainstack.documents import Location, dig, dump, dump_json, replace_file
 from trainstack.documents.assignments import parse_path
+from trainstack.documents.precious import ProtectedInputs
 from trainstack.documents.secrets import HIDDEN, masked
 from trainstack.recipe import explain as explaining
 from trainstack.recipe.explain import Explanations
 from trainstack.recipe.model import Recipe
-from trainstack.recipe.views import Offer, as_query_tree
+from trainstack.recipe.views import FORMATS, Offer, as_query_tree
 
-__all__ = ["Explanations", "Offer", "Selection", "explain", "list_recipes", "query", "select"]
+__all__ = [
+    "Explanations",
+    "Offer",
+    "Selection",
+    "explain",
+    "format_recipe",
+    "list_recipes",
+    "query",
+    "save_recipe",
+    "select",
+]
 
 _SOME_HIDDEN = "What may be secret is shown as ***. Add --show-secrets to see it."
 
@@ -70,3 +81,17 @@ def _as_bundled(recipe: Recipe | PathLike) -> Recipe:
     from trainstack.bundle.images.registry import as_bundled
 
     return as_bundled(found)
+
+
+@checked
+def format_recipe(recipe: Recipe, form: str = "yaml") -> str:
+    """What `trainstack recipe` prints."""
+    return format_named(form, FORMATS)(recipe)
+
+
+@checked
+def save_recipe(recipe: Recipe, output: PathLike, form: str = "yaml") -> None:
+    """Write that to a file, which must not be one that the recipe was read from."""
+    file = local_output(output)
+    ProtectedInputs(recipe.inputs).refuse_file(file)
+    replace_file(file, format_recipe(recipe, form).encode())

@@ -1,4 +1,4 @@
-"""The functions behind `recipe`, and how each other function resolves the recipes that it is given."""
+"""`resolve`, and how each other function resolves the recipes that it is given."""
 
 import math
 import os
@@ -7,16 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trainstack.api.arguments import PathLike, checked, format_named
+from trainstack.api.arguments import PathLike, checked
 from trainstack.bundlefile import deployers
-from trainstack.documents import FieldPath, Location, TrainstackError, format_path, limits, replace_file
-from trainstack.documents.precious import ProtectedInputs
+from trainstack.documents import FieldPath, Location, TrainstackError, format_path, limits
 from trainstack.recipe.model import Component, Recipe
 from trainstack.recipe.resolver import Resolver
-from trainstack.recipe.views import FORMATS
 from trainstack.trainer.versions import notes_on
 
-__all__ = ["DEPLOYERS", "Component", "Recipe", "Spec", "format_recipe", "resolve", "save_recipe"]
+__all__ = ["DEPLOYERS", "Component", "Recipe", "Spec", "resolve"]
 
 DEPLOYERS = tuple(each.name for each in deployers.DEPLOYERS)
 """The default is the first."""
@@ -34,20 +32,6 @@ class Spec(dict[str, Any]):
 def resolve(recipe: PathLike | None = None, spec: Mapping[str, Any] | None = None) -> Recipe:
     """Resolve a named recipe or a recipe file. `spec`, shaped like a recipe's, lies over it."""
     return resolved(recipe, resolver_for(spec))
-
-
-@checked
-def format_recipe(recipe: Recipe, form: str = "yaml") -> str:
-    """What `trainstack recipe` prints."""
-    return format_named(form, FORMATS)(recipe)
-
-
-@checked
-def save_recipe(recipe: Recipe, output: PathLike, form: str = "yaml") -> None:
-    """Write that to a file, which must not be one that the recipe was read from."""
-    file = local_output(output)
-    ProtectedInputs(recipe.inputs).refuse_file(file)
-    replace_file(file, format_recipe(recipe, form).encode())
 
 
 def resolver_for(spec: Mapping[str, Any] | None) -> Resolver:

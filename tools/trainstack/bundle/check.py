@@ -1,6 +1,5 @@
 """Runs the lint rules that need no helm on a planned bundle, and points each finding at what caused it."""
 
-import difflib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -95,6 +94,8 @@ def _in_manifest(bundle: Bundle, finding: Finding) -> Finding:
     """A finding in a manifest that goes to Helm, at its line in the catalog. AICR's were edited."""
     if not (source := bundle.sources.get(finding.file)):
         return finding
+    import difflib
+
     written = bundle.files[finding.file].decode().splitlines()
     changes = difflib.SequenceMatcher(None, written, source.text.splitlines(), autojunk=False).get_opcodes()
     shift = next((to - start for _, start, end, to, _ in changes if start < finding.line <= end), 0)

@@ -11,7 +11,14 @@ from trainstack.bundle.model import EXAMPLES, Bundle, Objects
 from trainstack.bundle.teams import ForTeams, has_flux_policy
 from trainstack.bundlefile.index import ORIGINS_FILE, BundleIndex, Release
 from trainstack.bundlefile.roles import TEAM_ROLES, Role
-from trainstack.documents import TrainstackError, data_root, did_you_mean, format_path, leaves, read_file
+from trainstack.documents import (
+    FieldPath,
+    TrainstackError,
+    data_root,
+    did_you_mean,
+    format_path,
+    read_file,
+)
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.constants import LONGEST_RELEASE
 from trainstack.kube.manifest import Object, as_map
@@ -215,8 +222,20 @@ def _filled(
 
 def _value_files(component: Component) -> dict[str, str]:
     """The file that set each value. Not its line: a comment that is added to one must change no bundle."""
-    settings = {path: component.setting_of(path) for path, _ in leaves(component.values)}
-    return {format_path(path): setting.entry.label for path, setting in settings.items() if setting}
+    layers = [(each.entry.label, each.entry.data) for each in component.settings]
+    return {format_path(path): label for path, label in _last_setters(component.values, layers, ())}
+
+
+def _last_setters(
+    values: Any, layers: list[tuple[str, Any]], path: FieldPath
+) -> Iterator[tuple[FieldPath, str]]:
+    """For each leaf of the `values` at `path`, the label of the last of the `layers` that has it."""
+    for key, value in values.items():
+        below = [(label, data[key]) for label, data in layers if isinstance(data, dict) and key in data]
+        if isinstance(value, dict) and value:
+            yield from _last_setters(value, below, (*path, key))
+        elif below:
+            yield (*path, key), below[-1][0]
 
 
 def _chart_metadata(slot: Slot) -> Object:

@@ -1,6 +1,5 @@
 """The error that bad input raises, and the spelling suggestions that go into it."""
 
-import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -77,6 +76,8 @@ class YamlError(TrainstackError):
 
 def nearest(word: str, options: Iterable[str], likeness: float = 0.6) -> str | None:
     """The option that `word` is most likely a misspelling of, if any is close. Case doesn't count."""
+    import difflib
+
     from rapidfuzz import fuzz, process
 
     word, by_folded = word[:256].lower(), {option.lower(): option for option in sorted(options)}
