@@ -6,6 +6,8 @@ from typing import Literal
 
 from trainstack.documents.credentials import masked_flag, without_quoted_secrets
 
+_FEW_NAMES = 30
+
 
 @dataclass(frozen=True)
 class Location:
@@ -78,12 +80,14 @@ def nearest(word: str, options: Iterable[str], likeness: float = 0.6) -> str | N
     """The option that `word` is most likely a misspelling of, if any is close. Case doesn't count."""
     import difflib
 
-    from rapidfuzz import fuzz, process
-
     word, by_folded = word[:256].lower(), {option.lower(): option for option in sorted(options)}
-    # rapidfuzz is quick over thousands of names, but also likes those that merely share scattered letters.
-    closest = process.extract(word, sorted(by_folded, reverse=True), scorer=fuzz.ratio, limit=5)
-    match = difflib.get_close_matches(word, [name for name, _, _ in closest], n=1, cutoff=likeness)
+    names = sorted(by_folded, reverse=True)
+    if len(names) > _FEW_NAMES:
+        # rapidfuzz is quick over thousands, but also likes names that merely share scattered letters.
+        from rapidfuzz import fuzz, process
+
+        names = [name for name, _, _ in process.extract(word, names, scorer=fuzz.ratio, limit=5)]
+    match = difflib.get_close_matches(word, names, n=1, cutoff=likeness)
     return by_folded[match[0]] if match else None
 
 

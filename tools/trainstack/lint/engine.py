@@ -8,13 +8,13 @@ from trainstack.kube.violations import Violation
 from trainstack.lint import registry
 from trainstack.lint.judge import Judge
 from trainstack.lint.model import Finding, Installation, Report, Target
-from trainstack.lint.placeholders import find_fields
 from trainstack.lint.reading import Batch
 from trainstack.lint.rules import FAMILIES
 from trainstack.lint.rules.checks import Result, claims_of
 from trainstack.lint.run import Run
 from trainstack.lint.settings import LintSettings
-from trainstack.lint.stand_ins import results_with_stand_ins
+
+Checker = Callable[[Run, Callable[[Violation], bool]], Iterable[Result]]
 
 
 def evaluate(batches: Iterable[Batch], settings: LintSettings) -> tuple[Report, dict[Finding, Violation]]:
@@ -28,14 +28,13 @@ def evaluate(batches: Iterable[Batch], settings: LintSettings) -> tuple[Report, 
         whole = Run((), batch.target, batch.reading.installations, batch.bundle)
         has_charts = any(each.chart for each in whole.installations)
         judge.add(batch, results_of(once if has_charts else (), whole, judge.stands))
-        templated = batch.reading.templated
-        fields = {each: found for each in templated if (found := list(find_fields(each.data)))}
+        results: Checker = partial(results_of, each_view)
+        if batch.reading.templated:
+            from trainstack.lint.stand_ins import with_stand_ins  # Few inputs may have placeholders.
+
+            results = with_stand_ins(results, batch.reading.templated)
         for run, manifests, variant in _views(batch, settings):
-            if fields:
-                results = results_with_stand_ins(partial(results_of, each_view), run, judge.stands, fields)
-            else:
-                results = results_of(each_view, run, judge.stands)
-            judge.add_view(run.target, set(manifests), variant, results)
+            judge.add_view(run.target, set(manifests), variant, results(run, judge.stands))
     return judge.report(), judge.fixable
 
 

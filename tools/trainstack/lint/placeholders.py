@@ -72,7 +72,7 @@ _SHOW = str.maketrans("\ue000\ue001\ue002", "{},")
 _WHOLE_LINE = re.compile("^[ \t]*\\$\ue000[^\ue001\n]*\ue001[ \t]*$", re.MULTILINE)
 
 
-def is_syntax_fault(item: Document | YamlError) -> bool:
+def _is_syntax_fault(item: Document | YamlError) -> bool:
     return isinstance(item, YamlError) and item.kind == "syntax"
 
 
@@ -80,9 +80,9 @@ def scan_unfilled(text: str, file: str) -> tuple[list[Document | YamlError], lis
     """What `scan` gives, and the placeholders that stand for whole lines and had to be left out."""
     hidden = BRACED.sub(lambda match: match[0].translate(_HIDE), text)
     items, left_out = list(scan(hidden, file)), []
-    if any(map(is_syntax_fault, items)):
+    if any(map(_is_syntax_fault, items)):
         shorter = list(scan(_WHOLE_LINE.sub("", hidden), file))
-        if sum(map(is_syntax_fault, shorter)) < sum(map(is_syntax_fault, items)):
+        if sum(map(_is_syntax_fault, shorter)) < sum(map(_is_syntax_fault, items)):
             items = shorter
             starts = (each.start() for each in _WHOLE_LINE.finditer(hidden))
             left_out = [Location(file, text.count("\n", 0, start) + 1) for start in starts]

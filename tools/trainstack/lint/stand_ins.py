@@ -7,6 +7,7 @@ dropped. So is what they stop saying when the copy has other numbers, such as "8
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from string import ascii_lowercase
 from typing import Any
 
@@ -16,7 +17,7 @@ from trainstack.kube.manifest import Manifest, as_map
 from trainstack.kube.openapi.node import Node
 from trainstack.kube.violations import SchemaRule, Violation, field_name
 from trainstack.lint.model import Unchecked, needs_whole_object
-from trainstack.lint.placeholders import PLACEHOLDER, OpenField, names_of
+from trainstack.lint.placeholders import PLACEHOLDER, OpenField, find_fields, names_of
 from trainstack.lint.rules.checks import Result
 from trainstack.lint.run import Run
 
@@ -36,7 +37,13 @@ _COUNT = re.compile(r"(?:^|[a-z])(?:[Rr]eplicas|Limit|Seconds|Restarts|PerWorker
 """The keys that hold a number in the job kinds for which we have no schema."""
 
 
-def results_with_stand_ins(
+def with_stand_ins(results_of: _ResultsOf, manifests: Iterable[Manifest]) -> _ResultsOf:
+    """The same checks, for runs in which these objects may have placeholders."""
+    fields = {each: found for each in manifests if (found := list(find_fields(each.data)))}
+    return partial(_results, results_of, fields=fields) if fields else results_of
+
+
+def _results(
     results_of: _ResultsOf, run: Run, stands: _Stands, fields: Mapping[Manifest, list[OpenField]]
 ) -> Iterator[Result]:
     """What the checks say of a run in which some objects have these `fields`."""

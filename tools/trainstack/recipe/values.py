@@ -85,9 +85,10 @@ def _filled(data: Mapping[str, Any], written: Any, held: Mapping[str, Any] | Non
             kept[key] = value
             continue
         below = held[key] if held and isinstance(held[key], dict) else None
-        if is_left_empty(dig(written, key)) and not (isinstance(value, dict) and below is not None):
+        as_written = dig(written, key)
+        if is_left_empty(as_written) and not (isinstance(value, dict) and below is not None):
             continue
-        kept[key] = _filled(value, dig(written, key), below) if isinstance(value, dict) else value
+        kept[key] = _filled(value, as_written, below) if isinstance(value, dict) else value
     return kept
 
 

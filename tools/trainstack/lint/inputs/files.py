@@ -10,7 +10,6 @@ from trainstack.helm.hooks import HOOK_KEYS
 from trainstack.kube.manifest import Locator, Manifest, as_map, below, flatten
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.model import Installation, Unchecked
-from trainstack.lint.placeholders import is_syntax_fault, scan_unfilled
 from trainstack.lint.reading import Item, Reading
 
 # Files with an apiVersion that configure a tool and never go to a cluster.
@@ -48,7 +47,13 @@ def read_plain(
     """
     scanned = list(scan(_as_documents(text), file))
     left_out: list[Location] = []
-    if placeholders and "${" in text and any(map(is_syntax_fault, scanned)):
+    if (
+        placeholders
+        and "${" in text
+        and any(isinstance(x, YamlError) and x.kind == "syntax" for x in scanned)
+    ):
+        from trainstack.lint.placeholders import scan_unfilled
+
         scanned, left_out = scan_unfilled(text, file)
     documents = [each for each in scanned if isinstance(each, Document)]
     errors = [each for each in scanned if isinstance(each, YamlError)]
