@@ -205,12 +205,20 @@ def _helpers(read: Callable[[str], str]) -> dict[str, Callable[..., Any]]:
         "collectives": examples.collectives,
         "flux_examples": examples.on_flux,
         "one_job": partial(jobs.one_job, read),
+        "add_each": _add_each,
+        "jax": partial(jobs.jax, read),
+        "flux_scripts": partial(jobs.flux_scripts, read),
         "torch": partial(jobs.torch, read),
         "mpi": partial(jobs.open_mpi, read),
         "flux_launch": partial(jobs.flux_launch, read),
         "flux_distributed": partial(jobs.flux_distributed, read),
         "torchtune": partial(jobs.torchtune, read),
     }
+
+
+def _add_each(values: Object, template: str, build: Callable[..., Object], *arguments: Any) -> Printed:
+    """Adds what `build` makes of a runtime, of its -fullnode sibling and of those that are `from` them."""
+    return printed.add(*(build(each, *arguments) for each in settings.enabled_runtimes(values, template)))
 
 
 def _run_confined(work: Callable[[], T], where: Location) -> T:

@@ -21,6 +21,10 @@ _DISRUPTED = "DisruptionTarget"
 _IMAGE_WITHOUT_TIMEOUT = "nvcr.io/nvidia/pytorch:25.11-py3"
 
 _FLUX_MOUNT = {"name": FLUX_SCRIPTS, "mountPath": "/etc/flux-config", "readOnly": True}
+_FLUX_FILES = (
+    *("attach.sh", "common.sh", "curve.py", "entrypoint.sh", "init.sh", "lead.sh"),
+    *("locate.sh", "sdk.sh", "settings.sh", "supervise.sh", "task.sh"),
+)
 _FLUX_INSTALL = {"name": "flux-install", "mountPath": "/mnt/flux"}
 
 # Trainer before 2.4 sets these under Open MPI 4's names alone, and version 5 then runs every rank here.
@@ -117,6 +121,17 @@ def torch(read: ReadFile, this: RuntimeSetup, notice: Callable[[str], object]) -
         )
     env = [{"name": "TORCH_ELASTIC_SHUTDOWN_TIMEOUT", "value": str(grace)}] if grace else []
     return one_job(read, this, header(this.name, "torch"), {"torch": {}}, {"container": {"env": env}})
+
+
+def jax(read: ReadFile, this: RuntimeSetup) -> Object:
+    return one_job(read, this, header(this.name, "jax"), {"jax": {}})
+
+
+def flux_scripts(read: ReadFile, namespace: str) -> Object:
+    """The ConfigMap that flux-launch's pods mount."""
+    metadata = {"name": FLUX_SCRIPTS, "namespace": namespace}
+    data = {name: read(f"manifests/flux/{name}") for name in _FLUX_FILES}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 
 def flux_distributed(read: ReadFile, this: RuntimeSetup) -> Object:
