@@ -12,7 +12,6 @@ from trainstack.bundlefile.deployers import deployer_named
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import Role
 from trainstack.documents import FieldPath, Location, dig, is_built_in
-from trainstack.documents.secrets import secrets_in
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
 from trainstack.helm.size import stored_bytes
@@ -111,7 +110,7 @@ def _lint_once(bundle: Bundle) -> tuple[tuple[Finding, ...], list[tuple[int, Fie
     known = memo(repr(replace(bundle.index, options={})), *texts, *(values if may_be_full else ()))
     if not known:
         fields: _Fields = {}
-        parts = [_release(bundle, each, fields) for each in bundle.index.releases]
+        parts = [_release(bundle, each, fields, may_be_full) for each in bundle.index.releases]
         for file, held in bundle.examples.items():
             whole = Installation(file, Location(file), by_helm=False)
             parts.append(Reading.of(whole, list(_items(file, held, fields))))
@@ -121,7 +120,7 @@ def _lint_once(bundle: Bundle) -> tuple[tuple[Finding, ...], list[tuple[int, Fie
     return known["findings"], known["fields"]
 
 
-def _release(bundle: Bundle, release: Release, fields: _Fields) -> Reading:
+def _release(bundle: Bundle, release: Release, fields: _Fields, may_be_full: bool) -> Reading:
     """Templates with Go actions get the hook and release rules, from their masked source."""
     whole = Installation(release.name, Location(release.path or release.name), needs=release.needs)
     if not release.path:
@@ -134,10 +133,10 @@ def _release(bundle: Bundle, release: Release, fields: _Fields) -> Reading:
             items += _items(chart.file(name), objects[name], fields, default_namespace=release.namespace)
         else:
             items += unrendered_items(text, chart.file(name), default_namespace=release.namespace)
-    size = stored_bytes(chart, {}, texts.values(), least=NEARLY_FULL * SECRET_BYTES)
+    size = stored_bytes(chart, {}, texts.values(), least=NEARLY_FULL * SECRET_BYTES) if may_be_full else 0
     quotable = {chart.file(name): text for name, text in texts.items() if name not in objects}
     whole = replace(whole, chart=chart, stored_bytes=size)
-    return Reading.of(whole, items, texts=quotable, secrets=tuple(secrets_in(chart.defaults)))
+    return Reading.of(whole, items, texts=quotable, chart_values=(chart.defaults,))
 
 
 def _items(file: str, held: Objects, fields: _Fields, **traits: Any) -> Iterator[Item]:

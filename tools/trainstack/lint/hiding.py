@@ -67,7 +67,8 @@ class Hider:
     def _shared(self) -> Scrubber:
         objects = (*self._batch.reading.manifests, *self._batch.target.context)
         runtimes = [each.data for each in objects if each.kind in RUNTIME_KINDS]
-        return Scrubber([*self._batch.reading.secrets, *secrets_in(runtimes)])
+        trees = (*self._batch.reading.chart_values, runtimes)
+        return Scrubber([text for each in trees for text in secrets_in(each)])
 
 
 def excerpt(lines: Sequence[str], number: int, path: FieldPath = (), rule: str = "") -> str:

@@ -29,8 +29,8 @@ class Reading:
     """Objects that may have `${VAR}` placeholders."""
     left_out: tuple[Location, ...] = ()
     """The placeholders that stand for whole lines."""
-    secrets: tuple[str, ...] = ()
-    """Text that no message may show."""
+    chart_values: tuple[Mapping[str, Any], ...] = ()
+    """Those that charts were given. No message may show their secrets."""
     recipes: tuple[str, ...] = ()
     """The files that are recipes."""
     patches: tuple[Path, ...] = ()

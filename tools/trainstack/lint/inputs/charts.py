@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from trainstack.documents import Document, Location, TrainstackError, YamlError, scan
-from trainstack.documents.secrets import secrets_in
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
 from trainstack.helm.hooks import HOOK_KEYS
@@ -75,7 +74,7 @@ def read_chart(
         items,
         notes=(release.describe_size(),) if _WORTH_A_NOTE <= size / SECRET_BYTES < NEARLY_FULL else (),
         texts={part.file(name): content for part in charts for name, content in part.files.items()},
-        secrets=tuple(text for each in all_values for text in secrets_in(each)),
+        chart_values=all_values,
     )
 
 
