@@ -3,7 +3,7 @@
 import pytest
 
 from support.linting import as_yaml, found, manifest, write_chart
-from trainstack.bundle.check import lint_values
+from trainstack.bundle.chart_values import lint_values
 from trainstack.documents import Location, format_path, parse, read_file
 from trainstack.helm.chart import Chart
 from trainstack.helm.loading import load_chart

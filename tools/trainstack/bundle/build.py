@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from trainstack.bundle.check import check_objects, check_values
+from trainstack.bundle.check import check_objects
 from trainstack.bundle.checksums import GIT_ATTRIBUTES, with_checksums
 from trainstack.bundle.deployers import steps_of, with_options
 from trainstack.bundle.lock import Lock, earlier_lock
@@ -23,7 +23,11 @@ def build(recipe: Recipe, replaces: Path | None = None, *, relock: bool = False)
     Trainer's from --charts even if that folder locked another.
     """
     recipe, bundle = _objects(recipe)
-    results = [*check_objects(bundle, recipe), *check_values(recipe)]
+    results: list[Finding | str] = [*check_objects(bundle, recipe)]
+    if charts := recipe.options.charts:
+        from trainstack.bundle.chart_values import check_values
+
+        results += check_values(recipe, charts)
     if errors := [each for each in results if isinstance(each, Finding) and each.severity == "error"]:
         raise RefusedError("the bundle would not install as meant, so nothing was written", errors)
     bundle = bundle.with_remarks(*(x if isinstance(x, str) else describe_finding(x) for x in results))

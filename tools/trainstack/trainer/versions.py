@@ -82,7 +82,7 @@ class Behaviour(StrEnum):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class VersionRow:
+class Row:
     """What one version changes, against the row above it."""
 
     series: str
@@ -95,13 +95,13 @@ class VersionRow:
 
 
 _ROWS = (
-    VersionRow(
+    Row(
         "2.1",
         adds=(Behaviour.HAS_POD_TEMPLATE_OVERRIDES, Behaviour.HAS_PROCESS_WORDS),
         has_run=True,
         can_render=False,
     ),
-    VersionRow(
+    Row(
         "2.2",
         adds=(
             Behaviour.HAS_RUNTIME_PATCHES,
@@ -118,7 +118,7 @@ _ROWS = (
         ends=(Behaviour.HAS_POD_TEMPLATE_OVERRIDES, Behaviour.HAS_PROCESS_WORDS),
         has_run=True,
     ),
-    VersionRow(
+    Row(
         "2.3",
         adds=(
             Behaviour.TEMPLATES_CRDS,
@@ -146,7 +146,7 @@ _ROWS = (
         has_run=True,
     ),
     # The numbers are pull requests, as CHANGELOG/CHANGELOG-2.4.md in kubeflow/trainer lists them.
-    VersionRow(
+    Row(
         "2.4",
         adds={
             Behaviour.KEEPS_CRDS_ON_UNINSTALL: "#4122",
@@ -181,7 +181,7 @@ class TrainerVersion:
     """A minor version of Trainer, with the JobSet that it comes with."""
 
     series: Version
-    row: VersionRow = field(compare=False, repr=False)
+    row: Row = field(compare=False, repr=False)
     behaviours: frozenset[Behaviour] = field(compare=False, repr=False)
 
     def has(self, behaviour: Behaviour) -> bool:
@@ -194,7 +194,7 @@ class TrainerVersion:
         return str(self.series)
 
 
-def _accumulated(rows: tuple[VersionRow, ...]) -> Iterator[TrainerVersion]:
+def _accumulated(rows: tuple[Row, ...]) -> Iterator[TrainerVersion]:
     behaviours: frozenset[Behaviour] = frozenset()
     for row in rows:
         behaviours = behaviours.union(row.adds).difference(row.ends)
