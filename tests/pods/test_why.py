@@ -13,7 +13,8 @@ GPU = "nvidia.com/gpu"
 FOR_EVER = ["bash", "-c", "trap 'exit 143' TERM; while sleep 1; do :; done"]
 TOKEN = {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}}}
 CRASH = """
-import os, torch, torch.distributed as dist
+import atexit, os, torch, torch.distributed as dist
+atexit.register(os._exit, 1)  # Else Gloo's threads may abort the process as Python ends.
 dist.init_process_group("gloo")
 dist.all_reduce(torch.ones(1))
 if dist.get_rank() == 1:
