@@ -116,9 +116,8 @@ def _replace(target: Path, files: Mapping[str, bytes]) -> None:
     shutil.rmtree(draft, ignore_errors=True)  # Left by a run that was killed.
     try:
         draft.mkdir()
-        folders = {"/".join(name.split("/")[:end]) for name in files for end in range(1, name.count("/") + 1)}
-        for folder in sorted(folders):
-            os.mkdir(f"{draft}/{folder}")
+        for folder in sorted({os.path.dirname(name) for name in files}):
+            os.makedirs(f"{draft}/{folder}", exist_ok=True)
         for name, content in files.items():
             mode = 0o777 if is_script(name) else 0o666
             with open(os.open(f"{draft}/{name}", os.O_WRONLY | os.O_CREAT, mode), "wb") as stream:
