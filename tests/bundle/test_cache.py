@@ -7,14 +7,15 @@ import pytest
 from support.catalogs import team_manifest
 from support.commands import read_files, write_files
 from trainstack import api
-from trainstack.bundle import check, templates
+from trainstack.bundle import check
+from trainstack.bundle.runtimes import built
 
 
 @pytest.fixture
 def bundle(cli, tmp_path):
     def make(*flags):
         env = {"XDG_CACHE_HOME": tmp_path / "c"}
-        cli("bundle", "kind-training", "-o", tmp_path / "b", *flags, env=env).ok()
+        cli("bundle", "kind-training", "--with", "kueue", "-o", tmp_path / "b", *flags, env=env).ok()
         return read_files(tmp_path / "b")
 
     return make
@@ -61,7 +62,7 @@ def test_an_edited_template_is_compiled_again(bundle, tmp_path):
         text = f"{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}"
         files = bundle("--data", team_manifest(tmp_path / "data", "a.yaml.j2", text))
         assert [path for path in files if "configmap-" in path and "-training-runtimes" in path] == [
-            f"030-training-runtimes/templates/configmap-{name}.yaml"
+            f"060-training-runtimes/templates/configmap-{name}.yaml"
         ]
 
 
@@ -77,9 +78,9 @@ def one_core(monkeypatch):
 
 
 def test_a_fleet_renders_and_checks_the_same_objects_once(tmp_path, monkeypatch, one_core):
-    done, evaluate, render = [], check.evaluate, templates.render
+    done, evaluate, render = [], check.evaluate, built.render
     monkeypatch.setattr(check, "evaluate", lambda *given: done.append("check") or evaluate(*given))
-    monkeypatch.setattr(templates, "render", lambda *given: done.append(given[1].path.name) or render(*given))
+    monkeypatch.setattr(built, "render", lambda *given: done.append(given[1].path.name) or render(*given))
     check.memo.cache_clear()
     replicas = [f"kubeflow-trainer:manager.replicas={count}" for count in (2, 3, 4)]
     fleet = recipes(tmp_path / "r", *replicas, "training-runtimes:env.A=b")

@@ -10,6 +10,7 @@ from typing import Any
 
 from trainstack.bundle.model import OwnObject, memo
 from trainstack.bundle.origins import Origin, SettingError, traced
+from trainstack.bundle.runtimes import built
 from trainstack.bundle.runtimes.check import check_mounts, check_settings
 from trainstack.bundle.teams import ForTeams, placed_example, toolkit_is_default
 from trainstack.bundlefile.deployers import deployer_named
@@ -145,15 +146,20 @@ class Manifests:
         done.for_helm[free_name(file.path.name, done.objects, done.for_helm)] = (text, file)
 
     def _objects(self, done: Rendered, component: Component, file: File, own: Object) -> list[OwnObject]:
-        from trainstack.bundle import templates  # AICR's catalog has no Jinja, which is slow to load.
-
-        if is_jinja(file):
-            context = {**self._context, **own, "values": self._traced[component.name]}
-            catalog = self.recipe.catalog
-            objects, notices = templates.render(catalog, file, context, _is_trusted(catalog, file))
-            done.notices.extend(notices)
+        catalog = self.recipe.catalog
+        context = {**self._context, **own, "values": self._traced[component.name]}
+        if is_built_in(file.path) and built.is_one_call(file):
+            objects, notices = built.render(catalog, file, context)
         else:
-            objects = templates.read_objects(file)
+            from trainstack.bundle import templates  # Jinja is slow to load, and most bundles need none.
+
+            is_trusted = _is_trusted(catalog, file)
+            objects, notices = (
+                templates.render(catalog, file, context, is_trusted)
+                if is_jinja(file)
+                else (templates.read_objects(file), [])
+            )
+        done.notices.extend(notices)
         if not all(isinstance(dig(each.data, "kind"), str) for each in objects):
             cause = "its output has a document without a kind"
             raise TrainstackError(cause, Location(str(file.path)), "Each must be a Kubernetes object.")

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 from trainstack.bundlefile.index import BundleIndex, Release
-from trainstack.documents import decode, dump, dump_all, parse
+from trainstack.documents import Location, decode, dump, dump_all, parse
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.chart import Chart
 from trainstack.helm.templates.mask import static_text
@@ -29,6 +29,12 @@ class OwnObject:
     """The line of the catalog's manifest that wrote a field."""
     traced: Callable[[], Object] = dict
     """The same fields with their origins among the values. origins.py explains those."""
+
+    @classmethod
+    def whole(cls, data: Object, traced: Object, file: File) -> "OwnObject":
+        """One that Python built for a manifest. It has no line of its own there."""
+        top = Location(str(file.path), 1)
+        return cls(data, lambda _: top, traced.copy)
 
     @cached_property
     def yaml(self) -> str:

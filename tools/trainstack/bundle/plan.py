@@ -11,14 +11,7 @@ from trainstack.bundle.model import EXAMPLES, Bundle, Objects
 from trainstack.bundle.teams import ForTeams, has_flux_policy
 from trainstack.bundlefile.index import ORIGINS_FILE, BundleIndex, Release
 from trainstack.bundlefile.roles import TEAM_ROLES, Role
-from trainstack.documents import (
-    FieldPath,
-    TrainstackError,
-    data_root,
-    did_you_mean,
-    format_path,
-    read_file,
-)
+from trainstack.documents import FieldPath, TrainstackError, data_root, did_you_mean, format_path, read_file
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.constants import LONGEST_RELEASE
 from trainstack.kube.manifest import Object, as_map

@@ -15,17 +15,15 @@ import jinja2
 from jinja2.bccache import Bucket
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from trainstack.bundle import printed
+from trainstack.bundle import policies, printed
 from trainstack.bundle.model import OwnObject
 from trainstack.bundle.origins import SettingError, plain
-from trainstack.bundle.policies import ADMISSION, FIRST_WAVE, KEPT
 from trainstack.bundle.printed import Output, Printed
-from trainstack.bundle.runtimes import examples, jobs, notices, pods, refusals, settings
+from trainstack.bundle.runtimes import built, examples, jobs, pods, settings
 from trainstack.documents import Location, TrainstackError, YamlError, is_built_in, limits, parse
 from trainstack.documents.files import cache_folder
 from trainstack.kube.manifest import Object, flatten
 from trainstack.recipe.catalog import Catalog
-from trainstack.recipe.entry import Entry, Mention
 from trainstack.recipe.folders import File
 
 T = TypeVar("T")
@@ -45,9 +43,7 @@ def render(catalog: Catalog, file: File, context: Object, trusted: bool) -> tupl
         for folder, references in zip(catalog.folders, found, strict=True):
             for reference in references:
                 folder.find(reference)
-    top = Location(str(file.path), 1)  # An object that was added whole has no line of its own.
-    added = [OwnObject(data, lambda _: top, partial(dict, traced)) for data, traced in text.objects]
-    return [*added, *_objects_in(text, file)], notices
+    return [*(OwnObject.whole(*pair, file) for pair in text.objects), *_objects_in(text, file)], notices
 
 
 def read_objects(file: File) -> list[OwnObject]:
@@ -115,7 +111,7 @@ class _Renderer:
         self._compiled: dict[tuple[Path, str], jinja2.Template] = {}
         self._paths: set[str] = set()
         self._environment = environment = _Environment(
-            loader=jinja2.FunctionLoader(lambda name: self._source(self._file(name))),
+            loader=jinja2.FunctionLoader(lambda name: self._source(catalog.file_named(name))),
             bytecode_cache=_bytecode_cache(),
             undefined=jinja2.StrictUndefined,
             trim_blocks=True,
@@ -124,9 +120,9 @@ class _Renderer:
             optimized=False,  # Folding constants costs more in compiling than it ever saves.
         )
         environment.filters.update(printed.FILTERS)
-        environment.globals.update(fail=printed.fail, file=self._text, add=printed.add)
-        environment.globals.update(helpers=_helpers(self._text), admission=ADMISSION)
-        environment.globals.update(kept=KEPT, first_wave=FIRST_WAVE)
+        environment.globals.update(fail=printed.fail, file=catalog.text_of, add=printed.add)
+        environment.globals.update(helpers=_helpers(catalog.text_of), admission=_ADMISSION)
+        environment.globals.update(kept=policies.KEPT, first_wave=policies.FIRST_WAVE)
         del environment.globals["lipsum"], environment.filters["random"]
 
     def render(self, file: File, context: Mapping[str, Any]) -> tuple[Printed, list[str]]:
@@ -136,9 +132,12 @@ class _Renderer:
             notices.append(plain(str(text)))
             return ""
 
+        def build(name: str) -> Printed:
+            return printed.add(*built.BUILDERS[name](context, self._catalog.text_of, notice))
+
         try:
             pieces, size = [], 0
-            for piece in self._template(file).generate(**context, notice=notice):
+            for piece in self._template(file).generate(**context, notice=notice, built=build):
                 pieces.append(piece)
                 if (size := size + len(piece.encode(errors="replace"))) > limits.TEMPLATE_OUTPUT_BYTES:
                     cause = f"the output passes the limit of {limits.TEMPLATE_OUTPUT_BYTES // limits.MIB} MiB"
@@ -157,15 +156,6 @@ class _Renderer:
             self._compiled[key] = loader.load(environment, file.label, environment.make_globals(None))
         return self._compiled[key]
 
-    def _file(self, name: str) -> File:
-        try:
-            return self._catalog.file(Mention(name, Entry({}, lambda path: Location(name), name), ()))
-        except TrainstackError as error:
-            raise TrainstackError(error.cause, remedy=error.remedy) from None
-
-    def _text(self, name: str) -> str:
-        return self._file(name).text
-
     def _source(self, file: File) -> tuple[str, str, Callable[[], bool]]:
         self._paths.add(str(file.path))
         return file.text, str(file.path), lambda: True
@@ -178,12 +168,7 @@ class _Renderer:
         # What fails inside a macro of ours is placed at the user's call of it.
         frames = [each for each in frames if not is_built_in(each.filename)] or frames
         where = Location(frames[-1].filename, frames[-1].lineno) if frames else Location(str(file.path))
-        if isinstance(error, TrainstackError):
-            return TrainstackError(error.cause, error.location or where, error.remedy)
-        remedy = "Check the template, and the values that this line reads."
-        if isinstance(error, RecursionError):
-            return TrainstackError("the template passes the limit on recursion", where, remedy)
-        return TrainstackError(f"the template failed: {error}", where, remedy)
+        return built.failure(error, where)
 
 
 _renderer_of = lru_cache(maxsize=8)(_Renderer)
@@ -194,31 +179,25 @@ def _helpers(read: Callable[[str], str]) -> dict[str, Callable[..., Any]]:
     return {
         "runtime": settings.runtime,
         "enabled_runtimes": settings.enabled_runtimes,
-        "on_machine": notices.on_machine,
         "training_pod": pods.training_pod,
         "side_pod": pods.side_pod,
         "header": jobs.header,
         "fail_at_once": jobs.fail_at_once,
         "failure_policy": jobs.failure_policy,
-        "job_policy": refusals.job_policy,
         "example": examples.example,
-        "collectives": examples.collectives,
-        "flux_examples": examples.on_flux,
         "one_job": partial(jobs.one_job, read),
-        "add_each": _add_each,
-        "jax": partial(jobs.jax, read),
-        "flux_scripts": partial(jobs.flux_scripts, read),
-        "torch": partial(jobs.torch, read),
         "mpi": partial(jobs.open_mpi, read),
-        "flux_launch": partial(jobs.flux_launch, read),
-        "flux_distributed": partial(jobs.flux_distributed, read),
         "torchtune": partial(jobs.torchtune, read),
     }
 
 
-def _add_each(values: Object, template: str, build: Callable[..., Object], *arguments: Any) -> Printed:
-    """Adds what `build` makes of a runtime, of its -fullnode sibling and of those that are `from` them."""
-    return printed.add(*(build(each, *arguments) for each in settings.enabled_runtimes(values, template)))
+def _policy(name: str, *arguments: Any, caller: Callable[[], str], **options: Any) -> Printed:
+    """`{% call admission.policy(...) %}`: the block is the policy's body, in YAML."""
+    body = parse(plain(caller()), name)[0].data
+    return printed.add(*policies.policy(name, *arguments, body=body, **options))
+
+
+_ADMISSION = {"named": policies.named, "policy": _policy}
 
 
 def _run_confined(work: Callable[[], T], where: Location) -> T:

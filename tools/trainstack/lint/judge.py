@@ -4,20 +4,18 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from trainstack.documents import Location, format_path
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint import registry
+from trainstack.lint.hiding import Hider
 from trainstack.lint.model import Finding, Gap, Report, Target, Unchecked, needs_whole_object
 from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.rules.checks import Result
 from trainstack.lint.rules.yaml import suppressions
 from trainstack.lint.settings import LintSettings
-
-if TYPE_CHECKING:
-    from trainstack.lint.hiding import Hider
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -73,8 +71,7 @@ class Judge:
         self._settings = settings
         self._texts: Mapping[str, str | bytes] = {}
         self._incomplete: set[Manifest] = set()
-        self._batch = Batch(Reading(), Target())
-        self._known_hider: Hider | None = None
+        self._hider = Hider(Batch(Reading(), Target()))
         self._upstream: dict[object, str] = {}
         self._findings: Sightings[Finding] = Sightings()
         self._gaps: Sightings[Gap] = Sightings()
@@ -97,7 +94,7 @@ class Judge:
         """Take what the readers and the checks say of the batch's own objects, and of its files."""
         reading, manifests = batch.reading, batch.reading.manifests
         self._texts, self._incomplete = reading.texts, set(reading.incomplete)
-        self._batch, self._known_hider, self._upstream = batch, None, _upstream_objects(batch)
+        self._hider, self._upstream = Hider(batch), _upstream_objects(batch)
         self._lists_gaps = batch.lists_gaps
         self._checked += len(manifests) + len(reading.recipes)
         self._files.update(dict.fromkeys((*(manifest.file for manifest in manifests), *reading.recipes)))
@@ -199,13 +196,6 @@ class Judge:
             where = subject.locate(())
             return Gap(where.file, where.line or 1, subject.title, reason)
         return Gap(subject.file, subject.line or 1, "", reason)
-
-    @property
-    def _hider(self) -> "Hider":
-        from trainstack.lint.hiding import Hider  # A clean run has nothing to hide.
-
-        self._known_hider = self._known_hider or Hider(self._batch)
-        return self._known_hider
 
     def _lines_of(self, file: str) -> list[str]:
         if file not in self._lines:

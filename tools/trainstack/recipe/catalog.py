@@ -93,6 +93,16 @@ class Catalog:
         remedy = did_you_mean(reference.text, known) or rule
         raise reference.error(f"the catalog has no file '{reference.text}'", remedy)
 
+    def file_named(self, name: str) -> File:
+        """One that a template or a builder asks for. Its caller knows the place for an error."""
+        try:
+            return self.file(Mention(name, Entry({}, lambda path: Location(name), name), ()))
+        except TrainstackError as error:
+            raise TrainstackError(error.cause, remedy=error.remedy) from None
+
+    def text_of(self, name: str) -> str:
+        return self.file_named(name).text
+
     def default_values(self, component: str) -> list[File]:
         """The component's values.yaml in each folder."""
         files: list[File] = []

@@ -1,4 +1,4 @@
-"""Builds the training runtimes. The templates in manifests/runtimes/ say which, and call these as `helpers`.
+"""Builds the training runtimes. built.py says what each manifest in manifests/runtimes/ gives.
 
 settings.py gives one runtime's settings, pods.py lays a pod out, and jobs.py puts a runtime around it.
 supervisors.py has the sidecars that judge a pod's end, and nothing else knows their scripts.

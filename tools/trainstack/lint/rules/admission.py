@@ -10,6 +10,7 @@ from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kube.violations import Violation
 from trainstack.kueue.constants import API
 from trainstack.kueue.policies import DEVICES, VISIBLE_DEVICES, shows_gpus
+from trainstack.kueue.quotas import quota_refusals
 from trainstack.lint.model import Unchecked
 from trainstack.lint.rules.checks import Claim, Result, check, jobs, whole_run
 from trainstack.lint.run import Run
@@ -67,8 +68,6 @@ def kueue_quotas(run: Run) -> Iterator[Violation]:
     for manifest in run.objects:
         has_quotas = manifest.kind in ("ClusterQueue", "Cohort") and manifest.api_version == API
         if has_quotas and (data := run.scope.stored(manifest)):
-            from trainstack.kueue.quotas import quota_refusals
-
             for path, message in quota_refusals(data):
                 yield Violation("admission/kueue-quota", path, message, subject=manifest)
 

@@ -1,11 +1,8 @@
 """A job's way through Kueue: its queue, its priority class, its topology levels, and what it is charged."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from trainstack.documents import did_you_mean, dig, spelling
 from trainstack.kube.manifest import Object, as_map
@@ -20,6 +17,7 @@ from trainstack.kueue.constants import (
     QUEUE_LABEL,
 )
 from trainstack.kueue.runtimes import drops_grace_period, pods_as_sized
+from trainstack.kueue.setup import Queue, Setup
 from trainstack.lint.model import Unchecked
 from trainstack.lint.rules.checks import Result, check, jobs
 from trainstack.lint.run import Run
@@ -30,9 +28,6 @@ from trainstack.workloads.kinds import read_jobs
 from trainstack.workloads.model import Job, Place, Pods, Premise, whole_number
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
-
-if TYPE_CHECKING:
-    from trainstack.kueue.setup import Queue, Setup
 
 _LABELS = ("metadata", "labels")
 _GRACE = "terminationGracePeriodSeconds"
@@ -89,8 +84,6 @@ def applicants_of(scope: Scope) -> dict[Job, Applicant]:
     """Each job that Kueue could hold. Get them as `scope.shared(applicants_of)`."""
     if scope.is_bundle:
         return {}  # Its examples are the same whatever its quotas are, and its notices say what can't fit.
-    from trainstack.kueue.setup import Setup
-
     is_whole = scope.complete or has_own_queues(scope)
     setup = Setup((*scope.context, *scope.objects), whole=is_whole)
     held = (job for job in scope.shared(read_jobs) if setup.has_queues or job.manifest.metadata.get("labels"))
