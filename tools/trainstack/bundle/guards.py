@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
-from trainstack.bundle.policies import FIRST_WAVE, KEPT, deny_and_warn, policy, unbound
+from trainstack.bundle.policies import FIRST_WAVE, KEPT, deny_and_warn, expressions, policy, unbound
 from trainstack.kube.manifest import Object
 from trainstack.kueue.constants import QUEUE_LABEL
-from trainstack.kueue.runtimes import ALLOW_CHANGE, COMPARED_IN_POD
+from trainstack.kueue.runtimes import ALLOW_CHANGE, COMPARED_IN_POD, KEEP_CLUSTER_RUNTIMES
 from trainstack.trainer.constants import GROUP, TRAIN_JOB
 
 _KEEP_CRDS = "trainstack-keep-crds"
-_KEEP_CLUSTER_RUNTIMES = "trainstack-keep-cluster-runtimes"
 _KEEP_RUNTIMES = "trainstack-keep-runtimes"
 
 
@@ -22,7 +21,7 @@ def of_crds() -> Iterator[Object]:
     )
     is_ours = f"oldObject.spec.group in ['{GROUP}', 'jobset.x-k8s.io']"
     body = {
-        "matchConditions": _named({"holds-jobs-or-runtimes": is_ours}),
+        "matchConditions": expressions({"holds-jobs-or-runtimes": is_ours}),
         "validations": [{"expression": "false", "messageExpression": message}],
     }
     kinds, metadata = [("apiextensions.k8s.io", "v1", "customresourcedefinitions")], _metadata("crds")
@@ -37,11 +36,11 @@ def of_runtimes(namespaces: Iterable[str]) -> Iterator[Object]:
     Each policy is asked once for each TrainJob of a binding's namespace.
     """
     metadata = _metadata("runtimes")
-    yield _keep_runtimes(_KEEP_CLUSTER_RUNTIMES, "clustertrainingruntimes", "Cluster")
+    yield _keep_runtimes(KEEP_CLUSTER_RUNTIMES, "clustertrainingruntimes", "Cluster")
     yield _keep_runtimes(_KEEP_RUNTIMES, "trainingruntimes", "Namespaced")
     for namespace in namespaces:
-        name = f"{_KEEP_CLUSTER_RUNTIMES}.{namespace}"
-        yield from deny_and_warn(name, _KEEP_CLUSTER_RUNTIMES, metadata, {"namespace": namespace})
+        name = f"{KEEP_CLUSTER_RUNTIMES}.{namespace}"
+        yield from deny_and_warn(name, KEEP_CLUSTER_RUNTIMES, metadata, {"namespace": namespace})
     yield from deny_and_warn(_KEEP_RUNTIMES, _KEEP_RUNTIMES, metadata, {})
 
 
@@ -67,8 +66,8 @@ def _keep_runtimes(name: str, plural: str, scope: str) -> Object:
     )
     is_same = "object != null && variables.after == variables.before"
     body = {
-        "matchConditions": _named(conditions),
-        "variables": _named({"before": _as_queued("oldObject"), "after": _as_queued("object")}),
+        "matchConditions": expressions(conditions),
+        "variables": expressions({"before": _as_queued("oldObject"), "after": _as_queued("object")}),
         "validations": [{"expression": is_same, "messageExpression": message}],
     }
     kinds, operations, metadata = [(GROUP, "v1alpha1", plural)], ["UPDATE", "DELETE"], _metadata("runtimes")
@@ -101,7 +100,7 @@ def of_grace_period() -> list[Object]:
         " hold its quota for ever. Remove that line. Set the time in a runtime instead,"
         " with pod.terminationGracePeriodSeconds in the recipe",
     }
-    body = {"matchConditions": _named(conditions), "validations": [validation]}
+    body = {"matchConditions": expressions(conditions), "validations": [validation]}
     kinds = [(GROUP, "v1alpha1", "trainjobs")]
     return policy("trainstack-queued-grace-period", {}, kinds, ["CREATE", "UPDATE"], body=body)
 
@@ -109,7 +108,3 @@ def of_grace_period() -> list[Object]:
 def _metadata(guarded: str) -> Object:
     """A guard stays when its release is removed or rolled back. uninstall.sh finds it by this label."""
     return {"labels": {"trainstack.io/guards": guarded}, "annotations": KEPT | FIRST_WAVE}
-
-
-def _named(expressions: dict[str, str]) -> list[Object]:
-    return [{"name": name, "expression": expression} for name, expression in expressions.items()]

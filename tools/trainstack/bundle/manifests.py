@@ -66,7 +66,7 @@ class Manifests:
     recipe: Recipe
 
     def of_release(self, slot: Slot, for_teams: ForTeams) -> Rendered:
-        """A file for each object that Jinja renders. Other manifests go to Helm as they are."""
+        """A file for each object of a `*.j2` manifest. Other manifests go to Helm as they are."""
         return self._once(slot.release.name, slot.component, lambda: self._of_release(slot, for_teams))
 
     def examples(self, component: Component) -> Rendered:

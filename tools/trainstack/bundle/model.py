@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from trainstack.bundlefile.index import BundleIndex, Release
 from trainstack.documents import Location, decode, dump, dump_all, parse
+from trainstack.documents.trees import grouped
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.chart import Chart
 from trainstack.helm.templates.mask import static_text
@@ -152,10 +153,7 @@ class Bundle:
     @cached_property
     def _by_top_folder(self) -> dict[str, list[str]]:
         """So that reading each of many releases takes no pass over all files."""
-        names: dict[str, list[str]] = {}
-        for name in (*self.files, *self.objects):
-            names.setdefault(name.partition("/")[0], []).append(name)
-        return names
+        return grouped((name.partition("/")[0], name) for name in (*self.files, *self.objects))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

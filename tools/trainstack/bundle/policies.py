@@ -5,7 +5,7 @@
 The server's defaults are spelt out, as maps are compared whole.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from trainstack.kube.manifest import Object
 from trainstack.trainer.constants import TRAINER_API
@@ -29,6 +29,11 @@ def named(namespaces: Iterable[str]) -> Object:
     """A selector of these namespaces."""
     term = {"key": "kubernetes.io/metadata.name", "operator": "In", "values": sorted(namespaces)}
     return {"matchExpressions": [term]}
+
+
+def expressions(by_name: Mapping[str, str]) -> list[Object]:
+    """A policy's `variables` or `matchConditions`."""
+    return [{"name": name, "expression": expression} for name, expression in by_name.items()]
 
 
 def policy(

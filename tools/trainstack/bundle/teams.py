@@ -20,11 +20,12 @@ from trainstack.kube.pod_security import (
     SecurityNeeds,
     needs_of,
 )
+from trainstack.kueue.constants import API as KUEUE_API
 from trainstack.kueue.policies import VISIBLE_DEVICES, shows_gpus
 from trainstack.recipe.model import Recipe
 from trainstack.trainer.constants import JOBS_PATH, NAMESPACED_RUNTIME, POD_PATH, REF_PATH, TRAIN_JOB
+from trainstack.trainer.model import pod_specs
 
-_KUEUE_API = "kueue.x-k8s.io/v1beta2"
 _HOSTNAME = "kubernetes.io/hostname"
 # Trainer adds these to the pods of its MPI and Flux policies.
 _TRAINERS_VOLUMES = ("mpi-ssh-auth", "mpi-hostfile", "flux-install", "spack-install", "flux-curve")
@@ -37,7 +38,7 @@ class ForTeams:
         self.recipe = recipe
         self._originals = runtimes
         self._runtimes = [each.data for each in runtimes]
-        self._pods = [pod for runtime in self._runtimes for pod in _pods(runtime)]
+        self._pods = [pod for runtime in self._runtimes for pod in pod_specs(runtime)]
         self._containers = [each for runtime in self._runtimes for each in _containers(runtime)]
 
     @cached_property
@@ -168,7 +169,7 @@ class ForTeams:
             "preemption": {"reclaimWithinCohort": "Any", "withinClusterQueue": "LowerPriority"},
             "resourceGroups": [group],
         }
-        return {"apiVersion": _KUEUE_API, "kind": "ClusterQueue", "metadata": {"name": name}, "spec": spec}
+        return {"apiVersion": KUEUE_API, "kind": "ClusterQueue", "metadata": {"name": name}, "spec": spec}
 
     def limit_ranges(self, namespace: str) -> Iterator[Object]:
         """With a topology, Kueue 0.19 never places a pod that requests nothing at all. A zero is enough."""
@@ -191,7 +192,7 @@ class ForTeams:
 
     @cached_property
     def _levels(self) -> dict[str, str]:
-        return {each["metadata"]["name"]: needs_of(_pods(each)).level for each in self._runtimes}
+        return {each["metadata"]["name"]: needs_of(pod_specs(each)).level for each in self._runtimes}
 
     @cached_property
     def _largest_requests(self) -> dict[str, str]:
@@ -205,7 +206,7 @@ class ForTeams:
 
     def _refuse_clashes(self, team: Team, runtime: Object) -> None:
         mounts = [mount for each in _containers(runtime) for mount in maps_in(each.get("volumeMounts"))]
-        volumes = [volume for pod in _pods(runtime) for volume in maps_in(pod.get("volumes"))]
+        volumes = [volume for pod in pod_specs(runtime) for volume in maps_in(pod.get("volumes"))]
         names = {*_TRAINERS_VOLUMES, *(each.get("name") for each in (*mounts, *volumes))}
         paths = {str(each.get("mountPath")).rstrip("/") for each in mounts}
         for volume in team.volumes:
@@ -242,12 +243,8 @@ def placed_example(example: Object, recipe: Recipe) -> Object:
     return dict(assign(example, ("metadata", "labels", QUEUE_LABEL), queue))
 
 
-def _pods(runtime: Object) -> list[Object]:
-    return [as_map(dig(job, *POD_PATH)) for job in maps_in(dig(runtime, *JOBS_PATH))]
-
-
 def _containers(runtime: Object) -> list[Object]:
-    return [each for pod in _pods(runtime) for each in maps_in(pod.get("containers"))]
+    return [each for pod in pod_specs(runtime) for each in maps_in(pod.get("containers"))]
 
 
 def has_flux_policy(runtime: Object) -> bool:

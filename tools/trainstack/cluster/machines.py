@@ -25,10 +25,11 @@ from trainstack.cluster.nodes import (
     zone_of,
 )
 from trainstack.cluster.records import is_owned
-from trainstack.cluster.wanted import Wanted, pod_specs, wants_gpus
+from trainstack.cluster.wanted import Wanted, wants_gpus
 from trainstack.documents import Version, dig, spelling
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.recipe.constraints import satisfies
+from trainstack.trainer.model import pod_specs
 
 # The oldest driver for each major version of CUDA, from
 # https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html
@@ -205,7 +206,8 @@ def _driver(live: Live, wanted: Wanted, nodes: Sequence[Object], installed: bool
 def _cuda_versions(wanted: Wanted) -> Iterator[tuple[int, str]]:
     """Each major version that an image's name gives away, with the name of its runtime."""
     for runtime in wanted.runtimes:
-        for container in (each for pod in pod_specs(runtime) for each in maps_in(pod.get("containers"))):
+        pods = pod_specs(runtime.data)
+        for container in (each for pod in pods for each in maps_in(pod.get("containers"))):
             match = _CUDA.search(str(container.get("image", "")).rpartition("/")[2])
             if match and (major := int(match[1] or match[2])) in _OLDEST_DRIVER:
                 yield major, runtime.name

@@ -8,10 +8,11 @@ from typing import Any
 
 from trainstack.cluster.checks import Judgement, Result, attempt, some
 from trainstack.cluster.live import Forbidden, Live, containers_of
-from trainstack.cluster.wanted import Wanted, pod_specs
+from trainstack.cluster.wanted import Wanted
 from trainstack.documents import dig, leaves
 from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object, as_list, as_map, maps_in
+from trainstack.trainer.model import pod_specs
 
 CLAIM = "PersistentVolumeClaim"
 _DEVICES = {"resourceClaimTemplateName": "ResourceClaimTemplate", "resourceClaimName": "ResourceClaim"}
@@ -47,7 +48,7 @@ def check_needs(live: Live, wanted: Wanted, *, installed: bool) -> Iterator[Resu
 
 def _all_needs(wanted: Wanted) -> Iterator[tuple[str, PodNeed]]:
     for namespace, runtimes in wanted.runtimes_by_namespace().items():
-        pods = (pod for runtime in runtimes for pod in pod_specs(runtime))
+        pods = (pod for runtime in runtimes for pod in pod_specs(runtime.data))
         yield from ((namespace, need) for pod in pods for need in needs_of(pod))
     for release, values in wanted.values.items():
         for path, value in leaves(values):

@@ -17,7 +17,7 @@ from trainstack.documents import dig
 from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object
 from trainstack.kueue.constants import QUEUE_LABEL
-from trainstack.kueue.runtimes import ALLOW_CHANGE, as_queued
+from trainstack.kueue.runtimes import ALLOW_CHANGE, KEEP_CLUSTER_RUNTIMES, as_queued
 from trainstack.trainer.constants import CLUSTER_RUNTIME, GROUP, RUNTIME_KINDS, TRAIN_JOB, TRAINER_API
 from trainstack.trainer.model import RuntimeKey
 from trainstack.trainer.upgrades import (
@@ -31,8 +31,6 @@ from trainstack.trainer.upgrades import (
 )
 
 _UNKNOWN = "of an unknown version"
-
-_GUARD = "trainstack-keep-cluster-runtimes"
 
 
 def trainer_upgrade(live: Live, wanted: Wanted, release: Release) -> Judgement:
@@ -120,7 +118,7 @@ def fixed_runtimes(live: Live, wanted: Wanted) -> Judgement | None:
     stale: list[Object] = []
     fields: set[str] = set()
     leaves: list[str] = []
-    is_guarded = wanted.makes("ValidatingAdmissionPolicy", _GUARD)
+    is_guarded = wanted.makes("ValidatingAdmissionPolicy", KEEP_CLUSTER_RUNTIMES)
     for runtime in wanted.runtimes:
         if not (found := live.get(runtime.api_version, runtime.kind, runtime.name, runtime.namespace)):
             continue

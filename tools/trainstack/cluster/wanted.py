@@ -16,9 +16,10 @@ from trainstack.helm.kinds import cluster_scoped
 from trainstack.helm.loading import load_chart
 from trainstack.helm.static import dynamic_templates, static_objects
 from trainstack.helm.templates.mask import masked_objects
-from trainstack.kube.manifest import Manifest, Object, as_map, maps_in
+from trainstack.kube.manifest import Manifest, as_map
 from trainstack.kube.schemas import SchemaSet
-from trainstack.trainer.constants import CLUSTER_RUNTIME, JOBS_PATH, POD_PATH, RUNTIME_KINDS
+from trainstack.trainer.constants import CLUSTER_RUNTIME, RUNTIME_KINDS
+from trainstack.trainer.model import pod_specs
 from trainstack.trainer.schemas import schema_set
 from trainstack.trainer.versions import closest, notes_on
 
@@ -118,14 +119,10 @@ def wants_gpus(index: BundleIndex) -> bool:
     return bool(gpus or (gpus is None and index.criteria.get("accelerator")))
 
 
-def pod_specs(runtime: Manifest) -> list[Object]:
-    return [as_map(dig(job, *POD_PATH)) for job in maps_in(dig(runtime.data, *JOBS_PATH))]
-
-
 def _quotable(manifest: Manifest) -> object:
     """Without the files that it carries, such as scripts, whose words are ours too."""
     if manifest.kind in RUNTIME_KINDS:
-        return pod_specs(manifest)
+        return pod_specs(manifest.data)
     if manifest.kind == "ConfigMap":
         return {key: text for key, text in as_map(manifest.data.get("data")).items() if "." not in key}
     return manifest.data

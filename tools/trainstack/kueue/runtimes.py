@@ -14,6 +14,9 @@ SIZES_AS = named("2.2")
 ALLOW_CHANGE = "trainstack.io/allow-change"
 """With its own generation in this annotation, a runtime may be changed or deleted under queued jobs."""
 
+KEEP_CLUSTER_RUNTIMES = "trainstack-keep-cluster-runtimes"
+"""The bundle's admission policy that refuses such a change without that annotation."""
+
 COMPARED_IN_POD = ("containers", "initContainers", "tolerations")
 """Kueue stops a job when these fields of its pods differ from what it has admitted."""
 

@@ -1,8 +1,9 @@
 """Runs the checks over what was read, once for each cluster that an object goes to."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
+from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
 from trainstack.lint import registry
@@ -10,11 +11,10 @@ from trainstack.lint.judge import Judge
 from trainstack.lint.model import Finding, Installation, Report, Target
 from trainstack.lint.reading import Batch
 from trainstack.lint.rules import FAMILIES
-from trainstack.lint.rules.checks import Result, claims_of
+from trainstack.lint.rules.checks import Checker, Result, claims_of
 from trainstack.lint.run import Run
 from trainstack.lint.settings import LintSettings
-
-Checker = Callable[[Run, Callable[[Violation], bool]], Iterable[Result]]
+from trainstack.workloads.model import Stands
 
 
 def evaluate(batches: Iterable[Batch], settings: LintSettings) -> tuple[Report, dict[Finding, Violation]]:
@@ -38,7 +38,7 @@ def evaluate(batches: Iterable[Batch], settings: LintSettings) -> tuple[Report, 
     return judge.report(), judge.fixable
 
 
-def results_of(families: Iterable[str], run: Run, stands: Callable[[Violation], bool]) -> Iterator[Result]:
+def results_of(families: Iterable[str], run: Run, stands: Stands) -> Iterator[Result]:
     """What the rules of these families say, less what is beside the point given the refusals that stand."""
     claims = claims_of((module for name in families for module in FAMILIES[name]), run)
     return (each.result for each in claims if each.premise.holds(stands))
@@ -78,7 +78,4 @@ def _by_file(installation: Installation) -> dict[str, list[Manifest]]:
     """A chart or a kustomization goes to a cluster whole, wherever its sources lie."""
     if installation.chart or installation.variant or not installation.manifests:
         return {installation.location.file: list(installation.manifests)}
-    files: dict[str, list[Manifest]] = {}
-    for manifest in installation.manifests:
-        files.setdefault(manifest.file, []).append(manifest)
-    return files
+    return grouped((manifest.file, manifest) for manifest in installation.manifests)

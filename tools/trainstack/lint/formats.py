@@ -10,8 +10,9 @@ from urllib.parse import quote
 from trainstack import __version__
 from trainstack.documents import Location, TrainstackError, did_you_mean, dump_json
 from trainstack.documents.tables import printable
+from trainstack.documents.trees import grouped
 from trainstack.lint import registry
-from trainstack.lint.model import Finding, Gap, Report
+from trainstack.lint.model import Finding, Report
 from trainstack.lint.rules.job import count_of
 
 _WIDTH = 160
@@ -43,9 +44,7 @@ def describe(finding: Finding) -> Iterator[str]:
 
 def gaps(report: Report) -> Iterator[str]:
     """What was not checked, on one line for each reason."""
-    by_reason: dict[str, list[Gap]] = {}
-    for gap in report.unchecked:
-        by_reason.setdefault(gap.reason, []).append(gap)
+    by_reason = grouped((gap.reason, gap) for gap in report.unchecked)
     for reason, (first, *rest) in by_reason.items():
         subject = f"{first.object} and {len(rest)} more" if rest and first.object else first.object
         more = f" ({len(rest)} more places)" if rest and not subject else ""

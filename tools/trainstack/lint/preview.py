@@ -1,6 +1,6 @@
 """`trainstack render`: read TrainJobs, admit them as lint does, and complete each with its ML policy."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,9 +23,9 @@ from trainstack.trainer.join import Joined, RenderError
 from trainstack.trainer.render import complete
 from trainstack.trainer.versions import VERSIONS, Behaviour
 from trainstack.workloads.admission import Admission
+from trainstack.workloads.model import Stands
 from trainstack.workloads.trainjob import TrainerJob
 
-_Stands = Callable[[Violation], bool]
 _Outcome = Joined | str | Violation | None
 """A job's objects, or why Trainer leaves it alone, or why it fails. None if the rules say why."""
 _FAMILIES = ("schema", "admission", "job")
@@ -80,7 +80,7 @@ def _target(bundle: Path | None, settings: LintSettings) -> Target:
     return replace(target, crds=read_crds(settings.crds))
 
 
-def _outcomes(run: Run, stands: _Stands) -> Iterator[tuple[Manifest, _Outcome]]:
+def _outcomes(run: Run, stands: Stands) -> Iterator[tuple[Manifest, _Outcome]]:
     admission = run.scope.shared(Admission)
     names: dict[tuple[str, str], Manifest] = {}
     for manifest in filter(_is_job, run.objects):
@@ -115,7 +115,7 @@ def _note(outcome: _Outcome) -> str | None:
     return outcome if isinstance(outcome, str) else None
 
 
-def _results(run: Run, outcomes: dict[Manifest, _Outcome], stands: _Stands) -> tuple[list[Result], set[str]]:
+def _results(run: Run, outcomes: dict[Manifest, _Outcome], stands: Stands) -> tuple[list[Result], set[str]]:
     """What is said of the jobs and the runtimes that they use, and the rules that rendering puts right."""
     results: list[Result] = []
     repeated: set[Result] = set()

@@ -153,7 +153,6 @@ def bundle_target(
     folder: Path, version: TrainerVersion | None = None, *, with_objects: bool = True
 ) -> Target:
     """The cluster that a bundle makes. `version` overrides the bundle's Trainer version."""
-    # As in `runner`, what reads a bundle is imported only if there is one.
     from trainstack.bundlefile.charts import bundle_objects
     from trainstack.bundlefile.index import read_index
 

@@ -5,7 +5,7 @@ dropped. So is what they stop saying when the copy has other numbers, such as "8
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from string import ascii_lowercase
@@ -18,12 +18,9 @@ from trainstack.kube.openapi.node import Node
 from trainstack.kube.violations import SchemaRule, Violation, field_name
 from trainstack.lint.model import Unchecked, needs_whole_object
 from trainstack.lint.placeholders import PLACEHOLDER, OpenField, find_fields, names_of
-from trainstack.lint.rules.checks import Result
+from trainstack.lint.rules.checks import Checker, Result
 from trainstack.lint.run import Run
-
-_Stands = Callable[[Violation], bool]
-"""Whether a violation is reported as an error."""
-_ResultsOf = Callable[[Run, _Stands], Iterable[Result]]
+from trainstack.workloads.model import Stands
 
 _BETWEEN_FIELDS = (SchemaRule.INCONSISTENT_FIELDS, SchemaRule.VALIDATION_RULE, SchemaRule.INVALID_VALUE)
 _EQUAL_FIELDS = (
@@ -37,14 +34,14 @@ _COUNT = re.compile(r"(?:^|[a-z])(?:[Rr]eplicas|Limit|Seconds|Restarts|PerWorker
 """The keys that hold a number in the job kinds for which we have no schema."""
 
 
-def with_stand_ins(results_of: _ResultsOf, manifests: Iterable[Manifest]) -> _ResultsOf:
+def with_stand_ins(results_of: Checker, manifests: Iterable[Manifest]) -> Checker:
     """The same checks, for runs in which these objects may have placeholders."""
     fields = {each: found for each in manifests if (found := list(find_fields(each.data)))}
     return partial(_results, results_of, fields=fields) if fields else results_of
 
 
 def _results(
-    results_of: _ResultsOf, run: Run, stands: _Stands, fields: Mapping[Manifest, list[OpenField]]
+    results_of: Checker, run: Run, stands: Stands, fields: Mapping[Manifest, list[OpenField]]
 ) -> Iterator[Result]:
     """What the checks say of a run in which some objects have these `fields`."""
     words = _Words()
@@ -100,7 +97,7 @@ class _Attempt:
         self._open: set[Manifest] = set()
         """Objects in which a placeholder stands for a whole map or list."""
 
-    def results(self, results_of: _ResultsOf, stands: _Stands) -> list[Result]:
+    def results(self, results_of: Checker, stands: Stands) -> list[Result]:
         def still_stands(violation: Violation) -> bool:
             return self._holds(own := self._restored(violation)) and stands(own)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from trainstack.bundlefile.migrations import later_defaults, migrated_component
 from trainstack.documents import did_you_mean, dig, nearest
+from trainstack.documents.trees import grouped
 from trainstack.recipe import teams
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.criteria import check_requirements, complete
@@ -103,9 +104,8 @@ def start_those_of_parts(drafts: dict[str, Draft], catalog: Catalog, request: Re
 
     Returns a remark on each `ifPresent` entry whose name looks misspelt.
     """
-    by_name: dict[str, list[Entry]] = {}
-    for ref in (ref for part in request.parts for ref in part.refs if ref.text("name") not in drafts):
-        by_name.setdefault(ref.text("name"), []).append(ref)
+    new = (ref for part in request.parts for ref in part.refs if ref.text("name") not in drafts)
+    by_name = grouped((ref.text("name"), ref) for ref in new)
     own = [ref.data for part in request.parts if not part.shared for ref in part.refs]
     remarks = []
     for name, refs in by_name.items():
@@ -126,9 +126,7 @@ def start_those_of_parts(drafts: dict[str, Draft], catalog: Catalog, request: Re
 
 
 def _drafts(catalog: Catalog, refs: Iterable[Ref]) -> dict[str, Draft]:
-    by_name: dict[str, list[Ref]] = {}
-    for each in refs:
-        by_name.setdefault(each[1].text("name"), []).append(each)
+    by_name = grouped((each[1].text("name"), each) for each in refs)
     drafts = {}
     for name, own in by_name.items():
         entries = [ref for _, ref, _ in own]

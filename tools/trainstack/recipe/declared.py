@@ -18,7 +18,7 @@ from trainstack.documents.trees import ABSENT, FieldPath, dig, format_path, leav
 from trainstack.kube.manifest import as_map
 from trainstack.recipe.catalog import Catalog
 from trainstack.recipe.draft import Draft
-from trainstack.recipe.entry import Entry, Mention
+from trainstack.recipe.entry import Entry
 from trainstack.recipe.runtime_values import (
     ESCAPE_HINT,
     FABRIC_POD,
@@ -301,7 +301,7 @@ def _templates(draft: Draft, catalog: Catalog) -> Iterator[str]:
         for name in set(re.findall(_IMPORT, text)) - seen:
             seen.add(name)
             with suppress(TrainstackError):  # Rendering says what is missing, with its line.
-                waiting.append(catalog.file(Mention(name, draft.first_mention, ())))
+                waiting.append(catalog.file_named(name))
 
 
 def _nothing_to_remove(draft: Draft, path: FieldPath) -> str:

@@ -4,10 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from trainstack.documents import dig
-from trainstack.kube.manifest import Object, as_map
+from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.trainer import constants
 from trainstack.trainer.gotypes import round_trip
 from trainstack.trainer.jobset.children import claim_templates
+
+
+def pod_specs(runtime: Object) -> list[Object]:
+    """That of each replicated job. The runtime need not have passed its schema."""
+    return [as_map(dig(job, *constants.POD_PATH)) for job in maps_in(dig(runtime, *constants.JOBS_PATH))]
 
 
 @dataclass(frozen=True)

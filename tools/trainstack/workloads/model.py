@@ -15,6 +15,8 @@ from trainstack.workloads.scope import Scope
 
 SHARED_MEMORY = "/dev/shm"
 INVALID_POD = "job/invalid-pod"
+Stands = Callable[[Violation], bool]
+"""Whether a violation is reported as an error."""
 NOBODY = Manifest({}, "", lambda path: Location(""))
 """The object of a stand-in."""
 
@@ -45,7 +47,7 @@ class Premise:
     refused: tuple[tuple[Violation, ...], ...] = ()
     """In each of these groups, one does."""
 
-    def holds(self, stands: Callable[[Violation], bool]) -> bool:
+    def holds(self, stands: Stands) -> bool:
         return not any(map(stands, self.admitted)) and all(any(map(stands, each)) for each in self.refused)
 
 

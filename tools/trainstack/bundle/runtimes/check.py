@@ -16,7 +16,7 @@ from trainstack.documents import FieldPath, did_you_mean, dig
 from trainstack.kube.manifest import Object
 from trainstack.kube.schemas import SchemaSet
 from trainstack.kube.violations import SchemaRule
-from trainstack.trainer.constants import JOBS_PATH, POD_PATH
+from trainstack.trainer.model import pod_specs
 
 _CONTAINER = ("spec", "containers", 0)
 _KEYS_OF_LISTS = {"volumes": "name", "volumeMounts": "mountPath", "initContainers": "name"}
@@ -34,7 +34,7 @@ def check_mounts(values: Values, runtime: Object) -> None:
         return
     policies = dig(runtime, "spec", "template", "spec", "volumeClaimPolicies") or []
     claims = [dig(each, "metadata", "name") for policy in policies for each in policy.get("templates", [])]
-    for pod in (dig(job, *POD_PATH) for job in dig(runtime, *JOBS_PATH) or []):
+    for pod in pod_specs(runtime):
         volumes = [dig(each, "name") for each in dig(pod, "volumes") or []] + claims
         mounted = [dig(each, "name") for each in dig(pod, "containers", 0, "volumeMounts") or []]
         for path in [*_pod_paths(values, name), ("fullnode", "fabricPod")]:

@@ -6,7 +6,7 @@ Lint finds them too, but a job from the Kubeflow SDK is never a file. The expres
 import json
 from collections.abc import Callable, Container, Iterator, Sequence
 
-from trainstack.bundle.policies import policy_object
+from trainstack.bundle.policies import expressions, policy_object
 from trainstack.bundle.runtimes.fabric import Values
 from trainstack.bundle.runtimes.settings import RuntimeSetup, enabled_runtimes
 from trainstack.kube.manifest import Object
@@ -41,10 +41,8 @@ def job_policy(values: Values, dropped: Container[str], has_flux_scripts: bool) 
     spec = {
         "failurePolicy": "Fail",
         "matchConstraints": {"resourceRules": [{**kinds, "operations": ["CREATE"], "scope": "Namespaced"}]},
-        "matchConditions": [
-            {"name": "sets-a-command", "expression": "object.?spec.?trainer.?command.hasValue()"}
-        ],
-        "variables": [{"name": name, "expression": expression} for name, expression in _VARIABLES.items()],
+        "matchConditions": expressions({"sets-a-command": "object.?spec.?trainer.?command.hasValue()"}),
+        "variables": expressions(_VARIABLES),
         "validations": validations,
     }
     binding = {"policyName": _NAME, "validationActions": ["Deny"]}

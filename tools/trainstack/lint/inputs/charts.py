@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from trainstack.documents import Document, Location, TrainstackError, YamlError, scan
+from trainstack.documents.trees import grouped
 from trainstack.helm.chart import Chart
 from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
 from trainstack.helm.hooks import HOOK_KEYS
@@ -113,10 +114,7 @@ def _render(
 
 
 def _rendered(chart: Chart, rendering: TemplateOutput, traits: _Traits) -> Iterator[Item]:
-    by_template: dict[str, list[str]] = {}
-    for source, text in rendering.outputs:
-        by_template.setdefault(source, []).append(text)
-    for source, texts in by_template.items():
+    for source, texts in grouped(rendering.outputs).items():
         owner, name = source_of(chart, source) or (chart, source)
         yield from _output(owner, name, "\n---\n".join(texts), traits)
 

@@ -16,7 +16,8 @@ from trainstack.lint.rules.checks import Claim, Result, check, jobs, whole_run
 from trainstack.lint.run import Run
 from trainstack.trainer import admission
 from trainstack.trainer.commands import Command
-from trainstack.trainer.constants import CLUSTER_RUNTIME, JOBS_PATH, POD_PATH, REF_PATH
+from trainstack.trainer.constants import CLUSTER_RUNTIME, REF_PATH
+from trainstack.trainer.model import pod_specs
 from trainstack.trainer.pods import find
 from trainstack.workloads.admission import Admission
 from trainstack.workloads.model import Job, Pods, Premise, Program
@@ -116,8 +117,7 @@ def _follows_its_image(pods: Pods, container: Object) -> bool:
 def _runtime_classes(job: Job) -> set[str]:
     """Those of the bundle's own runtimes, which its policy lets pass."""
     runtimes = (each.data for each in job.scope.context if each.kind == CLUSTER_RUNTIME)
-    jobs = (each for runtime in runtimes for each in maps_in(dig(runtime, *JOBS_PATH)))
-    return {dig(each, *POD_PATH, "runtimeClassName") for each in jobs}
+    return {dig(pod, "runtimeClassName") for runtime in runtimes for pod in pod_specs(runtime)}
 
 
 @check(whole_run)

@@ -16,16 +16,19 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, TypeVar
 
+from trainstack.documents.trees import grouped
 from trainstack.helm.lifecycle import Lifecycle
 from trainstack.kube.violations import Violation
 from trainstack.lint.model import Installation, Unchecked
 from trainstack.lint.run import Run
 from trainstack.workloads.admission import Admission
 from trainstack.workloads.kinds import read_jobs
-from trainstack.workloads.model import Job, Pods, Premise
+from trainstack.workloads.model import Job, Pods, Premise, Stands
 from trainstack.workloads.trainjob import KnownRuntime, TrainerJob
 
 Result = Violation | Unchecked
+Checker = Callable[[Run, Stands], Iterable[Result]]
+"""Gives what the checks say of a run."""
 Subject = TypeVar("Subject")
 _ALWAYS = Premise()
 
@@ -86,9 +89,7 @@ def claims_of(names: Iterable[str], run: Run) -> Iterator[Claim]:
     """What the checks in these modules of `FAMILIES` say."""
     modules = (import_module(f"{__package__}.{name}") for name in names)
     checks = (each for module in modules for each in vars(module).values() if isinstance(each, Check))
-    groups: dict[Hashable, list[Check]] = {}
-    for each in dict.fromkeys(checks):
-        groups.setdefault((each.subjects, each.alike), []).append(each)
+    groups = grouped(((each.subjects, each.alike), each) for each in dict.fromkeys(checks))
     for group in groups.values():
         alike, passed = group[0].alike, set()
         for subject in group[0].subjects(run):

@@ -8,6 +8,7 @@ from typing import Any
 from trainstack.bundlefile.teams import QUEUE_LABEL
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object
+from trainstack.kube.merge import with_items
 from trainstack.kueue.runtimes import drops_grace_period
 from trainstack.trainer.constants import ANCESTOR_LABEL, NODE, POD_PATH, TRAINER
 from trainstack.trainer.model import Runtime
@@ -247,7 +248,7 @@ def _templates(source: OldJob, role: ReplicaRole, base: Object) -> list[Object]:
     patchable = _patchable(source)
     pod = {field: value for field, value in role.pod.items() if field in patchable and value not in ([], {})}
     if "tolerations" in pod:  # A patch replaces these.
-        pod["tolerations"] = _union(base.get("tolerations", []), pod["tolerations"])
+        pod["tolerations"] = with_items(base.get("tolerations", []), pod["tolerations"], None)
     if names := _own_names(role, base):
         pod["volumes"] = [{**each, "name": names.get(each["name"], each["name"])} for each in pod["volumes"]]
     rounds: list[list[Object]] = [[]]
@@ -325,11 +326,7 @@ def _placement(base: Object, pod: Object, fields: tuple[str, ...]) -> Object:
     placed = {field: base[field] for field in fields if base.get(field)}
     for field in placed.keys() & pod.keys():
         if isinstance(pod[field], list):
-            placed[field] = _union(base[field], pod[field])
+            placed[field] = with_items(base[field], pod[field], None)
         else:
             placed[field] = {**base[field], **pod[field]} if field == "nodeSelector" else pod[field]
     return placed
-
-
-def _union(first: list[Object], second: list[Object]) -> list[Object]:
-    return [*first, *(each for each in second if each not in first)]
