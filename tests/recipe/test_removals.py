@@ -118,10 +118,19 @@ def test_the_team_that_was_to_go_is_named(cli):
     )
 
 
-@pytest.mark.parametrize("name", ["h100-eks-training", "h100-gke-training", "h100-aks-training"])
-def test_every_variable_of_a_runtime_can_be_removed(cli, tmp_path, name):
+@pytest.mark.parametrize(
+    "given",
+    [
+        "h100-eks-training",
+        "h100-gke-training",
+        "h100-aks-training",
+        "--service eks --gpu gb200",
+        "h100-eks-training --set runtimes:pod.terminationGracePeriodSeconds=60",
+    ],
+)
+def test_every_variable_of_a_runtime_can_be_removed(cli, tmp_path, given):
     def variables(*flags):
-        cli("bundle", name, *flags, "-o", tmp_path / "b").ok()
+        cli("bundle", *given.split(), *flags, "-o", tmp_path / "b").ok()
         files = tmp_path.glob("b/*-training-runtimes/templates/clustertrainingruntime-*")
         jobs = [
             job
