@@ -9,6 +9,7 @@ from trainstack import api
 from trainstack.bundlefile.charts import bundle_objects
 from trainstack.documents import API_VERSION, dump, dump_all, read_file
 from trainstack.kube.manifest import Object
+from trainstack.trainer.constants import CLUSTER_RUNTIME
 
 CRITERIA = {
     "service": "eks",
@@ -97,7 +98,9 @@ def _default_bundle() -> tuple[list[Object], list[Object]]:
     """Its runtimes with their admission policy, and its example jobs."""
     folder = Path("bundle")
     index = api.bundle("h100-eks-training", folder)
-    runtimes = [each.data for each in bundle_objects(folder, index)["training-runtimes"]]
+    kinds = {CLUSTER_RUNTIME, *POLICY_KINDS.split(",")}
+    release = [each.data for each in bundle_objects(folder, index)["training-runtimes"]]
+    runtimes = [each for each in release if each["kind"] in kinds]
     return runtimes, [read_file(path)[0].data for path in sorted((folder / "examples").iterdir())]
 
 

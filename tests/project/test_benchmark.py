@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from trainstack.documents import read_file
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -55,3 +57,9 @@ def test_the_jobs_pass_and_those_without_a_runtime_fail_for_that_alone(load, cli
 
     assert rules(inputs.jobs(20)) == {}
     assert rules(inputs.jobs_without_runtime(3)) == {"admission/missing-runtime": 3}
+
+
+def test_the_jobs_file_holds_only_what_kubeconform_has_a_schema_for_or_skips(load):
+    inputs = load("benchmark_inputs")
+    kinds = {each.data["kind"] for each in read_file(inputs.jobs(1))}
+    assert kinds == {"TrainJob", "ClusterTrainingRuntime", *inputs.POLICY_KINDS.split(",")}
