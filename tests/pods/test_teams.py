@@ -8,6 +8,7 @@ import pytest
 from pods import sdk
 from pods.asking import await_answer, member_kubeconfig
 from pods.images.catalog import image
+from pods.scripted import LAUNCHERS
 from pods.stand_in.decisions import condition
 from support.control_plane import wait_for
 from support.teams import KUEUE, teams_recipe
@@ -282,16 +283,19 @@ def test_a_topology_keeps_a_job_in_one_domain_and_admits_one_without_gpus(traini
         assert all("kubernetes.io/hostname" in pod["spec"]["nodeSelector"] for pod in job.pods())
 
 
-@pytest.mark.parametrize("runtime", ["torch-distributed", "jax-distributed", "mpi-distributed"])
-def test_a_job_that_has_quota_and_does_not_fit_waits_in_the_queue(training, install, repeats, runtime):
+def test_a_job_that_has_quota_and_does_not_fit_waits_in_the_queue(training, install, repeats, launcher):
     """A small job holds a part of one of the two nodes."""
+    runtime = LAUNCHERS[launcher]
     quick = ["--set=training-runtimes:watchdog.unscheduledSeconds=20"] * (repeats(2) == 1)
     install(*quick, teams={**TEAMS, "vision": {"gpus": 24, "groups": ["vision-devs"]}})
 
     def asking(script, nodes, gpus, runtime):
         item = trainjob("vision", script, nodes, runtime, resourcesPerNode={"limits": {GPU: gpus}})
-        if runtime.startswith("mpi"):
-            del item["spec"]["trainer"]["image"]
+        trainer = item["spec"]["trainer"]
+        if runtime == LAUNCHERS["mpi"]:
+            del trainer["image"]
+        if runtime == LAUNCHERS["flux"]:
+            trainer["args"] = trainer.pop("command")
         return submit(training, item)
 
     small = asking(FOR_EVER, 1, 1, "torch-distributed")
