@@ -120,8 +120,12 @@ def test_another_trainer_chart_of_the_same_version_needs_force(cli, make, own_ch
     cli(*arguments, "--force").ok()
 
 
-def test_a_release_that_helm_could_not_store_is_refused(cli, upstream_chart, tmp_path):
-    namespaces = options("--workload-namespace", [f"team-{number}" for number in range(150)])
-    flags = ["-d", "chart", "--charts", upstream_chart("kubeflow-trainer", "2.3.0").parent, *namespaces]
-    result = cli("bundle", "h100-eks-training", *flags, "-o", tmp_path / "bundle")
+def test_ten_namespaces_fit_and_a_release_that_helm_could_not_store_is_refused(cli, upstream_chart, tmp_path):
+    def bundle(count):
+        namespaces = options("--workload-namespace", [f"team-{number}" for number in range(count)])
+        flags = ["-d", "chart", "--charts", upstream_chart("kubeflow-trainer", "2.3.0").parent, *namespaces]
+        return cli("bundle", "h100-eks-training", *flags, "-o", tmp_path / f"bundle-{count}")
+
+    bundle(10).ok()
+    result = bundle(150)
     assert result.code == 2 and "of the 1 MiB that Helm can store" in result.err

@@ -223,7 +223,7 @@ def _check_size(bundle: Bundle, release: Release, trainer: Chart, values: Object
     sources += (json.dumps(each, separators=(",", ":")) for each in runtimes)
     share = stored_bytes(wrapper, {}, sources) / SECRET_BYTES
     cause = f"the release would take about {share:.0%} of the 1 MiB that Helm can store"
-    remedy = "Name fewer workload namespaces, or use another deployer."
+    remedy = "Name only the workload namespaces that run Flux jobs, or use another deployer."
     if share >= 1:
         raise TrainstackError(cause, remedy=remedy)
     return [f"{cause[0].upper()}{cause[1:]}. {remedy}"] if share >= NEARLY_FULL else []
