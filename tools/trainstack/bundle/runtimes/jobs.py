@@ -75,7 +75,7 @@ def fail_at_once(*rules: Object) -> Object:
     return {"backoffLimit": 0, "podFailurePolicy": {"rules": [taken, *rules]}}
 
 
-def _fail_when_told(*patient: Object) -> Object:
+def _fail_when_told(patient: Sequence[Object]) -> Object:
     """A Job waits for all its pods, which keeps their logs, unless an agent's exit code says otherwise."""
     rules = fail_at_once(agent.GATE_RULE, agent.VERDICT_RULE, *patient, agent.ALONE_RULE)["podFailurePolicy"]
     return {"completionMode": "Indexed", "backoffLimitPerIndex": 0, "podFailurePolicy": rules}
@@ -112,12 +112,14 @@ def one_job(
     before: Sequence[Object] = (),
     injects_env: bool = False,
     rank_script: str = "",
+    patient: Sequence[Object] = (),
 ) -> Object:
     """A runtime whose trainer job is `node`, below the `header` that `top` is.
 
     `layer` lies over its pod, and `job` over the Job's spec, where a null removes a field. `replicated` lies
     over its entry in replicatedJobs, and `jobset` over the JobSet's spec. `before` lists earlier jobs.
     `injects_env` says whether Trainer's torch policy has envInjection. The agent needs the `rank_script`.
+    `patient` lists the rules for a failed pod whose Job should still wait for the others.
     """
     own = combine({"spec": _NEVER_RESTART}, layer or {})
     pod = training_pod(this, own)
@@ -125,7 +127,7 @@ def one_job(
     if failure and agent.can_serve(pod, policy):
         policy, size_variable = agent.told_size(policy, injects_env)
         pod = agent.beside(read, this, pod, Part(rank_script=rank_script, size_variable=size_variable))
-        failure = _fail_when_told(*[_STOPPED_UNDER_FLUX] * bool(rank_script))
+        failure = _fail_when_told(patient)
     template = _job_template(merge(failure, job or {}), pod, TRAINER)
     node = {"name": NODE, **(replicated or {}), "template": template}
     spec = {"failurePolicy": failure_policy(this), **(jobset or {}), "replicatedJobs": [*before, node]}
@@ -212,8 +214,16 @@ def flux_launch(read: ReadFile, this: RuntimeSetup, script_values: Object, injec
         {"name": "flux-seed", "secret": {"secretName": seed, "defaultMode": 0o444}},
     ]
     layer = {"container": container, "spec": {"initContainers": [installer], "volumes": volumes}}
-    top, task = header(this.name, "flux", {LAUNCHER_LABEL: "flux"}), "/etc/flux-config/task.sh"
-    return one_job(read, this, top, {"torch": {}}, layer, injects_env=injects_env, rank_script=task)
+    return one_job(
+        read,
+        this,
+        header(this.name, "flux", {LAUNCHER_LABEL: "flux"}),
+        {"torch": {}},
+        layer,
+        injects_env=injects_env,
+        rank_script="/etc/flux-config/task.sh",
+        patient=[_STOPPED_UNDER_FLUX],
+    )
 
 
 def _flux_view(this: RuntimeSetup) -> Any:
