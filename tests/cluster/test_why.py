@@ -289,6 +289,24 @@ def test_a_taint_is_the_cause_though_small_nodes_lack_gpus(job, tmp_path):
     ]
 
 
+def test_a_request_that_fits_only_without_the_agent_is_given_as_written(job):
+    cpus = job.cluster.get("node", "gpu-0")["status"]["allocatable"]["cpu"]
+    said = "0/3 nodes are available: 3 Insufficient cpu. preemption: none"
+    agent = {"name": "trainstack-agent", "image": "none", "restartPolicy": "Always"}
+    job.jobset()
+    job.pod(
+        0,
+        {"conditions": [{"type": "PodScheduled", "status": "False", "message": said}]},
+        resources={"requests": {"cpu": cpus}},
+        initContainers=[{**agent, "resources": {"requests": {"cpu": "20m"}}}],
+        nodeName="",
+    )
+    assert job.first_line() == (
+        f"is stuck: no node fits the pod JOB-0: it asks for {cpus} cpu ({cpus}020m with its agent),"
+        f" and the most that a node has is {cpus}."
+    )
+
+
 def kueue(kind, name, spec, status=None, owner=None):
     metadata = {"name": name}
     if owner:

@@ -295,7 +295,7 @@ def test_a_job_that_has_quota_and_does_not_fit_waits_in_the_queue(training, inst
         if runtime == LAUNCHERS["mpi"]:
             del trainer["image"]
         if runtime == LAUNCHERS["flux"]:
-            trainer["args"] = trainer.pop("command")
+            trainer.update(args=trainer.pop("command"), numProcPerNode=1)  # It finds no GPU to count.
         return submit(training, item)
 
     small = asking(FOR_EVER, 1, 1, "torch-distributed")
@@ -377,7 +377,7 @@ def test_why_tells_a_member_what_no_node_has_without_seeing_the_nodes(training, 
     member = ("--kubeconfig", member_kubeconfig(training, tmp_path, "vision"))
     resources = {"limits": {GPU: 8}, "requests": {"cpu": 300}}
     job = submit(training, trainjob("vision", "true", resourcesPerNode=resources))
-    expected = "is waiting: no node fits the pod POD: none that it may use has 300 cpu free..."
+    expected = "is waiting: no node fits the pod POD: none that it may use has 300 cpu (300020m with..."
     assert "you lack the permission to list nodes" in await_answer(training, job, expected, *member)
 
 

@@ -14,6 +14,7 @@ from trainstack.cluster.why.trail import Trail, group_of, job_name_of, phase_of,
 from trainstack.documents import dig
 from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object, as_map, maps_in
+from trainstack.trainer.agent import users_requests
 from trainstack.trainer.constants import AGENT_STATE, FLUX_SCRIPTS
 from trainstack.trainer.resources import scheduled_requests
 
@@ -204,7 +205,7 @@ def _from_nodes(trail: Trail, spec: Object) -> tuple[State, str, str] | None:
     for resource in sorted(requests, key=lambda name: "/" not in name):  # Devices first.
         most = max(allocatable(node, resource) for node in nodes)
         if most < requests[resource]:
-            why = f"it asks for {requests[resource]} {resource}, and the most that a node has is {most}."
+            why = f"it asks for {_asked(spec, resource)}, and the most that a node has is {most}."
             remedy = "Ask for less in resourcesPerNode, or add such a node."
             return State.STUCK, why, remedy if most else "Add such a node, or check its device plugin."
         nodes = [node for node in nodes if allocatable(node, resource) >= requests[resource]]
@@ -225,8 +226,7 @@ def _from_nodes(trail: Trail, spec: Object) -> tuple[State, str, str] | None:
 
 def _from_scheduler(spec: Object, said: str) -> tuple[State, str, str]:
     """It names a node's first fault alone, and looks at taints, then the selector, then resources."""
-    requests = scheduled_requests(spec)
-    short = [f"{requests.get(name, 'enough')} {name}" for name in _INSUFFICIENT.findall(said)]
+    short = [_asked(spec, name) for name in _INSUFFICIENT.findall(said)]
     reasons = re.split(r", (?=\d+ )", match[1]) if (match := _SUMMARY.match(said)) else [said]
     others = [each.rstrip(".") for each in reasons if "Insufficient" not in each]
     if selector := ", ".join(f"{key}={value}" for key, value in as_map(spec.get("nodeSelector")).items()):
@@ -242,3 +242,10 @@ def _from_scheduler(spec: Object, said: str) -> tuple[State, str, str]:
     why = f"none that it may use has {' and '.join(short)} free."
     remedy = "Wait for other pods to end, ask for less in resourcesPerNode, or add a node."
     return State.WAITING, f"{why} Besides, {'; '.join(others)}." if others else why, remedy
+
+
+def _asked(spec: Object, resource: str) -> str:
+    """As in "64 cpu (64020m with its agent)". The first amount is the one that the user wrote."""
+    whole = scheduled_requests(spec).get(resource)
+    own = users_requests(spec).get(resource) or whole
+    return f"{own or 'enough'} {resource}" + (f" ({whole} with its agent)" if own != whole else "")
