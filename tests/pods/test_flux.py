@@ -66,7 +66,7 @@ def test_a_worker_that_fails_before_it_joins_fails_the_job_at_once(training):
 
 def test_an_eviction_does_not_count_even_if_the_evicted_pod_ends_last(training, repeats):
     """The worker's task outlasts the grace period, and the lead's fails as soon as it is told to stop."""
-    training.install()
+    training.install("--set=training-runtimes:pod.terminationGracePeriodSeconds=20")
     script = f"""
         if ((RANK)); then trap '' TERM; {WAIT}; fi
         trap 'exit 3' TERM; echo "rank $RANK runs"; sleep 600 & wait
