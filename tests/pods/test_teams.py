@@ -377,7 +377,8 @@ def test_why_tells_a_member_what_no_node_has_without_seeing_the_nodes(training, 
     member = ("--kubeconfig", member_kubeconfig(training, tmp_path, "vision"))
     resources = {"limits": {GPU: 8}, "requests": {"cpu": 300}}
     job = submit(training, trainjob("vision", "true", resourcesPerNode=resources))
-    expected = "is waiting: no node fits the pod POD: none that it may use has 300 cpu (300020m with..."
+    asked = "300 cpu (300020m with its agent)"
+    expected = f"is waiting: no node fits the pod POD: none that it may use has {asked} free..."
     assert "you lack the permission to list nodes" in await_answer(training, job, expected, *member)
 
 
