@@ -58,7 +58,7 @@ components:
       - manifests/runtimes/flux-launch.yaml.j2
       - manifests/runtimes/flux-distributed.yaml.j2
       - manifests/runtimes/admission.yaml.j2
-      - manifests/watchdog/watchdog.yaml.j2
+      - manifests/resident/watchdog.yaml.j2
     exampleFiles:
       - manifests/runtimes/examples.yaml.j2
       - manifests/flux/examples.yaml.j2

@@ -2,7 +2,7 @@
 
 import json
 
-from watchdog.facts import stamp
+from trainstack.resident.facts import stamp
 
 NO_ROOM = "0/2 nodes are available: 2 Insufficient nvidia.com/gpu."
 

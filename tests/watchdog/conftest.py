@@ -6,7 +6,7 @@ import pytest
 from support.commands import trainstack
 from support.objects import DEFAULT_ACCOUNT
 from trainstack.documents import read_file
-from watchdog.client import Client
+from trainstack.resident.client import Client
 
 
 @pytest.fixture(scope="session")

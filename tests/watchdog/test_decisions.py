@@ -3,9 +3,9 @@
 import pytest
 
 from support.job_pods import NO_ROOM, low_on, pod
-from watchdog.attempts import Job, begin, new_status, observe
-from watchdog.facts import pod_of, stamp
-from watchdog.requeue import evicted, misfit
+from trainstack.resident.facts import pod_of, stamp
+from trainstack.resident.watchdog.attempts import Job, begin, new_status, observe
+from trainstack.resident.watchdog.requeue import evicted, misfit
 
 DRAINED = "Eviction API: evicting"
 DISK = "ephemeral-storage"

@@ -12,8 +12,8 @@ from support.control_plane import background, wait_for
 from support.job_pods import low_on, pod, write
 from support.objects import job_crds
 from trainstack.documents import dump
-from watchdog.__main__ import Watchdog
-from watchdog.client import ApiError, Client
+from trainstack.resident.client import ApiError, Client
+from trainstack.resident.watchdog.__main__ import Watchdog
 
 FULL = low_on("ephemeral-storage", "80Gi")
 CUT = {"stopped": "It was evicted.", "cutShort": True, "order": None}

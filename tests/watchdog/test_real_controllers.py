@@ -13,8 +13,8 @@ from support.job_pods import NO_ROOM, low_on, pod, write
 from support.teams import KUEUE, QUEUE_LABEL
 from trainer import controller
 from trainstack.documents import dig
-from watchdog.__main__ import Watchdog
-from watchdog.facts import holding
+from trainstack.resident.facts import holding
+from trainstack.resident.watchdog.__main__ import Watchdog
 
 TRAINER = "trainer.kubeflow.org/v1alpha1"
 _PROGRAMS = {

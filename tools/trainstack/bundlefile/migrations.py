@@ -19,7 +19,7 @@ from trainstack.kube.manifest import as_map
 _SETS_POD_SECURITY = "manifests/teams/pod-security.yaml.j2"
 _CHECKS_POD_SECURITY = "manifests/teams/pod-security-check.tpl"
 _HAS_OUR_RUNTIMES = "manifests/runtimes/machine.yaml.j2"
-_WATCHDOG = "manifests/watchdog/watchdog.yaml.j2"
+_WATCHDOG = "manifests/resident/watchdog.yaml.j2"
 _RETIRED_MACROS = ("runtimes/_pod", "runtimes/_mpi", "runtimes/_flux", "teams/_flavor", "teams/_kept")
 
 RETIRED_SETTING = "holdFailureSeconds"

@@ -1,4 +1,4 @@
-"""What the watchdog wrote of a job. The words that are matched here come from manifests/watchdog/."""
+"""What the watchdog wrote of a job. The words that are matched here come from resident/watchdog/."""
 
 from collections.abc import Iterator
 from dataclasses import replace

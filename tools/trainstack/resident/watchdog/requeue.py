@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from .client import Object
-from .facts import Pod, conditions_with, holding, stamp
+from ..client import Object
+from ..facts import Pod, conditions_with, holding, stamp
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 60, 300
 

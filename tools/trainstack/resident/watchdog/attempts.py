@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
-from .client import Object
-from .facts import Pod, condition, conditions_with, holding, seconds
+from ..client import Object
+from ..facts import Pod, condition, conditions_with, holding, seconds
 
 PROGRESS_SECONDS = 600
 MOST_FRUITLESS = 20

@@ -2,20 +2,17 @@
 
 import argparse
 import logging
-import os
-import signal
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from queue import Empty, Queue
 from threading import Thread
 
+from ..client import APPLY, MERGE, Client, Object
+from ..facts import JOBSET_LABEL, pod_of
+from ..running import start, surviving
 from .attempts import Job, begin, is_finished, new_status, observe
-from .client import APPLY, MERGE, Client, Object
-from .facts import JOBSET_LABEL, pod_of
 from .requeue import evicted, misfit
 
 _AGENT_LABEL = "trainstack.io/agent"
@@ -37,7 +34,7 @@ class Watchdog:
         job = self.jobs.get(uid) or Job(metadata["namespace"], name, uid)
         if pod.attempt > job.attempt:
             jobset: Object = {}
-            with _surviving(f"read {job.namespace}/{name}"):
+            with surviving(f"read {job.namespace}/{name}"):
                 jobset = self._jobset(job)
             job = begin(job, pod.attempt, jobset)
         self.jobs[uid] = observe(job, pod)
@@ -98,27 +95,15 @@ class Watchdog:
         while True:
             until = time.monotonic() + 1
             while (left := until - time.monotonic()) > 0:
-                with _surviving("read a pod"), suppress(Empty):
+                with surviving("read a pod"), suppress(Empty):
                     self.see(*events.get(timeout=left), time.time())
             for job in list(self.jobs.values()):
-                with _surviving(f"tend {job.namespace}/{job.name}"):
+                with surviving(f"tend {job.namespace}/{job.name}"):
                     self.tend(job, time.time())
-
-
-@contextmanager
-def _surviving(task: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        logging.warning("Could not %s: %r", task, error)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--unscheduled-seconds", type=int)
-    parser.add_argument("--account", type=Path, default="/var/run/secrets/kubernetes.io/serviceaccount")
-    flags = parser.parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # Process 1 has no default action.
-    host, port = (os.environ[f"KUBERNETES_SERVICE_{part}"] for part in ("HOST", "PORT"))
-    Watchdog(Client(host, int(port), flags.account), flags.unscheduled_seconds).run()
+    api, flags = start(parser)
+    Watchdog(api, flags.unscheduled_seconds).run()

@@ -1,0 +1,19 @@
+"""The names that the bundle, the programs on the cluster and the commands agree on."""
+
+GROUP = "trainstack.io"
+VERSION = "v1alpha1"
+"""The format of the kinds below. docs/recorder.md describes it."""
+API = f"{GROUP}/{VERSION}"
+
+RECORD, LOG, TOTAL, STATUS = "JobRecord", "JobLog", "JobTotal", "Recorder"
+PLURALS = {RECORD: "jobrecords", LOG: "joblogs", TOTAL: "jobtotals", STATUS: "recorders"}
+"""All that an object of these kinds says is under `spec`. A Recorder alone has no namespace."""
+
+RECORDER = "trainstack-recorder"
+"""The name of each of the recorder's objects, and of its one Recorder."""
+WEBHOOK_PORT = 9443
+
+# Annotations
+SUBMITTER = f"{GROUP}/submitted-by"
+HANG_SECONDS = f"{GROUP}/hang-seconds"
+ON_HANG = f"{GROUP}/on-hang"

@@ -1,0 +1,1 @@
+"""Keeps a record of every TrainJob. docs/recorder.md describes it."""
