@@ -6,6 +6,7 @@ import socket
 import sys
 import time
 from contextlib import suppress
+from threading import Thread
 
 STATE = "/run/trainstack"
 LOST = 75
@@ -36,7 +37,16 @@ def ask(question: str, state: str = STATE, linger: float = 4) -> int:
     return answer[0] if answer else LOST
 
 
+def _look(seconds: float = 10) -> None:
+    time.sleep(seconds / 2)  # Loading its code should not delay the program's start.
+    from . import look, processes
+
+    look.keep_looking(processes.of_program, seconds)
+
+
 if __name__ == "__main__":
+    if sys.argv[1] == "verdict":
+        Thread(target=_look, daemon=True).start()
     if sys.argv[1] == "gate" and (script := os.environ.get("TRAINSTACK_FABRIC_SCRIPT")):
         from .fabric import write_settings
 

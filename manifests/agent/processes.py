@@ -32,6 +32,10 @@ class Process:
         return self.runs(_TORCH_WORKER) or (self.name in _SHELLS and not self.runs(_FLUX_ENTRYPOINT))
 
     @property
+    def is_wrapper(self) -> bool:
+        return self.is_shell or self.name in _RELAYS
+
+    @property
     def handles_sigterm(self) -> bool:
         waits_for_it = not self.is_shell and self.has("SigBlk", signal.SIGTERM)
         return self.name not in _RELAYS and (self.has("SigCgt", signal.SIGTERM) or waits_for_it)

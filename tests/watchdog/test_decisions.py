@@ -148,7 +148,7 @@ def test_a_nodes_shutdown_is_not_the_jobs_doing():
     ],
 )
 def test_a_save_that_was_cut(end, ending):
-    noted = {"SaveCutShort": ("Killed", f"In attempt 1, the program in the pod j-0-a0 was killed{ending}")}
+    noted = {"SaveCutShort": ("Killed", f"The program in the pod j-0-a0 was killed{ending}")}
     assert Story().see(started=1000, finished=1400, **end).job.unwritten == (noted if ending else {})
 
 

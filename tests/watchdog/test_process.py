@@ -20,7 +20,7 @@ CUT = {"stopped": "It was evicted.", "cutShort": True, "order": None}
 CUT_LINES = [
     "",
     "Also: its time to save ran out.",
-    "  In attempt 1, the program in the pod {}-0-a0 was killed, 300 s after it was told to stop.",
+    "  The program in the pod {}-0-a0 was killed, 300 s after it was told to stop.",
     "Remedy: Check that checkpoint. Save faster, or raise the runtime's pod.terminationGracePeriodSeconds.",
 ]
 

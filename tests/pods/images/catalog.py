@@ -63,8 +63,8 @@ def jax():
 
 
 def agent():
-    """As the official image of Python, it has no compiled modules."""
-    return Image((layer(debian), layer(bare_python, "3.13")))
+    """As the official image of Python, it has openssl, and no compiled modules."""
+    return Image((layer(debian, "openssl"), layer(bare_python, "3.13")))
 
 
 def flux_view():

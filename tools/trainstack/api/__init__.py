@@ -11,20 +11,15 @@ from typing import TYPE_CHECKING
 _NAMES = {
     "arguments": ("Location", "TrainstackError", "did_you_mean", "without_typed_secrets"),
     "bundles": ("BundleIndex", "Outcome", "Outcomes", "RefusedError", "Release", "bundle", "bundle_fleet"),
-    "clusters": (
-        "Cause",
-        "ClusterReport",
-        "Diagnosis",
-        "accept",
-        "accept_jobs",
-        "preflight",
-        "status",
-        "why",
-    ),
+    "clusters": ("ClusterReport", "accept", "accept_jobs", "preflight", "status"),
     "contents": ("Drift", "vendor", "verify"),
     "conversions": ("Conversion", "Difference", "convert"),
     "diffs": ("Change", "Comparison", "diff"),
     "inventories": ("Inventory", "images"),
+    "job_life": (
+        *("Cancellation", "Cause", "Diagnosis", "JobList", "JobLogs", "JobRow", "LogLine", "Usage"),
+        *("cancel", "jobs", "logs", "usage", "why"),
+    ),
     "linting": (
         *("Finding", "Gap", "Report", "lint", "format_report", "report_summary", "find_settings"),
         *("describe_rules", "rule_ids", "DEFAULT_KUBE_VERSION", "KUSTOMIZE_PERMISSIONS", "REPORT_FORMATS"),
@@ -48,6 +43,7 @@ if TYPE_CHECKING:
     from trainstack.api.conversions import *
     from trainstack.api.diffs import *
     from trainstack.api.inventories import *
+    from trainstack.api.job_life import *
     from trainstack.api.linting import *
     from trainstack.api.queries import *
     from trainstack.api.recipes import *

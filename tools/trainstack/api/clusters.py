@@ -1,4 +1,4 @@
-"""The functions behind `preflight`, `status`, `accept` and `why`, which ask a live cluster.
+"""The functions behind `preflight`, `status` and `accept`, which ask a live cluster.
 
 The bundle is read first, so that a bad one is named without a cluster.
 """
@@ -16,13 +16,11 @@ from trainstack.cluster.checks import ClusterReport, Result, report_on
 from trainstack.cluster.connection import connect
 from trainstack.cluster.live import Live, Unreadable
 from trainstack.cluster.wanted import read_wanted
-from trainstack.cluster.why.diagnose import diagnose
-from trainstack.cluster.why.model import Cause, Diagnosis
 from trainstack.documents import Location, TrainstackError, dump_all, dump_json
 from trainstack.kube.manifest import Object
-from trainstack.kube.names import dns_label, dns_subdomain
+from trainstack.kube.names import dns_label
 
-__all__ = ["Cause", "ClusterReport", "Diagnosis", "accept", "accept_jobs", "preflight", "status", "why"]
+__all__ = ["ClusterReport", "accept", "accept_jobs", "preflight", "status"]
 
 _TIMEOUT, _PAIR_TIMEOUT = 1800, 180
 
@@ -137,23 +135,3 @@ def _checked(options: AcceptOptions, namespace: str | None) -> AcceptOptions:
         if not 0 < seconds <= 86400:
             raise TrainstackError("must be from 1 second to 24 hours", Location(flag))
     return options
-
-
-@checked
-def why(
-    job: str,
-    *,
-    namespace: str | None = None,
-    kubeconfig: PathLike | None = None,
-    context: str | None = None,
-    show_secrets: bool = False,
-) -> Diagnosis:
-    """Find the cause of a live job's state. `job` is the `[NAMESPACE/]NAME` of a TrainJob or a JobSet."""
-    *given, name = job.split("/")
-    if len(given) > 1 or any(map(dns_subdomain, (*given, name))):
-        raise TrainstackError(f"'{job}' is not the name of a job", remedy="Write JOB or NAMESPACE/JOB.")
-    if given and namespace not in (None, given[0]):
-        cause = f"it says {namespace}, and the job's name says {given[0]}"
-        raise TrainstackError(cause, Location("--namespace"), "Give the namespace once.")
-    live = Live(connect(path_of(kubeconfig), context))
-    return diagnose(live, given[0] if given else namespace or live.namespace, name, show_secrets=show_secrets)

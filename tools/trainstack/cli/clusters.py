@@ -1,6 +1,5 @@
-"""`trainstack preflight`, `status`, `accept` and `why`. Each flag but `--format` is a keyword of the API."""
+"""`trainstack preflight`, `status` and `accept`. Each flag but `--format` is a keyword of the API."""
 
-import re
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,37 +10,26 @@ from typing import Any
 import click
 
 from trainstack import api
-from trainstack.cli.shared import format_flag, print_notes, show_secrets_flag
-
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
-_PATH = click.Path(path_type=Path)
-_Command = Callable[..., None]
-
-
-def _connection_flags(command: _Command) -> _Command:
-    files = "Default: $KUBECONFIG, else ~/.kube/config."
-    contexts = "Default: $HELM_KUBECONTEXT, as for install.sh, else the current context."
-    kubeconfig = click.option("--kubeconfig", metavar="FILE", type=_PATH, help=files)
-    context = click.option("--context", metavar="NAME", envvar="HELM_KUBECONTEXT", help=contexts)
-    formatted: _Command = format_flag("text", "json")(command)
-    return kubeconfig(context(formatted))
+from trainstack.cli.shared import (
+    Command,
+    connection_flags,
+    format_flag,
+    print_result,
+    show_secrets_flag,
+    time_flag,
+)
 
 
-def _cluster_flags(command: _Command) -> _Command:
+def _cluster_flags(command: Command) -> Command:
     """Those of a command that checks a cluster against a bundle."""
     command = click.option("--strict", is_flag=True, help="Exit 1 on a warning too.")(command)
-    return click.argument("bundle", type=_PATH)(_connection_flags(command))
+    return click.argument("bundle", type=click.Path(path_type=Path))(
+        connection_flags(format_flag("text", "json")(command))
+    )
 
 
-def _seconds(text: str) -> int:
-    if not (match := re.fullmatch(r"([0-9]{1,9})([smh]?)", text)):
-        raise click.BadParameter(f"'{text}' is not a time. Write it as 90s, 20m or 1h.")
-    return int(match[1]) * _SECONDS[match[2]]
-
-
-def _time_flag(flag: str, keyword: str, help: str) -> Callable[[_Command], _Command]:
-    usual = f"{signature(api.accept).parameters[keyword].default // 60}m"
-    return click.option(flag, type=_seconds, metavar="TIME", default=usual, show_default=True, help=help)
+def _time_flag(flag: str, keyword: str, help: str) -> Callable[[Command], Command]:
+    return time_flag(flag, f"{signature(api.accept).parameters[keyword].default // 60}m", help)
 
 
 @click.command("preflight")
@@ -59,7 +47,7 @@ def preflight(form: str, **flags: Any) -> None:
       trainstack preflight bundle && bundle/install.sh
       trainstack preflight bundle --context production --format json
     """
-    _print(api.preflight(**flags), form)
+    print_result(api.preflight(**flags), form)
 
 
 @click.command("status")
@@ -77,26 +65,7 @@ def status(form: str, **flags: Any) -> None:
       trainstack status bundle
       trainstack status bundle --kubeconfig production.yaml --format json
     """
-    _print(api.status(**flags), form)
-
-
-@click.command("why")
-@click.argument("job", metavar="[NAMESPACE/]JOB")
-@click.option("-n", "--namespace", metavar="NAME", help="Default: that of the context.")
-@_connection_flags
-@show_secrets_flag
-def why(form: str, **flags: Any) -> None:
-    """Say why a live TrainJob or JobSet waits, is stuck or has failed. It changes nothing.
-
-    It follows the job through its queue, Jobs, pods, events and nodes, and prints the root cause first.
-    A team member's rights will do. Exits 0 if the job runs or has succeeded, and else 1.
-
-    \b
-    Examples:
-      trainstack why llm/pretrain
-      trainstack why pretrain --format json
-    """
-    _print(api.why(**flags), form)
+    print_result(api.status(**flags), form)
 
 
 @click.command("accept")
@@ -131,16 +100,9 @@ def accept(form: str, dry_run: bool, **flags: Any) -> None:
     with _ending_as_on_ctrl_c():
         if dry_run:
             taken = {name: flags[name] for name in flags.keys() & signature(api.accept_jobs).parameters}
-            _print(api.accept_jobs(**taken, progress=_say), form)
+            print_result(api.accept_jobs(**taken, progress=_say), form)
         else:
-            _print(api.accept(**flags, progress=_say), form)
-
-
-def _print(result: Any, form: str) -> None:
-    print_notes(result.notes)
-    click.echo(result.as_json() if form == "json" else result.as_text(), nl=False)
-    if not (isinstance(result, list) or result.ok):
-        raise click.exceptions.Exit(1)
+            print_result(api.accept(**flags, progress=_say), form)
 
 
 def _say(line: str) -> None:

@@ -28,7 +28,11 @@ COMMANDS = {
     "preflight": "clusters:preflight",
     "status": "clusters:status",
     "accept": "clusters:accept",
-    "why": "clusters:why",
+    "jobs": "jobs:jobs",
+    "logs": "jobs:logs",
+    "why": "jobs:why",
+    "cancel": "jobs:cancel",
+    "usage": "jobs:usage",
 }
 
 

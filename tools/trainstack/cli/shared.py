@@ -1,9 +1,15 @@
 """What the commands have in common."""
 
+import re
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import click
+
+Command = Callable[..., None]
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 show_secrets_flag = click.option(
     "--show-secrets", is_flag=True, help="Print variables' values and credentials, which are otherwise ***."
@@ -20,3 +26,30 @@ def print_notes(notes: Iterable[str]) -> None:
     """Notes go to stderr, so that they never mix with a result."""
     for note in notes:
         click.echo(f"note: {note}", err=True)
+
+
+def print_result(result: Any, form: str) -> None:
+    """Exits with 1 if the result has `ok`, and that is false."""
+    print_notes(result.notes)
+    click.echo(getattr(result, f"as_{form}")(), nl=False)
+    if not getattr(result, "ok", True):
+        raise click.exceptions.Exit(1)
+
+
+def connection_flags(command: Command) -> Command:
+    files = "Default: $KUBECONFIG, else ~/.kube/config."
+    contexts = "Default: $HELM_KUBECONTEXT, as for install.sh, else the current context."
+    kubeconfig = click.option("--kubeconfig", metavar="FILE", type=click.Path(path_type=Path), help=files)
+    context = click.option("--context", metavar="NAME", envvar="HELM_KUBECONTEXT", help=contexts)
+    return kubeconfig(context(command))
+
+
+def time_flag(flag: str, usual: str, help: str) -> Callable[[Command], Command]:
+    """Its value is in seconds."""
+    return click.option(flag, type=_seconds, metavar="TIME", default=usual, show_default=True, help=help)
+
+
+def _seconds(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}|([0-9]{1,9}[smhdw])+", text):
+        raise click.BadParameter(f"'{text}' is not a time. Write it as 90s, 20m, 1h or 7d.")
+    return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"([0-9]+)(.?)", text))

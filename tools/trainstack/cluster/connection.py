@@ -5,7 +5,7 @@ import re
 import ssl
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
@@ -74,10 +74,24 @@ class Connection:
         """What is no object, such as a log."""
         return self._answer("GET", path, query, None, _TEXT).data.decode(errors="replace")
 
-    def _answer(self, method: str, path: str, query: Query, body: Object | None, accept: str) -> Response:
+    def read_chunks(self, path: str, query: Query, seconds: int) -> Iterator[bytes]:
+        """The same, as it comes. `seconds` of silence raise TimeoutError."""
+        response = self._answer("GET", path, query, None, _TEXT, seconds)
+        try:
+            yield from response.stream()
+        except urllib3.exceptions.TimeoutError:
+            raise TimeoutError(f"{path} gave nothing for {seconds} s") from None
+        except HTTPError as error:
+            raise Refused(500, f"{path} broke off: {first_line(error)}") from None
+        finally:
+            response.close()
+
+    def _answer(
+        self, method: str, path: str, query: Query, body: Object | None, accept: str, streams_for: int = 0
+    ) -> Response:
         url = self.server + path + (f"?{urlencode(query)}" if query else "")
         expects_500 = accept == _TEXT or "dryRun" in (query or {})  # From a lost node, or a failing webhook.
-        request = partial(self._request, method, url, body, accept, expects_500)
+        request = partial(self._request, method, url, body, accept, expects_500, streams_for)
         was_let_in, response = self._has_answered, request()
         if response.status == 401 and was_let_in and self._login.plugin:
             self._login.plugin.renew()
@@ -90,20 +104,29 @@ class Connection:
             raise Refused(response.status, self._without_token(str(reason)))
         raise _no_object(path, response.status)
 
-    def _request(self, verb: str, url: str, body: Object | None, accept: str, expects_500: bool) -> Response:
+    def _request(
+        self, verb: str, url: str, body: Object | None, accept: str, expects_500: bool, streams_for: int
+    ) -> Response:
         headers = urllib3.HTTPHeaderDict(self._login.impersonation)
         headers.update({"Accept": accept, "Accept-Encoding": "gzip", "Content-Type": JSON})
         if authorization := self._login.authorization():
             headers["Authorization"], self._token = authorization, authorization.rpartition(" ")[2]
         # Until the server has answered once, silence most likely means that there is no server.
-        patience = READ_SECONDS if self._has_answered else CONNECT_SECONDS
+        patience = (streams_for or READ_SECONDS) if self._has_answered else CONNECT_SECONDS
         timeout = urllib3.Timeout(connect=CONNECT_SECONDS, read=patience)
         retries = _Retry(0 if self._is_down else RETRIES, allowed_methods=None, raise_on_status=False)
         retries.is_first, retries.expects_500 = not self._has_answered, expects_500
         try:
             with warnings.catch_warnings(action="ignore", category=InsecureRequestWarning):
                 response = self._pool.request(
-                    verb, url, json=body, headers=headers, timeout=timeout, retries=retries, redirect=False
+                    verb,
+                    url,
+                    json=body,
+                    headers=headers,
+                    timeout=timeout,
+                    retries=retries,
+                    redirect=False,
+                    preload_content=not streams_for,
                 )
         except (HTTPError, OSError, ValueError) as error:
             self._is_down = True

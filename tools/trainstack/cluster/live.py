@@ -8,9 +8,10 @@ from urllib.parse import quote
 from trainstack.cluster.connection import JSON, Connection, Refused
 from trainstack.documents import TrainstackError, dig
 from trainstack.kube.manifest import Object, maps_in
+from trainstack.resident.client import ONLY_METADATA as ONLY_METADATA
+from trainstack.resident.client import ApiError
 
 PAGE = 500
-ONLY_METADATA = f"application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _LONGEST_LOG = 4 * 2**20
 
 
@@ -93,6 +94,11 @@ class Live:
                     return
                 query["continue"] = token
 
+    def read(self, url: str, permission: str) -> Object | None:
+        """What is no kind's object, such as a subresource. None if there is nothing at `url`."""
+        with _explained(permission):
+            return self._read(url)
+
     def log(self, pod: Object, container: str, lines: int, *, previous: bool = False) -> str:
         """The end of a container's log. `previous` is the run before its last restart."""
         namespace = pod["metadata"]["namespace"]
@@ -100,6 +106,13 @@ class Live:
         query = {"container": container, "tailLines": str(lines), "previous": str(previous).lower()}
         with _explained(f"get pods/log in the namespace {namespace}"):
             return self._connection.read_text(url, query | {"limitBytes": str(_LONGEST_LOG)})
+
+    def chunks(self, path: str, query: dict[str, str], seconds: int = 15) -> Iterator[bytes]:
+        """A log as it comes, for the code that the recorder reads logs with."""
+        try:
+            yield from self._connection.read_chunks(path, query, seconds)
+        except Refused as refusal:
+            raise ApiError(refusal.code, str(refusal)) from None
 
     def dry_run(self, item: Object) -> None:
         """Raises `Rejected` if the server would not create the object. Nothing is stored."""

@@ -12,8 +12,15 @@ PLURALS = {RECORD: "jobrecords", LOG: "joblogs", TOTAL: "jobtotals", STATUS: "re
 RECORDER = "trainstack-recorder"
 """The name of each of the recorder's objects, and of its one Recorder."""
 WEBHOOK_PORT = 9443
+KEEPER = "trainstack-logs"
+"""The name of each of a log keeper's objects."""
 
 # Annotations
 SUBMITTER = f"{GROUP}/submitted-by"
 HANG_SECONDS = f"{GROUP}/hang-seconds"
 ON_HANG = f"{GROUP}/on-hang"
+LOGS_FOLDER = f"{GROUP}/logs-folder"
+
+# Labels of what the recorder writes
+JOB, UID, ATTEMPT, CLOSED, SIZE = (f"{GROUP}/{each}" for each in ("job", "uid", "attempt", "closed", "size"))
+"""CLOSED is the time from which an object no longer changes, and SIZE its bytes."""

@@ -38,7 +38,7 @@ ReadFile = Callable[[str], str]
 
 PORT = 28750
 SCRIPTS: Object = {"name": AGENT_SCRIPTS, "mountPath": "/etc/trainstack", "readOnly": True}
-_MODULES = ("ask", "fabric", "lead", "link", "names", "pod", "processes", "program", "settings")
+_MODULES = ("ask", "fabric", "lead", "link", "look", "names", "pod", "processes", "program", "settings")
 _CODE: Object = {"name": "trainstack-agent", "mountPath": "/etc/agent", "readOnly": True}
 _STATE: Object = {"name": AGENT_STATE, "mountPath": "/run/trainstack"}
 _SIZE_FOLDER = "/run/trainstack-size"
@@ -104,6 +104,7 @@ def beside(read: ReadFile, this: RuntimeSetup, pod: Object, part: Part) -> Objec
     agent["volumeMounts"] = [_CODE, _STATE, *[_HOSTFILE] * (part.mpi_job == LAUNCHER)]
     gates = [] if part.mpi_job == NODE else [combine({**_running(GATE, "ask gate"), **own}, fabric)]
     verdict = {**_running(VERDICT, "ask verdict"), **own}
+    verdict["securityContext"] = _able_to_look(own["securityContext"], program)
     if part.size_variable:  # When this passes, the kubelet tries the program again at once.
         probe = {"httpGet": {"path": "/start", "port": PORT}, "periodSeconds": 1, "failureThreshold": 2**30}
         verdict["startupProbe"] = probe
@@ -176,6 +177,16 @@ def _security(this: RuntimeSetup, spec: Object) -> Object:
     if program.get("runAsNonRoot") or context.get("runAsUser") or dig(spec, "securityContext", "runAsUser"):
         return {**context, "runAsUser": program.get("runAsUser", _NOBODY)}
     return {**context, "runAsNonRoot": False, "capabilities": {"drop": ["ALL"], "add": ["KILL"]}}
+
+
+def _able_to_look(context: Object, program: Object) -> Object:
+    """Linux shows where a process waits only to its own user, and to none who has fewer capabilities."""
+    if context.get("runAsUser"):
+        return context
+    given = dig(program, "securityContext", "capabilities") or {}
+    needed = ["SETGID", "SETUID"] if given.get("drop") else []
+    capabilities = without_empty({**given, "add": sorted({*given.get("add", ()), *needed})})
+    return without_empty({**context, "capabilities": capabilities})
 
 
 def guesses_user(pod: Object) -> bool:

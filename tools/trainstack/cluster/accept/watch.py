@@ -10,10 +10,10 @@ from trainstack.cluster.accept.rounds import Pair, PairTrial, result_of
 from trainstack.cluster.accept.writer import POLL_SECONDS, Writer
 from trainstack.cluster.checks import Judgement
 from trainstack.cluster.live import condition, holds, label, name_of
-from trainstack.cluster.why.diagnose import diagnose
+from trainstack.cluster.why.diagnose import live_causes
 from trainstack.cluster.why.failure import first_failure
 from trainstack.cluster.why.model import Cause, State
-from trainstack.cluster.why.trail import Trail, phase_of, scrubber_for
+from trainstack.cluster.why.trail import NotLive, Trail, phase_of, scrubber_for
 from trainstack.documents import TrainstackError, dig
 from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object
@@ -140,9 +140,10 @@ class Round:
         """Every job of a round may fail at once, and its pods tell why without a list of all nodes."""
         live = self._live.afresh()
         try:
-            job, shown = (live, self._namespace, name), self._show_secrets
-            crash = first_failure(Trail(*job, show_secrets=shown)) if has_failed else None
-            return crash or diagnose(*job, show_secrets=shown).causes[0]
+            trail = Trail(live, self._namespace, name, show_secrets=self._show_secrets)
+            return (first_failure(trail) if has_failed else None) or live_causes(trail)[0]
+        except NotLive:
+            raise Halt(f"the job {self._namespace}/{name} is gone") from None
         except TrainstackError as error:
             raise Halt(str(error)) from None
 

@@ -1,4 +1,4 @@
-"""All that trainstack ever writes to a cluster: it makes the TrainJobs of `accept`, and removes them."""
+"""All that `accept` writes to a cluster: it makes TrainJobs, and removes them."""
 
 import time
 from contextlib import suppress

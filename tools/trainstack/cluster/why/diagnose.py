@@ -2,15 +2,26 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from trainstack.cluster.checks import some
-from trainstack.cluster.live import Live, condition, holds, name_of
-from trainstack.cluster.why import failure, queue, starting, watchdog
+from trainstack.cluster.jobs.history import History, Job
+from trainstack.cluster.live import Unreadable, condition, holds, name_of
+from trainstack.cluster.why import failure, queue, recorded, starting, watchdog
 from trainstack.cluster.why.model import Cause, Diagnosis, State, sentence, stuck, waiting
-from trainstack.cluster.why.trail import JOBSET, Trail, group_of, phase_of, pods_wanted, seconds_since
+from trainstack.cluster.why.trail import (
+    JOBSET,
+    NotLive,
+    Trail,
+    group_of,
+    phase_of,
+    pods_wanted,
+    seconds_since,
+)
 from trainstack.documents import did_you_mean, dig
 from trainstack.kube.manifest import Object, maps_in
+from trainstack.resident.recorder.endings import MOST_ATTEMPTS
 from trainstack.trainer.constants import CLUSTER_RUNTIME, CONTROLLER, RUNTIME_KINDS, TRAIN_JOB, TRAINER_API
 
 _OWN_CONTROLLERS = (None, CONTROLLER, "jobset.sigs.k8s.io/jobset-controller")
@@ -31,13 +42,75 @@ _REMEDIES = {
 _POD_NAME = re.compile(r'^Error creating: (pods "[^"]*" is forbidden: )?')
 
 
-def diagnose(live: Live, namespace: str, name: str, *, show_secrets: bool = False) -> Diagnosis:
-    trail = Trail(live, namespace, name, show_secrets=show_secrets)
-    found = tuple(_causes(trail))[:_MOST_CAUSES]
-    found += tuple(watchdog.cut_save(trail, found[0].state))
-    unseen = tuple(trail.unseen)
-    causes = tuple(_told(trail, each) for each in found)
-    return Diagnosis(f"{namespace}/{name}", trail.kind, causes[0].state, causes, unseen)
+def diagnose(history: History, name: str, attempt: int | None, *, show_secrets: bool = False) -> Diagnosis:
+    try:
+        trail = Trail(history.live, history.namespace, name, show_secrets=show_secrets)
+    except NotLive:
+        trail = None
+    job = history.find(name) if attempt is not None or not trail else _job_of(history, trail)
+    if job and attempt is not None and (answer := _of_attempt(history, job, attempt, show_secrets)):
+        return answer
+    if job and not trail and not job.record.deleted and job.record.job != name:  # It was named by its id.
+        with suppress(NotLive):
+            trail = Trail(history.live, history.namespace, job.record.job, show_secrets=show_secrets)
+    if trail and (not job or trail.top["metadata"]["uid"] == job.record.uid):
+        return _of_live_job(history, trail, job, show_secrets)
+    assert job
+    cause = recorded.of_job(history, job, show_secrets)
+    return Diagnosis(job.title, TRAIN_JOB, cause.state, (cause,), tuple(history.notes))
+
+
+def _job_of(history: History, trail: Trail) -> Job | None:
+    """The trail itself says what can't be read."""
+    with suppress(Unreadable):
+        return history.job(trail.name)
+    return None
+
+
+def _of_attempt(history: History, job: Job, number: int, show_secrets: bool) -> Diagnosis | None:
+    """None for the attempt that the job's own state tells of."""
+    job.require(number)
+    record = job.record
+    attempt = next((each for each in record.attempts if each.number == number), None)
+    if attempt is record.last and (not attempt or not attempt.ending or record.outcome == "failed"):
+        return None
+    if attempt and attempt.ending:
+        cause = recorded.of_attempt(history, job, attempt, show_secrets)
+    else:
+        message = (
+            "its pods are still ending."
+            if attempt
+            else f"the record keeps only the last {MOST_ATTEMPTS} attempts."
+        )
+        cause = Cause("unseen", State.ENDED, message)
+    unseen = (
+        [f"Its pods and their logs. {history.absence}."] if cause.id == "unseen" and history.absence else []
+    )
+    return Diagnosis(job.title, TRAIN_JOB, cause.state, (cause,), (*unseen, *history.notes), attempt=number)
+
+
+def _of_live_job(history: History, trail: Trail, job: Job | None, show_secrets: bool) -> Diagnosis:
+    root, *others = live_causes(trail)
+    if job and root.state is State.RUNNING:
+        root = recorded.hung(history, job) or root
+    elif job and root.state is State.FAILED and _record_knows_better(trail, job, root):
+        root = recorded.of_job(history, job, show_secrets)
+    cut = (_told(trail, each) for each in watchdog.cut_save(trail, root.state))
+    unseen = (*trail.unseen, *(each for each in history.notes if not each.startswith("Forbidden")))
+    return Diagnosis(f"{trail.namespace}/{trail.name}", trail.kind, root.state, (root, *others, *cut), unseen)
+
+
+def _record_knows_better(trail: Trail, job: Job, cause: Cause) -> bool:
+    """It does after a hang, whose peers fail first, and once the pod that failed first is gone."""
+    ending = job.record.last and job.record.last.ending
+    if not (ending and job.is_stored and job.record.outcome == "failed") or cause.id == "deadline":
+        return False
+    return ending.id == "hung" or bool(ending.exit and ending.pod not in map(name_of, trail.pods or ()))
+
+
+def live_causes(trail: Trail) -> list[Cause]:
+    """What the job's objects say, with no record. The first gives the job its state."""
+    return [_told(trail, each) for each in tuple(_causes(trail))[:_MOST_CAUSES]]
 
 
 def _told(trail: Trail, cause: Cause) -> Cause:
@@ -137,7 +210,7 @@ def _restart_notes(trail: Trail) -> tuple[str, ...]:
         return ()
     counted = dig(trail.jobset, "status", "restartsCountTowardsMax", default=0)
     most = dig(trail.jobset, "spec", "failurePolicy", "maxRestarts", default=0)
-    return (f"This is attempt {trail.restarts + 1}. Restarts that counted: {counted} of {most}.",)
+    return (f"Restarts so far: {trail.restarts}. Restarts that counted: {counted} of {most}.",)
 
 
 def _missing_runtime(trail: Trail) -> Cause | None:

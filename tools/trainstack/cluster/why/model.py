@@ -14,7 +14,11 @@ class State(StrEnum):
     """It may start with no one's help."""
     STUCK = "stuck"
     """Someone has to act."""
+    HUNG = "hung"
     FAILED = "failed"
+    CANCELLED = "cancelled"
+    ENDED = "ended"
+    """Of an attempt that the cluster or a user stopped."""
 
 
 @dataclass(frozen=True)
@@ -49,20 +53,29 @@ class Diagnosis:
     unseen: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     """Every command's result has them. `why` gives none so far."""
+    attempt: int | None = None
+    """If the answer is about an earlier one."""
 
     @property
     def ok(self) -> bool:
         return self.state in (State.RUNNING, State.SUCCEEDED)
 
     def as_json(self) -> str:
-        head = {"job": self.job, "kind": self.kind, "state": self.state.value, "ok": self.ok}
+        head: dict[str, object] = {
+            "job": self.job,
+            "kind": self.kind,
+            "state": self.state.value,
+            "ok": self.ok,
+        }
+        head |= {} if self.attempt is None else {"attempt": self.attempt}
         causes = [{key: value for key, value in vars(each).items() if key != "state"} for each in self.causes]
         return dump_json({**head, "causes": causes, "unseen": list(self.unseen)})
 
     def as_text(self) -> str:
         root, *others = self.causes
-        verb = "has" if self.state in (State.SUCCEEDED, State.FAILED) else "is"
-        lines = _lines(f"{self.job} {verb} {self.state}", root)
+        verb = "has" if self.state in (State.SUCCEEDED, State.FAILED, State.ENDED) else "is"
+        subject = self.job if self.attempt is None else f"Attempt {self.attempt} of {self.job}"
+        lines = _lines(f"{subject} {verb} {self.state}", root)
         for cause in others:
             lines += ["", *_lines("Also", cause)]
         if self.unseen:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from trainstack.cluster.live import Live, Unreadable, label, name_of
 from trainstack.cluster.nodes import slim
-from trainstack.documents import TrainstackError, did_you_mean, dig, scalars_in
+from trainstack.documents import TrainstackError, dig, scalars_in
 from trainstack.documents.secrets import Scrubber, secrets_in
 from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object, as_map, maps_in
@@ -29,6 +29,10 @@ _NAMES_AN_OBJECT = {
     **dict.fromkeys(("secret", "secretRef", "secretKeyRef", "imagePullSecrets"), "Secret"),
     **dict.fromkeys(("configMapRef", "configMapKeyRef"), "ConfigMap"),
 }
+
+
+class NotLive(Exception):
+    """The namespace has no job of that name."""
 
 
 class Trail:
@@ -170,10 +174,7 @@ class Trail:
         if self.unseen:
             cause = f"can't look for the job {self.namespace}/{self.name}"
             raise TrainstackError(cause, remedy=f"{' '.join(self.unseen)} Name the job as NAMESPACE/JOB.")
-        names = [name for kind in _JOB_KINDS for name in self.names_of(*kind)]
-        remedy = did_you_mean(self.name, names) or "Name the job as NAMESPACE/JOB."
-        cause = f"the namespace {self.namespace} has no TrainJob or JobSet '{self.name}'"
-        raise TrainstackError(cause, remedy=remedy)
+        raise NotLive
 
 
 def has_owner(item: Object, owner: Object) -> bool:

@@ -1,1 +1,27 @@
 """Starts the recorder."""
+
+import argparse
+import time
+
+from ..names import WEBHOOK_PORT
+from ..running import start, surviving
+from .loop import Recorder, every
+from .submitters import Webhook
+from .sweeping import Limits
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--gpu-resource", default="nvidia.com/gpu")
+    parser.add_argument("--listen", default="", help="The webhook's address. Default: all of the pod's.")
+    parser.add_argument("--port", type=int, default=WEBHOOK_PORT)
+    for name, default in vars(Limits()).items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=int, default=default)
+    api, flags = start(parser)
+    every(15, "serve the webhook", Webhook(api, (flags.listen, flags.port)).tend)
+    limits = Limits(**{name: getattr(flags, name) for name in vars(Limits())})
+    recorder = None
+    while not recorder:  # On a first install, the kinds and the rights may come a moment later.
+        with surviving("read the records"):
+            recorder = Recorder(api, flags.gpu_resource, limits)
+        time.sleep(0 if recorder else 2)
+    recorder.run()

@@ -3,13 +3,12 @@
 import argparse
 import logging
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from queue import Empty, Queue
 from threading import Thread
 
-from ..client import APPLY, MERGE, Client, Object
+from ..client import APPLY, MERGE, WITH_AN_OBJECT, Client, Object
 from ..facts import JOBSET_LABEL, pod_of
 from ..running import start, surviving
 from .attempts import Job, begin, is_finished, new_status, observe
@@ -66,11 +65,11 @@ class Watchdog:
     def _requeue(self, job: Job, jobset: Object, now: float, patience: int) -> None:
         uids = [job.uid, *(each["uid"] for each in jobset["metadata"].get("ownerReferences", ()))]
         path = _WORKLOADS.format(job)
-        for workload in self._items(path, f"kueue.x-k8s.io/job-uid in ({','.join(uids)})"):
+        for workload in self.api.items(path, f"kueue.x-k8s.io/job-uid in ({','.join(uids)})"):
             # The watch may lag, and a running job must not pay for that.
             own = f"{_AGENT_LABEL},{JOBSET_LABEL}jobset-uid={job.uid}"
             pods = [
-                pod_of(each, now) for each in self._items(f"/api/v1/namespaces/{job.namespace}/pods", own)
+                pod_of(each, now) for each in self.api.items(f"/api/v1/namespaces/{job.namespace}/pods", own)
             ]
             if (message := misfit(pods, now, patience)) and (status := evicted(workload, message, now)):
                 metadata = {key: workload["metadata"][key] for key in ("name", "resourceVersion")}
@@ -81,15 +80,13 @@ class Watchdog:
                 self.api.patch(f"{path}/{metadata['name']}/status", change, APPLY, **as_kueue)
                 logging.info("%s/%s: %s", job.namespace, job.name, message)
 
-    def _items(self, path: str, labels: str) -> Iterator[Object]:
-        return (each for page in self.api.pages(path, labels) for each in page["items"])
-
     def run(self) -> None:
         events: Queue[tuple[str, Object]] = Queue(20)
 
         def follow() -> None:
             for event in self.api.follow("/api/v1/pods", _AGENT_LABEL):
-                events.put(event)
+                if event[0] in WITH_AN_OBJECT:
+                    events.put(event)
 
         Thread(target=follow, daemon=True).start()
         while True:

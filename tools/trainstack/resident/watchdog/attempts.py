@@ -77,7 +77,7 @@ def observe(job: Job, pod: Pod) -> Job:
     if pod.is_cut:
         told = _end(job.pods.values()) if is_present else pod.lost
         after = f", {pod.finished - told:.0f} s after it was told to stop" if 0 < told < pod.finished else ""
-        message = f"In attempt {pod.attempt + 1}, the program in the pod {pod.name} was killed{after}."
+        message = f"The program in the pod {pod.name} was killed{after}."
         job = _noted(job, "SaveCutShort", "Killed", message)
     return job
 

@@ -1,0 +1,1 @@
+"""A cluster's jobs and their records: `jobs`, `logs`, `cancel` and `usage`."""

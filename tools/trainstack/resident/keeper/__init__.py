@@ -1,0 +1,1 @@
+"""Copies the whole logs of a team's jobs to its volume. docs/recorder.md describes it."""

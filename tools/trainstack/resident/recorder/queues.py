@@ -1,0 +1,68 @@
+"""What Kueue knows of a job: whether its GPUs are borrowed, and why it was suspended."""
+
+from collections.abc import Iterable, Iterator
+
+from ..client import ApiError, Client
+from ..facts import condition, is_gpu, seconds, short, whole
+from .hours import held_now
+from .records import Attempt, Ending, Record
+
+_KUEUE = "/apis/kueue.x-k8s.io/v1beta2"
+_CACHED_SECONDS = 30
+
+
+class Queues:
+    def __init__(self, api: Client, gpu_resource: str) -> None:
+        self._api, self._gpu_resource = api, gpu_resource
+        self._quotas: dict[tuple[str, str], tuple[str, float]] = {}
+        self._read_at = 0.0
+
+    def shares(self, records: Iterable[Record], now: float) -> Iterator[tuple[Record, Attempt, float]]:
+        """The part of each open attempt's GPUs that is borrowed. A queue's own go to its oldest attempts."""
+        if now > self._read_at + _CACHED_SECONDS:
+            self._quotas, self._read_at = {}, now
+        attempts = [(one, each) for one in records if one.queue for each in one.attempts if not each.ending]
+        left: dict[str, float] = {}
+        for record, attempt in sorted(attempts, key=lambda pair: (pair[1].newest, pair[0].created)):
+            queue, quota = self._quota(record.namespace, record.queue)
+            held, free = held_now(attempt, now), left.get(queue, quota)
+            left[queue] = max(free - held, 0)
+            # One that was over before it was first seen still gets a share.
+            if gpus := held or (
+                not attempt.share_since and sum(pod.gpus for pod in attempt.pods.values() if pod.node)
+            ):
+                yield record, attempt, round(max(gpus - free, 0) / gpus, 3)
+
+    def _quota(self, namespace: str, name: str) -> tuple[str, float]:
+        """The ClusterQueue behind a LocalQueue, and its own GPUs. Without one, nothing is borrowed."""
+        if (namespace, name) not in self._quotas:
+            self._quotas[namespace, name] = "", float("inf")
+            local = self._api.get(f"{_KUEUE}/namespaces/{namespace}/localqueues/{name}")
+            queue = local.get("spec", {}).get("clusterQueue")
+            groups = self._api.get(f"{_KUEUE}/clusterqueues/{queue}").get("spec", {}) if queue else {}
+            flavors = (each for group in groups.get("resourceGroups", ()) for each in group["flavors"])
+            quotas = [each for flavor in flavors for each in flavor["resources"]]
+            if own := [
+                str(each["nominalQuota"]) for each in quotas if is_gpu(each["name"], self._gpu_resource)
+            ]:
+                self._quotas[namespace, name] = queue, sum(map(whole, own))
+        return self._quotas[namespace, name]
+
+    def eviction(self, record: Record) -> Ending | None:
+        """None if it was not Kueue that suspended the job, or Kueue no longer says."""
+        path, own = (
+            f"{_KUEUE}/namespaces/{record.namespace}/workloads",
+            f"kueue.x-k8s.io/job-uid={record.uid}",
+        )
+        try:
+            workloads = list(self._api.items(path, own)) if record.queue else []
+        except ApiError:
+            return None
+        for workload in workloads:
+            evicted = condition(workload, "Evicted")
+            if seconds(evicted.get("lastTransitionTime")) >= record.suspended - 30:
+                said = short(evicted.get("message")).removeprefix("Previously: ").rstrip(".")
+                if evicted.get("reason") == "Preempted" or said.startswith("Preempted"):
+                    return Ending("preempted", f"Kueue preempted it: {said}.")
+                return Ending("suspended", f"Kueue stopped it: {said}.")
+        return None

@@ -1,0 +1,108 @@
+"""A webhook that writes its submitter's name on each new TrainJob. Only admission ever learns that name.
+
+The API server goes on without it while the recorder is down, and a policy refuses any other name.
+"""
+
+import base64
+import json
+import logging
+import socket
+import ssl
+import subprocess
+import tempfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
+from typing import Any
+
+from ..client import Client, Object
+from ..names import RECORDER, SUBMITTER
+
+_CONFIGURATION = f"/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/{RECORDER}"
+_LARGEST_REQUEST = 8 * 2**20
+
+
+def answer(review: Object) -> Object:
+    request = review["request"]
+    marks = {
+        **(request["object"]["metadata"].get("annotations") or {}),
+        SUBMITTER: request["userInfo"]["username"],
+    }
+    patch = json.dumps([{"op": "add", "path": "/metadata/annotations", "value": marks}])
+    change = {"patchType": "JSONPatch", "patch": base64.b64encode(patch.encode()).decode()}
+    response = {"uid": request["uid"], "allowed": True, **change}
+    return {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    timeout = 5
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        length = max(min(int(self.headers["Content-Length"]), _LARGEST_REQUEST), 0)
+        body = json.dumps(answer(json.loads(self.rfile.read(length)))).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """A line for each job would bury the recorder's warnings."""
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """The kubelet's probe connects, and says nothing."""
+
+
+class Webhook:
+    """Its key is made anew at each start, and is stored nowhere."""
+
+    def __init__(self, api: Client, address: tuple[str, int]) -> None:
+        self._api, self._address, self._authority = api, address, ""
+
+    def tend(self) -> None:
+        """Serves, and has the API server trust it. An installer may have reset that."""
+        if not (webhooks := self._api.get(_CONFIGURATION).get("webhooks")):
+            return
+        reached = webhooks[0]["clientConfig"]
+        context = (
+            None if self._authority else self._certify("{name}.{namespace}.svc".format(**reached["service"]))
+        )
+        if context:
+            self._serve(context)
+        if reached.get("caBundle") != self._authority:
+            change = [{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": self._authority}]
+            self._api.send("PATCH", _CONFIGURATION, change, "application/json-patch+json")
+            logging.info("Submitters are recorded.")
+
+    def _certify(self, host: str) -> ssl.SSLContext:
+        with tempfile.TemporaryDirectory() as folder:
+            key, certificate = Path(folder, "key"), Path(folder, "certificate")
+            command = ["openssl", "req", "-x509", "-nodes", "-days", "3650", "-subj", f"/CN={RECORDER}"]
+            command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
+            command += [
+                "-addext",
+                f"subjectAltName=DNS:{host}",
+                "-keyout",
+                str(key),
+                "-out",
+                str(certificate),
+            ]
+            subprocess.run(command, check=True, capture_output=True, timeout=60)
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, key)
+            self._authority = base64.b64encode(certificate.read_bytes()).decode()
+        return context
+
+    def _serve(self, context: ssl.SSLContext) -> None:
+        server = _Server(self._address, _Handler, bind_and_activate=False)
+        server.socket.close()
+        is_dual = not self._address[0] and socket.has_dualstack_ipv6()
+        family = socket.AF_INET6 if is_dual else socket.AF_INET
+        listener = socket.create_server(self._address, family=family, backlog=256, dualstack_ipv6=is_dual)
+        server.socket = context.wrap_socket(listener, server_side=True, do_handshake_on_connect=False)
+        Thread(target=server.serve_forever, daemon=True).start()
