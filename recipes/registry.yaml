@@ -42,8 +42,8 @@ components:
     after: [flux-entrypoint]
     nodeScheduling:
       system:
-        nodeSelectorPaths: [watchdog.nodeSelector]
-        tolerationPaths: [watchdog.tolerations]
+        nodeSelectorPaths: [watchdog.nodeSelector, recorder.nodeSelector]
+        tolerationPaths: [watchdog.tolerations, recorder.tolerations]
       accelerated:
         nodeSelectorPaths: [nodeSelector]
         tolerationPaths: [tolerations]
@@ -59,6 +59,7 @@ components:
       - manifests/runtimes/flux-distributed.yaml.j2
       - manifests/runtimes/admission.yaml.j2
       - manifests/resident/watchdog.yaml.j2
+      - manifests/resident/recorder.yaml.j2
     exampleFiles:
       - manifests/runtimes/examples.yaml.j2
       - manifests/flux/examples.yaml.j2

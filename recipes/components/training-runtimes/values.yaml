@@ -26,6 +26,8 @@ runtimes:
 
 # For every runtime. Each can also be set for one, under runtimes.NAME.
 restarts: 0  # of the whole job, after the program fails. Losing a pod to the cluster never counts
+hangSeconds: null  # the silence after which a job counts as hung. null: learnt from the job's own output
+onHang: report  # or restart, which needs the recorder
 env: {}  # NAME: text, or NAME: {valueFrom: ...}
 pod: {}  # volumes, volumeMounts, envFrom, serviceAccountName and so on, by Kubernetes' names
 
@@ -55,6 +57,19 @@ ssh:
 watchdog:
   enabled: true
   unscheduledSeconds: 240  # with Kueue: how long a job may hold some nodes while it lacks others
+  nodeSelector: {}
+  tolerations: []
+
+# One pod for the whole cluster, with the agent's image. docs/recorder.md says what it keeps.
+recorder:
+  enabled: true
+  days: 90
+  records: 10000
+  logDays: 14
+  logMebibytes: 200
+  resources:
+    requests: {cpu: 50m, memory: 256Mi}
+    limits: {}
   nodeSelector: {}
   tolerations: []
 

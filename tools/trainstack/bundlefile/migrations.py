@@ -19,7 +19,7 @@ from trainstack.kube.manifest import as_map
 _SETS_POD_SECURITY = "manifests/teams/pod-security.yaml.j2"
 _CHECKS_POD_SECURITY = "manifests/teams/pod-security-check.tpl"
 _HAS_OUR_RUNTIMES = "manifests/runtimes/machine.yaml.j2"
-_WATCHDOG = "manifests/resident/watchdog.yaml.j2"
+_RESIDENTS = {name: f"manifests/resident/{name}.yaml.j2" for name in ("watchdog", "recorder")}
 _RETIRED_MACROS = ("runtimes/_pod", "runtimes/_mpi", "runtimes/_flux", "teams/_flavor", "teams/_kept")
 
 RETIRED_SETTING = "holdFailureSeconds"
@@ -48,9 +48,10 @@ def migrated_component(component: Mapping[str, Any], in_catalog: Callable[[str],
     if _SETS_POD_SECURITY in files and _CHECKS_POD_SECURITY not in files and in_catalog(_CHECKS_POD_SECURITY):
         return {**component, "manifestFiles": [*files, _CHECKS_POD_SECURITY]}
     values = component.get("values") or {}
-    if _HAS_OUR_RUNTIMES in files and "watchdog" not in values and in_catalog(_WATCHDOG):
-        values = {**values, "watchdog": {"enabled": True}}
-        return {**component, "manifestFiles": [*files, _WATCHDOG], "values": values}
+    for name, file in _RESIDENTS.items() if _HAS_OUR_RUNTIMES in files else ():
+        if name not in values and in_catalog(file):
+            files, values = [*files, file], {**values, name: {"enabled": True}}
+            component = {**component, "manifestFiles": files, "values": values}
     return dict(component)
 
 

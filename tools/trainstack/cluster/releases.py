@@ -14,6 +14,7 @@ from trainstack.cluster.wanted import Wanted
 from trainstack.documents import ABSENT, differences, dig, format_path, leaves
 from trainstack.documents.version import same_release
 from trainstack.kube.manifest import Manifest, Object
+from trainstack.resident.names import RECORDER
 
 _differences = partial(differences, by_item=lambda old, new: False)
 """Helm replaces a list as a whole."""
@@ -164,7 +165,7 @@ def _result(workload: Object) -> Result:
 
 def _readiness(workload: Object) -> Judgement:
     status, message = _pods_ready(workload)
-    if status == "fail" and name_of(workload) == WATCHDOG:
+    if status == "fail" and name_of(workload) in (WATCHDOG, RECORDER):
         return "warn", f"{message} Jobs start and end without it."
     return status, message
 

@@ -10,9 +10,11 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import chain
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from trainstack import resident
 from trainstack.documents import credentials, harmless
 from trainstack.documents.credentials import HIDDEN as HIDDEN
 from trainstack.documents.credentials import Span, is_secret_key, is_variable_name, without
@@ -186,8 +188,9 @@ class _Masker:
 
 @cache
 def _own_scripts() -> frozenset[str]:
-    """The catalog's scripts are static, so they hold no secret."""
-    files = (file for suffix in ("sh", "py") for file in (data_root() / "manifests").rglob(f"*.{suffix}"))
+    """The catalog's scripts and the resident programs are static, so they hold no secret."""
+    folders = (data_root() / "manifests", Path(resident.__file__).parent)
+    files = (file for folder in folders for suffix in ("sh", "py") for file in folder.rglob(f"*.{suffix}"))
     return frozenset(file.read_text(encoding="utf-8").strip() for file in files)
 
 

@@ -41,6 +41,8 @@ _OF_ANY_RUNTIME = {
     "from": "",
     "image": "",
     "restarts": 0,
+    "hangSeconds": None,
+    "onHang": "",
     "env": {},
     "pod": {},
 }

@@ -98,7 +98,7 @@ def _objects(bundle: Bundle, release: Release) -> list[Object]:
 
 def _helm_release(bundle: Bundle, release: Release, chart: Object) -> Object:
     keep_crds = [{"kustomize": {"patches": [{"target": {"kind": CRD}, "patch": dump(_KEEP_CRD)}]}}]
-    # Nothing needs the watchdog, which is the only pod of that release.
+    # Nothing needs the watchdog or the recorder, which are the only pods of that release.
     action = {**_ACTION, "disableWait": True} if release.role is Role.RUNTIMES else _ACTION
     spec = {
         "interval": "10m",

@@ -10,9 +10,10 @@ from typing import Any
 from trainstack.bundle import guards
 from trainstack.bundle.model import OwnObject
 from trainstack.bundle.origins import SettingError, plain
-from trainstack.bundle.runtimes import examples, jobs, refusals, watchdog
+from trainstack.bundle.runtimes import examples, jobs, refusals
 from trainstack.bundle.runtimes.agent import ReadFile
 from trainstack.bundle.runtimes.notices import on_machine
+from trainstack.bundle.runtimes.residents import recorder, watchdog
 from trainstack.bundle.runtimes.settings import RuntimeSetup, enabled_runtimes
 from trainstack.documents import Location, TrainstackError
 from trainstack.kube.manifest import Object
@@ -89,7 +90,12 @@ def _admission(context: Context, read: ReadFile, notice: Notice) -> Iterator[Obj
 
 def _watchdog(context: Context, read: ReadFile, notice: Notice) -> Iterator[Object]:
     has_kueue = KUEUE in context["components"]
-    return watchdog.objects(read, context["values"], context["release"]["namespace"], has_kueue)
+    return watchdog.objects(context["values"], context["release"]["namespace"], has_kueue)
+
+
+def _recorder(context: Context, read: ReadFile, notice: Notice) -> Iterator[Object]:
+    namespace, has_kueue = context["release"]["namespace"], KUEUE in context["components"]
+    return recorder.objects(context["values"], namespace, context["droppedRuntimes"], has_kueue)
 
 
 def _examples(context: Context, read: ReadFile, notice: Notice) -> Iterator[Object]:
@@ -112,6 +118,7 @@ BUILDERS: dict[str, Builder] = {
     "flux-scripts": _flux_scripts,
     "admission": _admission,
     "watchdog": _watchdog,
+    "recorder": _recorder,
     "examples": _examples,
     "flux-examples": _flux_examples,
 }

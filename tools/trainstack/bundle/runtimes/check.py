@@ -150,3 +150,12 @@ def _check_each(values: Values) -> None:
     for runtime in settings.enabled_runtimes(values):
         if "image" in runtime.settings:
             runtime.need("image")
+        if runtime.restarts_on_hang and not dig(values, "recorder", "enabled"):
+            _refuse_restart_on_hang(values, runtime.name)
+
+
+def _refuse_restart_on_hang(values: Values, name: str) -> None:
+    owners = [(), *(("runtimes", each) for each in settings.lineage(values, name))]
+    path = next((*each, "onHang") for each in reversed(owners) if dig(values, *each, "onHang"))
+    complaint = "only the recorder restarts a hung job, and it is off. Set recorder.enabled, or use `report`."
+    raise SettingError(path, complaint, [("recorder", "enabled"), ("recorder",)])

@@ -6,6 +6,7 @@ A layer is a map with any of `metadata`, `spec` and `container`, which is the po
 from collections.abc import Mapping, Sequence
 from functools import reduce
 
+from trainstack.bundle.origins import as_text
 from trainstack.bundle.runtimes import fabric
 from trainstack.bundle.runtimes.fabric import Values
 from trainstack.bundle.runtimes.settings import RuntimeSetup, env_list, omit
@@ -15,6 +16,7 @@ from trainstack.kube import quantity
 from trainstack.kube.manifest import Object
 from trainstack.kube.merge import combine
 from trainstack.recipe.runtime_values import in_order_of_use
+from trainstack.resident.names import HANG_SECONDS, ON_HANG
 from trainstack.trainer.constants import FABRIC_SCRIPT, NODE
 
 
@@ -26,7 +28,7 @@ def training_pod(this: RuntimeSetup, layer: Object) -> Object:
     has_claim = from_templates or dig(this.settings, "pod", "resources", "claims")
     env = {NVLINK_SWITCH: "0"} if Machine.of(values).has_multi_node_nvlink and not has_claim else {}
     basics = {"container": {"image": this.image, "env": env_list(env)}}
-    ours = [_placement(values), basics, _shared_memory(values)]
+    ours = [_placement(values), basics, _shared_memory(values), _hangs(this)]
     if this.fullnode:
         ours += [_whole_node(values), *_fabric_needs(values)]
     return pod_template([*ours, layer, this.layer])
@@ -74,6 +76,14 @@ def _shared_memory(values: Values) -> Object:
         "spec": {"volumes": [{"name": "shm", "emptyDir": {"medium": "Memory", **limit}}]},
         "container": {"volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}]},
     }
+
+
+def _hangs(this: RuntimeSetup) -> Object:
+    """What differs from the defaults. Kueue restarts no job when an annotation changes."""
+    seconds = this.settings.get("hangSeconds")
+    annotations = {HANG_SECONDS: as_text(seconds)} if seconds else {}
+    annotations |= {ON_HANG: this.settings["onHang"]} if this.restarts_on_hang else {}
+    return {"metadata": {"annotations": annotations}} if annotations else {}
 
 
 def _whole_node(values: Values) -> Object:

@@ -14,7 +14,7 @@ from trainstack.trainer.constants import DEFAULT_GRACE_SECONDS, NCCL_FILE
 FULLNODE = "-fullnode"
 
 # The keys that can be set for all runtimes and for one.
-SHARED_KEYS = ("restarts", "env", "pod")
+SHARED_KEYS = ("restarts", "hangSeconds", "onHang", "env", "pod")
 
 # Where the keys of `pod` go. Any other is a field of the pod's spec.
 CONTAINER_KEYS = ("env", "envFrom", "imagePullPolicy", "resources", "volumeMounts", "workingDir")
@@ -83,6 +83,10 @@ class RuntimeSetup:
     def grace_seconds(self) -> int:
         """The time between SIGTERM and SIGKILL."""
         return int(self.settings["pod"].get("terminationGracePeriodSeconds", DEFAULT_GRACE_SECONDS))
+
+    @property
+    def restarts_on_hang(self) -> bool:
+        return self.settings.get("onHang") == "restart"
 
     @property
     def layer(self) -> Object:
