@@ -343,7 +343,7 @@ components:
       - manifests/teams/volumes.yaml.j2
 
   - name: teams-runtimes
-    displayName: A team's own copies of the runtimes
+    displayName: A team's own copies of the runtimes, and the keeper of its logs
     role: team-runtimes
     helm:
       defaultNamespace: default

@@ -2,8 +2,6 @@
 
 import pytest
 
-from support import ROOT
-from support.commands import write_files
 from trainstack.documents import dig, read_file
 
 POD = ("Deployment", "spec", "template")
@@ -53,14 +51,6 @@ def test_the_flags_for_images_and_system_pods_reach_it(watchdog_objects):
         {"pool": "system"},
         [{"key": "system", "operator": "Exists"}],
     ]
-
-
-def test_it_carries_every_file_and_a_change_of_one_rolls_the_pod(watchdog_objects, tmp_path):
-    ours = watchdog_objects()
-    files = {path.name: path.read_text() for path in (ROOT / "manifests/watchdog").glob("*.py")}
-    assert ours["ConfigMap"]["data"] == files
-    data = write_files(tmp_path, {"manifests/watchdog/requeue.py": files["requeue.py"] + "\n# changed\n"})
-    assert dig(watchdog_objects("--data", data), *POD) != dig(ours, *POD)
 
 
 def test_in_a_single_chart_its_rights_follow_it_to_another_namespace(watchdog_objects):

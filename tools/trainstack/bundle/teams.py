@@ -8,6 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from trainstack.bundle.model import OwnObject
+from trainstack.bundle.origins import Origin, traced
+from trainstack.bundle.runtimes.residents import keeper
 from trainstack.bundlefile.roles import Role
 from trainstack.bundlefile.teams import QUEUE, QUEUE_LABEL, Team
 from trainstack.documents import dig, format_path, leaves
@@ -190,6 +192,13 @@ class ForTeams:
             jobs = [_for_team(job, team, pod_labels) for job in maps_in(dig(runtime, *JOBS_PATH))]
             metadata = {**runtime["metadata"], "namespace": team.name}
             yield {**assign(runtime, JOBS_PATH, jobs), "kind": NAMESPACED_RUNTIME, "metadata": metadata}
+
+    def keeper(self, team: Team) -> Iterator[Object]:
+        """What writes the team's whole logs to its volume, if it asks for that."""
+        runtimes = self.recipe.component_for(Role.RUNTIMES)
+        if team.logs and runtimes:
+            values = traced(dict(runtimes.values), Origin(runtimes.name, ()))
+            yield from keeper.objects(team, values, team.pod_security or self.pod_needs.level)
 
     @cached_property
     def _traced_runtimes(self) -> list[Object]:

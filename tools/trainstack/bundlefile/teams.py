@@ -10,6 +10,10 @@ QUEUE = "default"
 """A team's LocalQueue. Kueue puts a job that names no queue into the one of this name."""
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 VOLUME_SOURCES = ("claim", "nfs", "fsx")
+KEEPER = "trainstack-logs"
+"""The name of each of the objects of a team's keeper of logs, and of its folder on the volume."""
+LOGS_FOLDER = "trainstack.io/logs-folder"
+"""The annotation of the keeper's Deployment that gives the path of that folder, in its pod and in jobs'."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,11 @@ class Team:
     @property
     def volumes(self) -> tuple[Volume, ...]:
         return tuple(Volume(name, each) for name, each in self.settings.get("volumes", {}).items())
+
+    @property
+    def logs(self) -> str | None:
+        """The name of the volume that takes its jobs' whole logs."""
+        return self.settings.get("logs")
 
     @property
     def has_own_runtimes(self) -> bool:

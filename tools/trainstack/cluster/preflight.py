@@ -15,7 +15,9 @@ from trainstack.cluster.records import helm_owner, is_owned, last_record
 from trainstack.cluster.releases import reset_values, unfinished_release
 from trainstack.cluster.upgrades import fixed_runtimes, queued_jobs, trainer_upgrade
 from trainstack.cluster.wanted import Wanted
+from trainstack.kube.kinds import CRD
 from trainstack.kube.manifest import Manifest, Object
+from trainstack.resident.names import GROUP as RECORDS_GROUP
 from trainstack.trainer.constants import RUNTIME_KINDS
 
 # A chart's crds/ outlive its release. These field managers install charts.
@@ -134,6 +136,11 @@ def _taken(wanted: Wanted, release: Release, owners: Mapping[Manifest, str]) -> 
     if wanted.index.traits.is_gitops:
         return "warn", f"It will take over and overwrite {taken}."
     kinds = {each.kind for each in owners}
+    crds = [each.name for each in owners if each.kind == CRD and each.name.endswith(f".{RECORDS_GROUP}")]
+    if len(crds) == len(owners):
+        return "fail", f"Helm won't take over {taken}. {_hand_over(release, crds)}"
+    if crds:  # No remedy for the others may reach them.
+        return _taken(wanted, release, {each: by for each, by in owners.items() if each.name not in crds})
     # That is the release which `--with kueue` has for a namespace.
     is_shared_queue = all("/kueue-local-queue-" in owner for owner in owners.values())
     if kinds == {"LocalQueue"} and release.role is Role.TEAMS and is_shared_queue:
@@ -143,6 +150,15 @@ def _taken(wanted: Wanted, release: Release, owners: Mapping[Manifest, str]) -> 
     if kinds <= _DELETABLE:
         remedy += " To replace them, save a copy and delete them."
     return "fail", f"Helm won't take over {taken}. {remedy}"
+
+
+def _hand_over(release: Release, crds: Sequence[str]) -> str:
+    """The recorder's CRDs outlive their release, and the next one may have another name or namespace."""
+    names = " ".join(crds)
+    owner = f"meta.helm.sh/release-name={release.name} meta.helm.sh/release-namespace={release.namespace}"
+    label = f"kubectl label crd {names} --overwrite app.kubernetes.io/managed-by=Helm"
+    annotate = f"kubectl annotate crd {names} --overwrite {owner}"
+    return f"They hold the jobs' records. To give them to this release, run `{label} && {annotate}`."
 
 
 def _is_ours(item: Object, wanted: Wanted, release: Release) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 from trainstack.bundlefile.deployers import APPLICATION
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import WATCHDOG, Role
+from trainstack.bundlefile.teams import KEEPER
 from trainstack.cluster.checks import Judgement, Result, attempt, some
 from trainstack.cluster.controllers import WORKLOAD_KINDS, controllers, workloads_of
 from trainstack.cluster.live import Live, condition, holds, name_of, place_of
@@ -165,7 +166,7 @@ def _result(workload: Object) -> Result:
 
 def _readiness(workload: Object) -> Judgement:
     status, message = _pods_ready(workload)
-    if status == "fail" and name_of(workload) in (WATCHDOG, RECORDER):
+    if status == "fail" and name_of(workload) in (WATCHDOG, RECORDER, KEEPER):
         return "warn", f"{message} Jobs start and end without it."
     return status, message
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from trainstack.bundlefile.deployers import deployer_named
 from trainstack.bundlefile.roles import Role
-from trainstack.bundlefile.teams import VOLUME_SOURCES, Team
+from trainstack.bundlefile.teams import KEEPER, VOLUME_SOURCES, Team
 from trainstack.documents import FieldPath, did_you_mean, dig, format_path
 from trainstack.kube.pod_security import POD_SECURITY_LABEL
 from trainstack.recipe.catalog import Catalog
@@ -113,3 +113,20 @@ def _faults(team: Team, recipe: Recipe) -> Iterator[tuple[FieldPath, str, str]]:
             yield path, f"the volume '{other}' is mounted at the same path", "Change its mountPath."
         if ".." in volume.mount.get("subPath", "").split("/"):
             yield (*path, "subPath"), "it must stay inside the volume", "Remove the '..'."
+    if team.logs:
+        yield from _faults_of_logs(team, team.logs, recipe)
+
+
+def _faults_of_logs(team: Team, name: str, recipe: Recipe) -> Iterator[tuple[FieldPath, str, str]]:
+    volumes = {each.name: each for each in team.volumes}
+    if name not in volumes:
+        remedy = did_you_mean(name, volumes, listing="It has") if volumes else "Add it to `volumes`."
+        yield ("logs",), f"the team has no volume '{name}'", remedy
+    elif volumes[name].mount.get("readOnly"):
+        yield ("logs",), f"the volume '{name}' is read-only", "Name another, or remove its `readOnly`."
+    runtimes = recipe.component_for(Role.RUNTIMES)
+    if not runtimes or not dig(runtimes.values, "agent", "image"):
+        cause = "the keeper of the logs runs on the runtimes' agent.image, which this recipe lacks"
+        yield ("logs",), cause, "Add the component training-runtimes, or leave `logs` out."
+    if team.service_account == KEEPER:
+        yield ("serviceAccount",), "the keeper of the team's logs has this account", "Choose another name."

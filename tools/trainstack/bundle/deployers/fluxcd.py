@@ -22,6 +22,7 @@ _API_VERSIONS = {
 }
 # Flux CD's other strategy uninstalls or rolls back after a failure, and either can delete a chart's CRDs.
 _ACTION = {"crds": "CreateReplace", "strategy": {"name": "RetryOnFailure", "retryInterval": "1m"}}
+_UNWAITED = (Role.RUNTIMES, Role.TEAM_RUNTIMES)
 _KEEP_CRD = {
     "apiVersion": "apiextensions.k8s.io/v1",
     "kind": CRD,
@@ -98,8 +99,8 @@ def _objects(bundle: Bundle, release: Release) -> list[Object]:
 
 def _helm_release(bundle: Bundle, release: Release, chart: Object) -> Object:
     keep_crds = [{"kustomize": {"patches": [{"target": {"kind": CRD}, "patch": dump(_KEEP_CRD)}]}}]
-    # Nothing needs the watchdog or the recorder, which are the only pods of that release.
-    action = {**_ACTION, "disableWait": True} if release.role is Role.RUNTIMES else _ACTION
+    # Nothing needs the watchdog, the recorder or a keeper, which are the only pods of those releases.
+    action = {**_ACTION, "disableWait": True} if release.role in _UNWAITED else _ACTION
     spec = {
         "interval": "10m",
         "timeout": "10m",

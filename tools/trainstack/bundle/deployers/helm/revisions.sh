@@ -45,6 +45,16 @@ recover() {
   kube "${drop[@]}" >/dev/null
 }
 
+# deletes_crds tells whether the manifest on stdin has a CRD that is not marked to be kept.
+deletes_crds() {
+  awk '
+    function finish() { if (is_crd && !is_kept) found = 1; is_crd = is_kept = 0 }
+    /^---/ { finish() }
+    /^kind: "?CustomResourceDefinition/ { is_crd = 1 }
+    /^    helm\.sh\/resource-policy: keep$/ { is_kept = 1 }
+    END { finish(); exit !found }'
+}
+
 # note_others [COMPONENT...] names the releases of an earlier bundle, less those of the external components.
 note_others() {
   local name namespace component manifest
@@ -52,7 +62,7 @@ note_others() {
     [[ $name && $releases != *" $name "* ]] || continue
     for component; do [[ $name != "$component" && $name != "$component"-* ]] || continue 2; done
     manifest=$(helm get manifest "$name" --namespace "$namespace") || continue
-    if grep -qE '^kind: "?CustomResourceDefinition' <<<"$manifest"; then
+    if deletes_crds <<<"$manifest"; then
       echo "Note: the release $name is not in this bundle. Removing it would delete its CRDs, and all their objects." >&2
     else
       echo "Note: the release $name is not in this bundle. If nothing needs it, run \`helm uninstall $name --namespace $namespace\`." >&2
