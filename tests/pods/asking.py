@@ -36,7 +36,7 @@ def member_kubeconfig(training, folder, team):
     metadata = {"name": "member", "namespace": team}
     training.apply({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata})
     for kind, role in (("rolebinding", "member"), ("clusterrolebinding", "reader")):
-        name = (kind, f"account-as-{role}", f"--namespace={team}")
+        name = (kind, f"{team}-account-as-{role}", f"--namespace={team}")
         kubectl(
             "create", *name, f"--clusterrole=trainstack-team-{role}", f"--serviceaccount={team}:member"
         ).ok()
@@ -44,5 +44,5 @@ def member_kubeconfig(training, folder, team):
     (config,) = kubectl("config", "view", "--raw", "--minify").ok().objects
     config["users"][0]["user"] = {"token": kubectl("create", "token", "member", "-n", team).ok().out.strip()}
     config["contexts"][0]["context"]["namespace"] = team
-    (folder / "member").write_text(dump(config))
-    return folder / "member"
+    (folder / f"member-of-{team}").write_text(dump(config))
+    return folder / f"member-of-{team}"

@@ -46,6 +46,8 @@ SETTINGS = {
             for variant, seconds in (("patient", 90), ("hasty", 8))
         },
         **{f"{name}-tuned": {"from": LAUNCHERS[name], "env": FABRIC} for name in ("torch", "jax")},
+        **{f"{name}-watched": {"from": source, "hangSeconds": 20} for name, source in LAUNCHERS.items()},
+        "torch-revived": {"from": "torch-watched", "onHang": "restart"},
         "torch-restricted": {"from": "torch-distributed", "pod": {"securityContext": RESTRICTED}},
         "mpi-version-5": {"from": "mpi-distributed", "image": image("openmpi5")},
     },

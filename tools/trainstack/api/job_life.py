@@ -10,13 +10,13 @@ from trainstack.api.arguments import PathLike, checked, path_of
 from trainstack.cluster.connection import Connection, connect
 from trainstack.cluster.jobs.cancel import Cancellation, cancel_job
 from trainstack.cluster.jobs.history import History
-from trainstack.cluster.jobs.listing import JobList, list_jobs
-from trainstack.cluster.jobs.logs import JobLogs
+from trainstack.cluster.jobs.listing import JobList, JobRow, list_jobs
+from trainstack.cluster.jobs.logs import JobLogs, LogLine
 from trainstack.cluster.jobs.reading import Reading
 from trainstack.cluster.jobs.usage import Usage, usage_of
 from trainstack.cluster.live import Forbidden, Live, Unreadable
 from trainstack.cluster.why.diagnose import diagnose
-from trainstack.cluster.why.model import Diagnosis
+from trainstack.cluster.why.model import Cause, Diagnosis
 from trainstack.documents import Location, TrainstackError
 from trainstack.kube.names import dns_label, dns_subdomain
 
