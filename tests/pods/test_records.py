@@ -20,7 +20,7 @@ RECORDER = ("--namespace=kubeflow-system", "--selector=app.kubernetes.io/name=tr
 FAILS_ONCE = """
 first=$(test -e /data/failed || echo yes)
 echo "hello from $PET_NODE_RANK, first: ${first:-no}"
-sleep 12
+sleep 35
 if [ "$first" ]; then [ "$PET_NODE_RANK" = 1 ] && touch /data/failed && echo boom && exit 3; sleep 3; fi
 echo bye
 """
@@ -204,7 +204,7 @@ def test_the_totals_stay_right_while_the_recorder_is_killed(training, members, l
         jobs.append(job := lee.submit(trainjob("llm", FAILS_ONCE, nodes=2)))
         while not (meter.look(job) or job.outcome()):
             if time.monotonic() > next_kill and kills < 10:
-                (pod,) = [each for each in training.cluster.items("pods", *RECORDER)]
+                (pod,) = training.cluster.items("pods", *RECORDER)
                 training.cluster.kubectl(
                     "delete", "pod", pod["metadata"]["name"], RECORDER[0], "--force"
                 ).ok()
