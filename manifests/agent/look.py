@@ -99,7 +99,7 @@ def _picture(
 
 
 def _stopped(samples: Iterable[Sample]) -> list[str]:
-    return sorted({each.rank for each in samples if each.process.status["State"][0] in "Tt"})
+    return sorted({each.rank for each in samples if each.process.is_stopped})
 
 
 def keep_looking(processes: Callable[[], list[Process]], seconds: float) -> None:

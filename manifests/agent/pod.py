@@ -146,6 +146,7 @@ class Agent:
 
     async def _stop_program(self) -> None:
         frozen = []
+        self._program.wake()
         if self.settings.rank_script:
             frozen = await self._program.stop_ranks(self.settings.rank_script)
             self._send("saved")

@@ -32,6 +32,10 @@ class Process:
         return self.runs(_TORCH_WORKER) or (self.name in _SHELLS and not self.runs(_FLUX_ENTRYPOINT))
 
     @property
+    def is_stopped(self) -> bool:
+        return self.status["State"][0] in "Tt"
+
+    @property
     def is_wrapper(self) -> bool:
         return self.is_shell or self.name in _RELAYS
 

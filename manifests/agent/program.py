@@ -42,6 +42,12 @@ class Program:
         for each in self._processes():
             each.send(signal.SIGKILL)
 
+    def wake(self) -> None:
+        """A process that is stopped could neither save nor end."""
+        for each in self._processes():
+            if each.is_stopped:
+                each.send(signal.SIGCONT)
+
     async def stop_ranks(self, script: str) -> list[Process]:
         """Returns each rank's script, frozen: a launcher that hears of one rank's end kills the others."""
         running = {each.pid: each for each in self._processes() if each.runs(script)}

@@ -1,6 +1,7 @@
 """SIGTERM reaches the program once, however it was started, and nothing ends it while it saves."""
 
 import shutil
+import signal
 import sys
 
 import pytest
@@ -123,3 +124,11 @@ def test_what_the_program_leaves_behind_ends_with_it(job_of):
     job.touch("finish")
     pod.end()
     wait_for(lambda: not pod.processes(), "the child's end")
+
+
+def test_a_program_that_was_stopped_is_woken_and_saves(job_of):
+    (pod,) = job_of(1).start("exec python train.py")
+    pod.program.send_signal(signal.SIGSTOP)
+    pod.evict()
+    pod.end()
+    assert pod.log().splitlines() == ["started", SAVED]

@@ -167,7 +167,7 @@ def without_pods(record: Record, names: Iterable[str], seen: float) -> Record:
     gone = set(names)
     for attempt in record.attempts:
         if unended := [pod for pod in attempt.pods.values() if pod.name in gone and not pod.ended]:
-            ends = {pod.name: max(int(seen), pod.placed, pod.created) for pod in unended}
+            ends = {pod.name: max(int(seen), pod.placed or pod.created) for pod in unended}
             pods = {
                 pod.name: replace(pod, ended=ends[pod.name], lost=pod.lost or ends[pod.name])
                 for pod in unended

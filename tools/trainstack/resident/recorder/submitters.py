@@ -14,6 +14,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 from typing import Any
+from urllib.parse import urlsplit
 
 from ..client import Client, Object
 from ..names import RECORDER, SUBMITTER
@@ -69,34 +70,15 @@ class Webhook:
         if not (webhooks := self._api.get(_CONFIGURATION).get("webhooks")):
             return
         reached = webhooks[0]["clientConfig"]
-        context = (
-            None if self._authority else self._certify("{name}.{namespace}.svc".format(**reached["service"]))
-        )
-        if context:
+        if not self._authority:
+            address = reached.get("url") or "https://{name}.{namespace}.svc".format(**reached["service"])
+            context, authority = _certified(str(urlsplit(address).hostname))
             self._serve(context)
+            self._authority = authority
         if reached.get("caBundle") != self._authority:
             change = [{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": self._authority}]
             self._api.send("PATCH", _CONFIGURATION, change, "application/json-patch+json")
             logging.info("Submitters are recorded.")
-
-    def _certify(self, host: str) -> ssl.SSLContext:
-        with tempfile.TemporaryDirectory() as folder:
-            key, certificate = Path(folder, "key"), Path(folder, "certificate")
-            command = ["openssl", "req", "-x509", "-nodes", "-days", "3650", "-subj", f"/CN={RECORDER}"]
-            command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
-            command += [
-                "-addext",
-                f"subjectAltName=DNS:{host}",
-                "-keyout",
-                str(key),
-                "-out",
-                str(certificate),
-            ]
-            subprocess.run(command, check=True, capture_output=True, timeout=60)
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate, key)
-            self._authority = base64.b64encode(certificate.read_bytes()).decode()
-        return context
 
     def _serve(self, context: ssl.SSLContext) -> None:
         server = _Server(self._address, _Handler, bind_and_activate=False)
@@ -106,3 +88,16 @@ class Webhook:
         listener = socket.create_server(self._address, family=family, backlog=256, dualstack_ipv6=is_dual)
         server.socket = context.wrap_socket(listener, server_side=True, do_handshake_on_connect=False)
         Thread(target=server.serve_forever, daemon=True).start()
+
+
+def _certified(host: str) -> tuple[ssl.SSLContext, str]:
+    """With a new certificate that signs itself, and that as a caBundle."""
+    with tempfile.TemporaryDirectory() as folder:
+        key, certificate = Path(folder, "key"), Path(folder, "certificate")
+        command = ["openssl", "req", "-x509", "-nodes", "-days", "3650", "-subj", f"/CN={RECORDER}"]
+        command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
+        command += ["-addext", f"subjectAltName=DNS:{host}", "-keyout", str(key), "-out", str(certificate)]
+        subprocess.run(command, check=True, capture_output=True, timeout=60)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, key)
+        return context, base64.b64encode(certificate.read_bytes()).decode()
