@@ -63,7 +63,8 @@ def test_the_rank_that_stopped_is_named_and_not_the_one_that_waits(scripted, tra
 
 @pytest.mark.parametrize("launcher", ["jax", "flux"])
 def test_a_stopped_rank_is_named_under_the_other_launchers(scripted, training, launcher, long_run):
-    script = 'for step in 1 2 3; do echo "step $step"; sleep 1; done; await now; ((rank)) && kill -STOP $BASHPID; work'
+    steps = 'for step in 1 2 3; do echo "step $step"; sleep 1; done'
+    script = f"{steps}; await now; ((rank)) && kill -STOP $BASHPID; work"
     job = scripted.submit(launcher, script, "watched")
     strike(scripted, job)
     await_answer(training, job, named(scripted, job, "stops"), seconds=LIMIT + 60)

@@ -238,7 +238,8 @@ def open_mpi(read: ReadFile, this: RuntimeSetup, framework: str) -> Object:
     sshd = {
         "command": ["/etc/trainstack/node.sh"],
         "args": ["/usr/sbin/sshd", "-De", "-f", ssh["config"]],
-        "readinessProbe": {"tcpSocket": {"port": ssh["port"]}, "periodSeconds": 5},
+        # sshd logs each probe. One that went on would fill the log, and hide a job's silence.
+        "startupProbe": {"tcpSocket": {"port": ssh["port"]}, "periodSeconds": 2, "failureThreshold": 2**30},
     }
     # Open MPI 4 and 5 start each rank through our script.
     starters = env_list(
