@@ -5,7 +5,7 @@ POD_ARGS ?= tests/pods
 BIN := .venv/bin
 WITH_PROGRAMS := $(BIN)/python tools/with_programs.py
 
-.PHONY: bundle test test-install test-pods pod-programs check docs benchmark benchmark-agent
+.PHONY: bundle test test-install test-pods pod-programs check docs benchmark benchmark-agent benchmark-records
 
 bundle: .venv/.installed
 	$(BIN)/trainstack bundle h100-eks-training -o bundle
@@ -37,6 +37,9 @@ benchmark: .venv/.installed-dev
 
 benchmark-agent: pod-programs
 	$(WITH_PROGRAMS) --pods python tools/benchmark_agent.py $(BENCHMARK_ARGS)
+
+benchmark-records: .venv/.installed-dev
+	$(WITH_PROGRAMS) python tools/benchmark_records.py $(BENCHMARK_ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "trainstack needs Python 3.11 or later: set PYTHON=...")'

@@ -14,11 +14,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from benchmark_table import COST_HEADER, cost_row, peak_mib
 from trainstack.documents import dump
 from trainstack.trainer.constants import ANCESTOR_LABEL, NODE, TRAIN_JOB, TRAINER, TRAINER_API
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
-HEADER = "| Cost | Figure | Target |\n|---|---|---|"
 AGENTS = 256
 _IMAGE = "local.invalid/program:benchmark"
 # As a real program, it takes a while to load, and then needs the address of pod 0.
@@ -38,18 +38,14 @@ def memory(runs: int) -> Iterator[str]:
             pod.run(["sleep", "600"], seconds=600)
         for pod in pods:
             pod.await_question()
-        verdict = _peak_mib(pods[0].verdict.pid)
+        verdict = peak_mib(pods[0].verdict.pid)
         for pod in pods:
             pod.program.terminate()
         if codes := {pod.verdict.wait(120) for pod in pods} - {0}:
             sys.exit(f"a verdict was {codes.pop()}")
-        yield _row(
-            f"memory on pod 0, with {AGENTS} agents", _peak_mib(pods[0].agent.pid) + verdict, "MiB", 64
+        yield cost_row(
+            f"memory on pod 0, with {AGENTS} agents", peak_mib(pods[0].agent.pid) + verdict, "MiB", 64
         )
-
-
-def _peak_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def pods(runs: int) -> Iterator[str]:
@@ -62,7 +58,7 @@ def pods(runs: int) -> Iterator[str]:
             rounds = [[_once(training, data, *kind, turn) for kind in kinds] for turn in range(runs + 1)][1:]
             for at, part in enumerate(("start", "end")):
                 ours, bare = (statistics.median(each[side][at] for each in rounds) for side in (0, 1))
-                yield _row(f"added to a {framework} job's {part}", ours - bare, "s", 3)
+                yield cost_row(f"added to a {framework} job's {part}", ours - bare, "s", 3)
 
 
 @contextlib.contextmanager
@@ -126,11 +122,6 @@ def _once(training: Any, data: Path, runtime: str, kind: str, turn: int) -> tupl
     return started - created, time.monotonic() - finished
 
 
-def _row(cost: str, figure: float, unit: str, most: int) -> str:
-    verdict = "met" if figure <= most else "**missed**"
-    return f"| {cost} | {figure:.1f} {unit} | at most {most} {unit}: {verdict} |"
-
-
 def main() -> None:
     parts = {"memory": memory, "pods": pods}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -138,7 +129,7 @@ def main() -> None:
     parser.add_argument("--only", choices=parts, help="measure this part alone")
     options = parser.parse_args()
     sys.path.append(str(TESTS))
-    print(HEADER, flush=True)
+    print(COST_HEADER, flush=True)
     for name in [options.only] if options.only else parts:
         for row in parts[name](options.runs):
             print(row, flush=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 HEADER = "| Work | trainstack | Peer | Ratio | Target |\n|---|---|---|---|---|"
+COST_HEADER = "| Cost | Figure | Target |\n|---|---|---|"
 
 # A child's peak memory starts at its parent's, so a bare interpreter starts each command.
 _METER = """
@@ -97,3 +98,12 @@ def _once(command: str, status: int) -> Figure:
     if done.returncode != status or "Traceback" in log:
         sys.exit(f"{command} ended with status {done.returncode}, where {status} was due:\n{log}")
     return Figure(*map(float, done.stdout.split()))
+
+
+def cost_row(cost: str, figure: float, unit: str, most: int) -> str:
+    verdict = "met" if figure <= most else "**missed**"
+    return f"| {cost} | {figure:.1f} {unit} | at most {most} {unit}: {verdict} |"
+
+
+def peak_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024

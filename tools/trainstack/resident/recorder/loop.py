@@ -20,7 +20,7 @@ from .watching import Lookout
 
 _BEAT_SECONDS, _SWEEP_SECONDS = 10, 600
 _SWEEP_AFTER = 200
-"""So many new records and logs bring the next sweep forward."""
+"""So many new records and logs bring the next sweep forward, or a tenth of all if that is more."""
 _MOST_GAPS = 200
 
 
@@ -56,7 +56,7 @@ class Recorder:
         self.book = Book(api, gpu_resource, limits.days)
         self._lookout = Lookout(api, self.book.logs)
         self._tasks: Queue[Callable[[], object]] = Queue(20)
-        self._swept, self._next_beat = (0.0, 0), 0
+        self._next_sweep, self._sweep_at_count, self._next_beat = 0.0, 0, 0
 
     def run(self) -> None:
         for watch in self._watches:
@@ -152,13 +152,14 @@ class Recorder:
 
     def _sweep(self) -> None:
         now, stored = time.time(), self.book.closings + self.book.logs.stored
-        is_due = now > self._swept[0] + _SWEEP_SECONDS or stored > self._swept[1] + _SWEEP_AFTER
+        is_due = now > self._next_sweep or stored > self._sweep_at_count
         if is_due and self._pods.is_ready.is_set():
-            self._swept = (now, stored)
+            self._next_sweep, self._sweep_at_count = now + _SWEEP_SECONDS, stored + _SWEEP_AFTER
             # An ended job that has no stored record yet would look counted to the next recorder.
             open_ones = [page for page in list(self.book.pages.values()) if page.record.outcome]
             times = (page.record.closed if page.version else page.record.ended for page in open_ones)
-            sweep(self._api, self._limits, now, min(filter(None, times), default=now))
+            seen = sweep(self._api, self._limits, now, min(filter(None, times), default=now))
+            self._sweep_at_count = stored + max(_SWEEP_AFTER, seen // 10)
 
 
 def every(seconds: float, task: str, work: Callable[[], object]) -> None:

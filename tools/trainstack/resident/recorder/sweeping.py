@@ -71,9 +71,13 @@ def counted_through(api: Client) -> dict[str, int]:
     return {each.namespace: each.closed for each in sorted(stored(api, TOTAL))}
 
 
-def sweep(api: Client, limits: Limits, now: float, unwritten_since: float) -> None:
-    """`unwritten_since` is the earliest time of closing that a record may still be written with."""
-    logs = surplus(stored(api, LOG), now - limits.log_days * DAY, MOST_LOGS, limits.log_mebibytes * 2**20)
+def sweep(api: Client, limits: Limits, now: float, unwritten_since: float) -> int:
+    """Returns how many objects it looked at.
+
+    `unwritten_since` is the earliest time of closing that a record may still be written with.
+    """
+    all_logs = stored(api, LOG)
+    logs = surplus(all_logs, now - limits.log_days * DAY, MOST_LOGS, limits.log_mebibytes * 2**20)
     for each in logs:
         store.delete(api, LOG, each.namespace, each.name)
     records, totals = stored(api, RECORD), stored(api, TOTAL)
@@ -88,6 +92,7 @@ def sweep(api: Client, limits: Limits, now: float, unwritten_since: float) -> No
     for each in totals:
         if each.closed < now - TOTAL_DAYS * DAY:
             store.delete(api, TOTAL, each.namespace, each.name)
+    return len(all_logs) + len(records)
 
 
 def _fold(api: Client, records: list[Stored], newest: Stored | None, now: float) -> None:
