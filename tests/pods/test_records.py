@@ -62,18 +62,9 @@ class Member:
 def members(training, tmp_path):
     def install(*flags, teams=TEAMS):
         training.install("--set=training-runtimes:restarts=1", *flags, recipe=teams_recipe(tmp_path, teams))
-        await_recorder(training)
         return Member(training, tmp_path, "llm"), Member(training, tmp_path, "vision")
 
     return install
-
-
-def await_recorder(training):
-    def names_the_submitter():
-        dry = ("create", "--dry-run=server", "--output=yaml", "--filename=-")
-        return "submitted-by" in training.cluster.kubectl(*dry, stdin=dump(trainjob("vision", "true"))).out
-
-    wait_for(names_the_submitter, "the recorder")
 
 
 def await_closed(member, job):

@@ -14,6 +14,7 @@ from pods.rig import links
 from pods.rig.cluster import Rig
 from support.commands import trainstack
 from trainstack.documents import dump, dump_all, parse
+from trainstack.resident.names import RECORDER
 from trainstack.trainer.constants import AGENT
 from trainstack.trainer.model import pod_specs
 
@@ -54,7 +55,15 @@ class Training:
             self.cluster.kubectl("create", "configmap", _INSTALLED, f"--from-literal=digest={digest}").ok()
         self.bundle = bundle
         self._load_agents()
+        self._await_recorder()
         return bundle
+
+    def _await_recorder(self):
+        """No installer does, and only a running recorder learns who submits a job."""
+        found = self.cluster.items("deployments", "-A", f"--field-selector=metadata.name={RECORDER}")
+        for each in found if self._controllers.job_kind == "trainjob" else ():
+            own = (f"deployment/{RECORDER}", "--namespace", each["metadata"]["namespace"])
+            self.cluster.kubectl("rollout", "status", *own, "--timeout=180s").ok()
 
     def _load_agents(self):
         """Every job needs this image, also one that `accept` or the SDK submits."""

@@ -131,6 +131,20 @@ def test_a_long_absence_is_a_gap_and_the_commands_go_on(site, team):
     assert team.run("jobs").err == ""
 
 
+def test_a_recorder_that_is_told_to_stop_says_so_and_stores_its_logs(site, team):
+    job = team.submit(size=1)
+    (name,) = job.start()
+    job.print(name, "one")
+    wait_for(lambda: list(site.admin.items(store.path_of(names.LOG, team.name))), "the log", 30)
+    job.print(name, "two")
+    time.sleep(1)
+    site.process.terminate()
+    assert site.process.wait(30) == 0
+    job.delete()
+    assert [line.split()[1] for line in team.run("logs", "job").ok().out.splitlines()][:2] == ["one", "two"]
+    assert team.run("jobs").err.startswith("note: The recorder has been down since 20")
+
+
 def test_totals_outlast_the_records_by_a_year_and_a_sweep_may_be_cut_short(site, team, monkeypatch):
     stays = team.submit("stays", 1)
     (name,) = stays.start(ago=4000)

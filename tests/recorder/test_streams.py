@@ -4,9 +4,10 @@ import random
 
 import pytest
 
+from support.job_pods import pod
 from trainstack.resident.client import ApiError
 from trainstack.resident.recorder.excerpts import HEAD_BYTES, TAIL_BYTES, Excerpt, lines_in, restored
-from trainstack.resident.recorder.streams import LONGEST_LINE, NoLog, Source, lines_of
+from trainstack.resident.recorder.streams import LONGEST_LINE, NoLog, Source, containers_of, lines_of
 
 LOG = b"1970-01-01T00:00:01.000000005Z a b\n1970-01-01T01:00:01.5+01:00 \n1970-01-01T00:00:02Z \xff\r\n"
 LINES = [(10**9 + 5, b"a b"), (15 * 10**8, b""), (2 * 10**9, b"\xff\r")]
@@ -23,6 +24,13 @@ def test_a_line_that_never_ends_comes_in_pieces():
     chunks = [b"1970-01-01T00:00:01Z ", *[b"x" * 1000] * 100]
     pieces = [text for _, text in lines_of(chunks)]
     assert (b"".join(pieces), max(map(len, pieces)) < 2 * LONGEST_LINE) == (b"x" * 100_000, True)
+
+
+@pytest.mark.parametrize(("policy", "has_ended"), [("Never", True), ("OnFailure", False)])
+def test_a_log_has_not_ended_while_its_container_may_restart(policy, has_ended):
+    item = pod(started=1, finished=2)
+    item["spec"]["restartPolicy"], item["status"]["phase"] = policy, "Running"
+    assert containers_of(item) == {"node": has_ended}
 
 
 def test_the_kubelets_own_words_are_no_line():

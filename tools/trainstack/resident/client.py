@@ -52,7 +52,7 @@ class Client:
     def chunks(self, path: str, query: dict[str, str], seconds: int = _PATIENCE_SECONDS) -> Iterator[bytes]:
         """What is no object, such as a log, as it comes. `seconds` of silence raise TimeoutError."""
         with self._open("GET", path, query, {}, seconds=seconds) as response:
-            yield from iter(lambda: response.read1(2**14), b"")
+            yield from iter(lambda: response.read1(2**12), b"")
 
     def pages(self, path: str, labels: str, accept: str = JSON) -> Iterator[Object]:
         query = {"labelSelector": labels, "limit": "50" if accept == JSON else "500"}
@@ -95,7 +95,7 @@ class Client:
                 if version and isinstance(error, ApiError) and error.args[0] in (404, 410):
                     version, is_listed = "", False
                     yield "LOST", {}
-                time.sleep(1)
+                time.sleep(5 if isinstance(error, ApiError) and error.args[0] == 404 else 1)
 
     def _changes(self, path: str, labels: str, version: str, seconds: int) -> Iterator[tuple[str, Object]]:
         query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}

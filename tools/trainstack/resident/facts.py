@@ -112,16 +112,19 @@ def gpus_of(spec: Object, resource: str) -> int:
     """Without `resource`, any that is named as nvidia.com/gpu is."""
     limits = (each.get("resources", {}).get("limits", {}) for each in spec.get("containers", ()))
     amounts = (str(count) for each in limits for name, count in each.items() if is_gpu(name, resource))
-    return sum(map(whole, amounts))
+    return int(sum(map(amount, amounts)))
 
 
 def is_gpu(name: str, resource: str) -> bool:
     return name == resource or name.endswith("/gpu")
 
 
-def whole(quantity: str) -> int:
-    """A count of devices, as Kubernetes writes it."""
-    return int(float(quantity.replace("k", "e3").replace("M", "e6").replace("G", "e9")))
+def amount(quantity: str) -> float:
+    """As in 8, 500m or 2Gi."""
+    number = quantity.rstrip("mkKMGTPEi")
+    unit = quantity[len(number) :].replace("K", "k")
+    power = ["m", "", *"kMGTPE"].index(unit[:1]) - 1
+    return float(number) * (1024.0 if "i" in unit else 1000.0) ** power
 
 
 def _last_end(status: Object) -> float:

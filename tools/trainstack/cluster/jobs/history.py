@@ -18,7 +18,7 @@ from trainstack.kube.manifest import Object
 from trainstack.resident import names
 from trainstack.resident.facts import pod_of, stamp
 from trainstack.resident.recorder import endings, observing
-from trainstack.resident.recorder.records import SILENT_SECONDS, Record, Status, Total, load
+from trainstack.resident.recorder.records import Record, Status, Total, load
 from trainstack.resident.recorder.store import job_label
 from trainstack.resident.recorder.watching import Finding, with_finding
 from trainstack.trainer.constants import JOBSET_API, JOBSET_NAME_LABEL, TRAIN_JOB, TRAINER_API
@@ -68,7 +68,7 @@ class History:
     @property
     def is_recorded(self) -> bool:
         """Whether a recorder is known to run."""
-        return bool(self.status and self.now < self.status.seen + SILENT_SECONDS)
+        return bool(self.status and self.status.is_current(self.now))
 
     @property
     def absence(self) -> str:

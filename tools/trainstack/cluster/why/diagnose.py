@@ -93,8 +93,10 @@ def _of_live_job(history: History, trail: Trail, job: Job | None, show_secrets: 
     root, *others = live_causes(trail)
     if job and root.state is State.RUNNING:
         root = recorded.hung(history, job) or root
-    elif job and root.state is State.FAILED and _record_knows_better(trail, job, root):
+    if job and root.state is State.FAILED and _record_knows_better(trail, job, root):
         root = recorded.of_job(history, job, show_secrets)
+    elif job and job.is_stored and root.state is not State.SUCCEEDED:
+        root = replace(root, details=(*root.details, *recorded.earlier_attempts(job)))
     cut = (_told(trail, each) for each in watchdog.cut_save(trail, root.state))
     unseen = (*trail.unseen, *(each for each in history.notes if not each.startswith("Forbidden")))
     return Diagnosis(f"{trail.namespace}/{trail.name}", trail.kind, root.state, (root, *others, *cut), unseen)

@@ -9,6 +9,7 @@ from .records import dump, load, packed, unpacked
 from .streams import LONGEST_LINE, SECOND, Line
 
 HEAD_BYTES, TAIL_BYTES = 16 * 1024, 64 * 1024
+_SPARE_BYTES = 4096
 
 
 @dataclass
@@ -31,9 +32,10 @@ class Excerpt:
             self.head += entry
             return
         self.tail += entry
-        while len(self.tail) > TAIL_BYTES:
-            del self.tail[: self.tail.index(b"\n") + 1]
-            self.cut += 1
+        if len(self.tail) > TAIL_BYTES:
+            # A copy, as a bytearray that loses its start in place takes twice the memory.
+            start = self.tail.index(b"\n", len(self.tail) - TAIL_BYTES + _SPARE_BYTES) + 1
+            self.cut, self.tail = self.cut + self.tail.count(b"\n", 0, start), self.tail[start:]
 
     def last_lines(self) -> list[str]:
         lines = lines_in(self.tail if self.cut else self.head + self.tail)

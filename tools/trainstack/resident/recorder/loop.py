@@ -14,7 +14,7 @@ from ..names import RECORDER, STATUS
 from ..running import surviving
 from . import store
 from .book import Book
-from .records import SILENT_SECONDS, Gap, Status, dump, load
+from .records import Gap, Status, dump, load
 from .sweeping import Limits, sweep
 from .watching import Lookout
 
@@ -69,6 +69,8 @@ class Recorder:
                 self._take_in(0.5)
                 self._tend()
         finally:
+            self._next_beat = 0
+            self._beat(self._status.versions, has_stopped=True)
             self.book.logs.save_due(all_of_them=True)
 
     def _follow(self, watch: Watch) -> None:
@@ -124,7 +126,7 @@ class Recorder:
         self._status = replace(self._status, versions=versions)
         self._beat(versions)
 
-    def _beat(self, versions: dict[str, str]) -> None:
+    def _beat(self, versions: dict[str, str], *, has_stopped: bool = False) -> None:
         """Says that the recorder runs, and where the next one should go on."""
         status, now = self._status, int(time.time())
         if now < self._next_beat or not all(watch.listed for watch in self._watches):
@@ -133,11 +135,11 @@ class Recorder:
         gaps = status.gaps
         if self._has_lost_changes:
             gaps += (Gap(int(min(status.seen, *(each.missed_since or now for each in self._watches))), now),)
-        elif self._is_back or now > status.seen + SILENT_SECONDS:
+        elif self._is_back or not status.is_current(now):
             gaps += (Gap(status.seen, now, is_caught_up=True),)
         if len(gaps) > _MOST_GAPS:
             gaps = (Gap(gaps[0].start, gaps[1].end, gaps[0].is_caught_up and gaps[1].is_caught_up), *gaps[2:])
-        status = replace(status, seen=now, versions=versions, gaps=gaps)
+        status = replace(status, seen=now, versions=versions, gaps=gaps, has_stopped=has_stopped)
         with surviving("write the recorder's status"):
             self._version = store.overwrite(
                 self._api, STATUS, {"name": RECORDER}, dump(status), self._version

@@ -158,7 +158,7 @@ def _merged(known: Pod, pod: Pod) -> Pod:
         started=pod.started or known.started,
         lost=min(filter(None, (pod.lost, known.lost)), default=0),
         ended=known.ended or pod.ended,
-        exit=known.exit if known.ended or not pod.exit else pod.exit,
+        exit=known.exit if known.ended else pod.exit,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..client import ApiError, Client
-from ..facts import condition, is_gpu, seconds, short, whole
+from ..facts import amount, condition, is_gpu, seconds, short
 from .hours import held_now
 from .records import Attempt, Ending, Record
 
@@ -45,7 +45,7 @@ class Queues:
             if own := [
                 str(each["nominalQuota"]) for each in quotas if is_gpu(each["name"], self._gpu_resource)
             ]:
-                self._quotas[namespace, name] = queue, sum(map(whole, own))
+                self._quotas[namespace, name] = queue, sum(map(amount, own))
         return self._quotas[namespace, name]
 
     def eviction(self, record: Record) -> Ending | None:

@@ -162,6 +162,10 @@ class Status:
     versions: dict[str, str] = field(default_factory=dict)
     """Of each watch, the last change that is in the records."""
     gaps: tuple[Gap, ...] = ()
+    has_stopped: bool = False
+
+    def is_current(self, now: float) -> bool:
+        return not self.has_stopped and now < self.seen + SILENT_SECONDS
 
 
 _PARTS: dict[str, type] = {"exit": Exit, "hang": Hang, "ending": Ending, "earlier": Span}

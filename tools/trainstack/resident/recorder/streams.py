@@ -28,11 +28,13 @@ class NoLog(Exception):
 def containers_of(pod: Object) -> dict[str, bool]:
     """Those with a log of the job's, and whether each has ended. An init container's counts if it failed."""
     own, found = {each["name"] for each in pod["spec"]["containers"]}, {}
+    is_over = pod.get("status", {}).get("phase") in ("Failed", "Succeeded")
+    runs_once = is_over or pod["spec"].get("restartPolicy") == "Never"
     for status in statuses_of(pod.get("status", {})):
         name, state = status["name"], status.get("state", {})
-        has_run = "running" in state or "terminated" in state
+        has_run = "running" in state or "terminated" in state or status.get("restartCount")
         if name not in (AGENT, VERDICT) and (has_run if name in own else _has_failed(state)):
-            found[name] = "terminated" in state
+            found[name] = is_over or (runs_once and "terminated" in state)
     return found
 
 
@@ -110,7 +112,7 @@ class Source:
 
     def follow(self, api: Reader, after: int, take: Callable[[Line], object]) -> bool:
         """Returns once nothing more can come, and says whether the log's end was reached."""
-        failures, is_whole = 0, False
+        failures, empty_rounds, is_whole = 0, 0, False
         while True:
             had_ended, was_gone = self.has_ended, self.is_gone
             query = {**query_for(self.container, after), "follow": "true"}
@@ -118,13 +120,13 @@ class Source:
                 for line in lines_of(
                     api.chunks(log_path(self.namespace, self.pod), query, _SILENT_SECONDS), after
                 ):
-                    after, is_whole = max(after, line[0]), False
+                    after, empty_rounds, is_whole = max(after, line[0]), 0, False
                     take(line)
                 failures, is_whole = 0, True
                 if had_ended:
                     return True
             except TimeoutError:
-                is_whole = False
+                empty_rounds, is_whole = 0, False
             except Exception as error:
                 failures += 1
                 is_gone = isinstance(error, ApiError) and error.args[0] == 404
@@ -134,4 +136,5 @@ class Source:
                     logging.warning("Could not read the log of %s/%s: %r", self.namespace, self.pod, error)
             if was_gone:
                 return is_whole
-            time.sleep(min(0.25 * 2 ** min(failures, 6), 1 if self.has_ended else 10))
+            time.sleep(min(0.25 * 2 ** min(empty_rounds, 6), 1 if self.has_ended else 5))
+            empty_rounds += 1

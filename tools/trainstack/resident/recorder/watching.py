@@ -51,8 +51,9 @@ class Lookout:
         if now - heard < (running[0].seconds or LEAST_SECONDS) or now < self._next.get(record.uid, 0):
             return None
         self._next = {uid: at for uid, at in self._next.items() if at > now}
-        self._next[record.uid] = now + min(max((now - heard) / 50, 5, len(running) / 10), 30)
+        self._next[record.uid] = now + 60  # If a node doesn't answer, the other jobs must get their turn.
         found = examine(running, rhythms, partial(last_lines, self.api, record.namespace), now)
+        self._next[record.uid] = now + min(max((now - heard) / 50, 5, len(running) / 10), 30)
         return Finding(record.uid, attempt.number, found, now, running[0].restarts) if found or hang else None
 
 

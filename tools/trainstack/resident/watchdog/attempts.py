@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from ..client import Object
-from ..facts import Pod, condition, conditions_with, holding, seconds
+from ..facts import Pod, amount, condition, conditions_with, holding, seconds
 
 PROGRESS_SECONDS = 600
 MOST_FRUITLESS = 20
@@ -118,12 +118,5 @@ def _used_much(message: str) -> bool:
     """The kubelet names each container that is above its request, even by a few bytes of log."""
     if not (low := _PRESSURE.match(message)) or low[1] not in _MUCH:
         return False
-    much = max(_MUCH[low[1]], _amount(low[2] or "0"))
-    return any(_amount(used) - _amount(asked) >= much for used, asked in _USE.findall(message))
-
-
-def _amount(quantity: str) -> float:
-    number = quantity.rstrip("mkKMGTPEi")
-    unit = quantity[len(number) :].replace("K", "k")
-    power = ["m", "", *"kMGTPE"].index(unit[:1]) - 1
-    return float(number) * (1024.0 if "i" in unit else 1000.0) ** power
+    much = max(_MUCH[low[1]], amount(low[2] or "0"))
+    return any(amount(used) - amount(asked) >= much for used, asked in _USE.findall(message))
