@@ -90,6 +90,7 @@ def test_the_odd_rank_is_named(doings, finding):
         (["sleeps", "sleeps"], [1000], 45, 45),
         (["sleeps*", "waits*"], [1000], 45, None),
         (["spins", "spins"], [1000], 45, None),
+        (["spins", "sleeps*"], [1000], 45, 45),
         (["sleeps", "sleeps"], [], 45, None),
     ],
 )

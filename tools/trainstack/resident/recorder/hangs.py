@@ -105,7 +105,7 @@ def examine(
     ranks = [_Rank(pod, **each) for pod, seen in pictures.items() for each in seen.get("ranks", ())]
     hang = _with_culprit(Hang(since, limit, ""), ranks)
     # Ranks that all keep going may be computing: a GPU's host spins then, as it does in a collective.
-    is_lively = bool(ranks) and all(each.stirs or each.does == "spins" for each in ranks)
+    is_lively = ranks and (all(each.stirs for each in ranks) or all(each.does == "spins" for each in ranks))
     if not rhythm.limit and (is_lively or not given or not (printed or hang.pod)):
         return None
     may_compute = all(each.does in ("spins", "waits") for each in ranks) and not given
