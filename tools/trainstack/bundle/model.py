@@ -121,8 +121,11 @@ class Bundle:
         """What Helm installs of a chart of ours, by path: objects, or the text that only Helm can render."""
         if not release.path:
             return {}
-        chart = self.chart(release)
-        found: dict[str, Objects | str] = {**self.below(release.path, self.objects, "templates/")}
+        parts = self.chart(release).own_parts()
+        return {path: held for part in parts for path, held in self._templates_of(part).items()}
+
+    def _templates_of(self, chart: Chart) -> dict[str, Objects | str]:
+        found: dict[str, Objects | str] = {**self.below(chart.label, self.objects, "templates/")}
         for name in chart.object_templates():
             source, label = chart.text(name), chart.file(name)
             text = static_text(source)

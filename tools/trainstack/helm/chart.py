@@ -7,7 +7,7 @@ from typing import Any
 
 from trainstack.documents import Document, Location, TrainstackError, decode, scan, spelling
 from trainstack.helm.archives import CHART_FILE, unpack
-from trainstack.helm.constants import REPLACE_RUNTIMES
+from trainstack.helm.constants import OBJECTS_CHART, REPLACE_RUNTIMES
 from trainstack.kube.manifest import as_list, as_map, maps_in
 
 Keys = tuple[str, ...]
@@ -67,6 +67,10 @@ class Chart:
         for dependency in self.dependencies:
             yield from dependency.chart.family((*prefix, dependency.key)) if dependency.chart else ()
 
+    def own_parts(self) -> tuple["Chart", "Chart"]:
+        """The subchart of a single chart's own objects, which is empty in any other, and then the chart."""
+        return self._in_folder(OBJECTS_CHART), self
+
     def file(self, name: str) -> str:
         """What messages call one of the chart's files."""
         return name if self.label == "." else f"{self.label}/{name}"
@@ -106,11 +110,14 @@ class Chart:
             if child.startswith(("_", ".")):
                 continue
             if rest == [CHART_FILE]:
-                folder = f"charts/{child}"
-                files = {path[len(folder) + 1 :]: self.files[path] for path in self.names(folder)}
-                yield Chart(files, self.file(folder), self.packed)
+                yield self._in_folder(child)
             elif not rest and child.endswith(".tgz"):
                 yield Chart(unpack(self.files[name], Location(self.file(name))), self.file(name), True)
+
+    def _in_folder(self, child: str) -> "Chart":
+        folder = f"charts/{child}"
+        files = {path[len(folder) + 1 :]: self.files[path] for path in self.names(folder)}
+        return Chart(files, self.file(folder), self.packed)
 
 
 def _dependency(entry: dict[str, Any], present: list[Chart]) -> Dependency:

@@ -10,8 +10,12 @@ from trainstack.kube.manifest import Manifest, manifests_of
 def static_objects(chart: Chart, namespace: str = "") -> list[Manifest]:
     """The objects of crds/, and of the templates that have no Go action but a literal `{{`.
 
-    Subcharts are left out. `Manifest.namespace` is `namespace` where an object names none.
+    Others' subcharts are left out. `Manifest.namespace` is `namespace` where an object names none.
     """
+    return [each for part in chart.own_parts() for each in _objects_in(part, namespace)]
+
+
+def _objects_in(chart: Chart, namespace: str) -> list[Manifest]:
     crds = {name: chart.text(name) for name in crd_files(chart)}
     templates = {name: static_text(chart.text(name)) for name in chart.object_templates()}
     objects: list[Manifest] = []

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from trainstack.bundlefile.machine import Machine
 from trainstack.documents import FieldPath, Location, TrainstackError, merge
-from trainstack.helm.constants import SECRET_BYTES
+from trainstack.helm.constants import OBJECTS_CHART, SECRET_BYTES
 from trainstack.helm.lifecycle import Lifecycle
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import SchemaRule, Severity, Violation
@@ -139,8 +139,10 @@ class Installation:
 
     def is_upstream(self, manifest: Manifest) -> bool:
         """Whether, in a bundle, the object comes from someone else's chart or subchart."""
-        is_subchart = self.chart is not None and manifest.file.startswith(self.chart.file("charts/"))
-        return self.upstream or is_subchart
+        if self.upstream or self.chart is None:
+            return self.upstream
+        is_ours = manifest.file.startswith(self.chart.file(f"charts/{OBJECTS_CHART}/"))
+        return manifest.file.startswith(self.chart.file("charts/")) and not is_ours
 
     def describe_size(self) -> str:
         return (

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from trainstack.bundle.deployers import Steps
 from trainstack.bundle.deployers.readme import with_readme
@@ -17,7 +18,7 @@ from trainstack.documents.reader import parse, read_file
 from trainstack.documents.writer import dump, dump_json
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.chart import Chart
-from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
+from trainstack.helm.constants import NEARLY_FULL, OBJECTS_CHART, SECRET_BYTES
 from trainstack.helm.kinds import cluster_scoped
 from trainstack.helm.render import TemplateArguments, render
 from trainstack.helm.size import stored_bytes
@@ -43,7 +44,7 @@ controllers write, and stops half done.
 
 ## What one chart costs
 
-- The release's name and namespace are fixed, because `crds/` names them as the owner of a CRD. Any others
+- The release's name and namespace are fixed, because a copy of a CRD names them as its owner. Any others
   fail with "invalid ownership metadata". Choose them with `trainstack bundle --release-name --namespace`.
 - `helm uninstall` fails half done, as the policy trainstack-keep-crds keeps Trainer's CRDs and the jobs.
   `trainstack preflight` then prints the step before a new install. To remove those too, delete the policy.
@@ -63,6 +64,7 @@ This installs or upgrades it:
 Never give it the name of the release that holds Trainer: Helm would remove Trainer, and every TrainJob.
 """
 
+_SUBCHART = f"charts/{OBJECTS_CHART}"
 _KIND = re.compile(rb"""^kind: *["']?(\w+)""", re.MULTILINE)
 _ALWAYS_THERE = ("default", "kube-system", "kube-public")
 _OLD_TRAINER = (
@@ -112,12 +114,15 @@ def _single_chart(bundle: Bundle, options: BundleOptions, lock: Lock) -> Bundle:
         needs=(),
     )
     chart, values = open_archive(archive, path), bundle.values(trainer)
-    metadata = {"appVersion": chart.version, "dependencies": [{"name": chart.name, "version": chart.version}]}
+    subchart = Chart({CHART_FILE: _fixed(f"{_SUBCHART}/{CHART_FILE}").read_bytes()}, _SUBCHART)
+    dependencies = [{"name": each.name, "version": each.version} for each in (chart, subchart)]
+    metadata = {"appVersion": chart.version, "dependencies": dependencies}
     wrapper = _wrapper(bundle, release, trainer.namespace, metadata, {chart.name: values})
     kinds = {kind.decode() for text in wrapper.files.values() for kind in _KIND.findall(text)}
     for held in wrapper.below("templates", wrapper.objects).values():
         kinds |= {each.data.get("kind", "") for each in held}
-    wrapper = wrapper.with_files({**_early_crds(chart, values, release, kinds), path: archive})
+    wrapper = _with_subchart(wrapper, {**subchart.files, **_early_crds(chart, values, release, kinds)})
+    wrapper = wrapper.with_files({path: archive})
     wrapper = wrapper.with_remarks(*_check_size(wrapper, release, chart, values))
     skips_webhook = closest(chart.version).has(Behaviour.SKIPS_WEBHOOK_BY_LABEL)
     return wrapper if skips_webhook else wrapper.with_notices(_OLD_TRAINER)
@@ -144,10 +149,8 @@ def _wrapper(bundle: Bundle, release: Release, home: str, metadata: Object, valu
         for each in bundle.index.releases
         if each.path and each.name not in omitted
     ]
-    # Not `load_chart`: the files must be the same wherever the package was installed from.
-    fixed = data_root() / "charts" / "single"
-    files = {name: (fixed / name).read_bytes() for name in (".helmignore", "templates/_trainstack.tpl")}
-    metadata, objects = read_file(fixed / CHART_FILE)[0].data | metadata, bundle.examples
+    files = {name: _fixed(name).read_bytes() for name in (".helmignore", "templates/_trainstack.tpl")}
+    metadata, objects = read_file(_fixed(CHART_FILE))[0].data | metadata, bundle.examples
     for each in carried:
         _carry(bundle, each, files, objects)
     namespaces = {each.namespace for each in carried} - {release.namespace, *_ALWAYS_THERE}
@@ -156,6 +159,25 @@ def _wrapper(bundle: Bundle, release: Release, home: str, metadata: Object, valu
     folded = Bundle(replace(bundle.index, releases=(release,)), files, objects, data, remarks=bundle.remarks)
     notice = f"This chart leaves out {', '.join(omitted)}. Install what you need of them."
     return folded.with_notices(notice) if omitted else folded
+
+
+def _fixed(name: str) -> Path:
+    """Not by `load_chart`: the files must be the same wherever the package was installed from."""
+    return data_root() / "charts" / "single" / name
+
+
+def _with_subchart(wrapper: Bundle, files: dict[str, bytes]) -> Bundle:
+    """Puts these files and the plain objects into a subchart, as Helm stores only the output of one.
+
+    The runtimes stay, since the template that replaces them includes them by their paths.
+    """
+    objects = {}
+    for name, held in wrapper.objects.items():
+        has_runtime = any(each.data.get("kind") in RUNTIME_KINDS for each in held)
+        moves = name.startswith("templates/") and not has_runtime
+        objects[f"{_SUBCHART}/{name}" if moves else name] = held
+    inside = {f"{_SUBCHART}/{name}": content for name, content in files.items()}
+    return replace(wrapper, objects=objects).with_files(inside)
 
 
 def _left_out(bundle: Bundle) -> list[str]:
@@ -217,7 +239,7 @@ def _check_size(bundle: Bundle, release: Release, trainer: Chart, values: Object
     An upgrade that replaces the runtimes stores each once more, as a hook.
     """
     wrapper = bundle.chart(release, with_objects=True)
-    charts = [*(scope.chart for scope in enabled_scopes(trainer, values)), wrapper]
+    charts = [*(scope.chart for scope in enabled_scopes(trainer, values)), *wrapper.own_parts()]
     sources = [each.text(name) for each in charts for name in each.object_templates()]
     runtimes = (each.data for each in bundle.manifests(release) if each.kind in RUNTIME_KINDS)
     sources += (json.dumps(each, separators=(",", ":")) for each in runtimes)
@@ -230,7 +252,7 @@ def _check_size(bundle: Bundle, release: Release, trainer: Chart, values: Object
 
 
 def _early_crds(trainer: Chart, values: Object, release: Release, kinds: set[str]) -> dict[str, bytes]:
-    """By file name, copies of Trainer's templated CRDs of these kinds, for the wrapper's crds/ folder.
+    """By file name, copies of Trainer's templated CRDs of these kinds, for a crds/ folder.
 
     Helm can't install an object in the same release as the template of its CRD. It installs crds/ first,
     though, and a copy there that is stamped as the release's own is then adopted by Trainer's template.
