@@ -40,7 +40,7 @@ _VARIABLES_BY_PREFIX = {
         BASH_ENV COORDINATOR_ADDRESS GLOO_SOCKET_IFNAME HOME LD_LIBRARY_PATH LOCAL_RANK LOCAL_WORLD_SIZE
         MASTER_ADDR MASTER_ADDRESS MASTER_PORT NODE_RANK OFED_BLACKLIST_MODULES_FILE OMP_NUM_THREADS PATH
         PYTHONPATH PYTHONUNBUFFERED PYTORCH_CUDA_ALLOC_CONF RANK RDZV_ENDPOINT RUNTIME_CONFIG_SOURCE
-        PYTHON_EXEC STORAGE_URI TRAINSTACK_FABRIC_SCRIPT WORLD_SIZE
+        MALLOC_ARENA_MAX PYTHON_EXEC STORAGE_URI TRAINSTACK_FABRIC_SCRIPT WORLD_SIZE
         HTTPS_PROXY HTTP_PROXY NO_PROXY https_proxy http_proxy no_proxy
     """,
 }
@@ -57,6 +57,7 @@ _FLAGS_BY_USE = {
         backend batch-size config data-dir dataset dataset-name device dtype epochs log-level max-steps model
         model-name model-name-or-path optimizer output-dir precision seed steps strategy
     """,
+    "resident programs": "gpu-resource namespace",
 }
 _FLAGS = frozenset(name for names in _FLAGS_BY_USE.values() for name in names.split())
 _SHORT_FLAGS = ("-e", "-f", "-m", "-n", "-o", "-r", "-x")
@@ -82,7 +83,7 @@ def holds_nothing(value: str) -> bool:
 
 
 def is_harmless_flag(flag: str) -> bool:
-    """Whether it is a launcher's flag, or a usual one of training programs."""
+    """Whether it is a launcher's flag, one of our own programs', or a usual one of training programs."""
     return flag in _SHORT_FLAGS or flag.lstrip("-").replace("_", "-") in _FLAGS or runs_a_script(flag)
 
 
