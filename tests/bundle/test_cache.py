@@ -63,7 +63,7 @@ def test_an_edited_template_is_compiled_again(bundle, tmp_path):
         files = bundle("--data", team_manifest(tmp_path / "data", "a.yaml.j2", text))
         assert sorted(path for path in files if "configmap-" in path and "-training-runtimes" in path) == [
             f"060-training-runtimes/templates/configmap-{each}.yaml"
-            for each in sorted((name, "trainstack-watchdog"))
+            for each in sorted((name, "trainstack-recorder", "trainstack-watchdog"))
         ]
 
 

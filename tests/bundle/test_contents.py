@@ -65,7 +65,8 @@ def test_the_seed_is_made_by_helm_and_no_release_owns_a_namespace(helm, default_
     first, second = rendered(helm, default_bundle), rendered(helm, default_bundle)
     policy = {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
     watchdog = {"Deployment", "ServiceAccount", "ClusterRole", "ClusterRoleBinding"}
-    kinds = {"Secret", "ConfigMap", "ClusterTrainingRuntime", *policy, *watchdog}
+    recorder = {"CustomResourceDefinition", "Service", "MutatingWebhookConfiguration"}
+    kinds = {"Secret", "ConfigMap", "ClusterTrainingRuntime", *policy, *watchdog, *recorder}
     assert {each["kind"] for each in first} == kinds
     assert [one["metadata"]["name"] for one, other in zip(first, second, strict=True) if one != other] == [
         "flux-seed"

@@ -34,7 +34,8 @@ def test_no_deployer_installs_or_waits_for_it(cli, tmp_path, deployer):
 def test_the_single_chart_renders_without_trainers(cli, helm4, tmp_path):
     cli("bundle", "--service=kind", "--external=trainer", "--deployer=chart", "-o", tmp_path / "b").ok()
     objects = filter(None, run(helm4, "template", tmp_path / "b").ok().objects)
-    kinds = {each["kind"] for each in objects if each["metadata"]["name"] != "trainstack-watchdog"}
+    ours = ("trainstack-watchdog", "trainstack-recorder", ".trainstack.io")
+    kinds = {each["kind"] for each in objects if not each["metadata"]["name"].endswith(ours)}
     assert kinds & {"ClusterTrainingRuntime", "CustomResourceDefinition", "Deployment"} == {
         "ClusterTrainingRuntime"
     }

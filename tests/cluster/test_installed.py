@@ -187,11 +187,12 @@ def test_a_controller_that_is_not_ready(cluster, status):
     assert list(failures.values()) == ["0 of 1 pods are ready."]
 
 
-def test_a_watchdog_that_is_not_ready_only_warns(cluster, status):
+@pytest.mark.parametrize("name", ["trainstack-watchdog", "trainstack-recorder"])
+def test_a_resident_program_that_is_not_ready_only_warns(cluster, status, name):
     def report_ready(count):
         change = json.dumps({"status": {"readyReplicas": count, "availableReplicas": count}})
-        watchdog = ("deployment", "trainstack-watchdog", "--namespace=kubeflow-system")
-        cluster.kubectl("patch", *watchdog, "--subresource=status", "--patch", change).ok()
+        program = ("deployment", name, "--namespace=kubeflow-system")
+        cluster.kubectl("patch", *program, "--subresource=status", "--patch", change).ok()
 
     report_ready(0)
     report = status()

@@ -304,6 +304,7 @@ def test_every_deployer_carries_every_manifest_and_takes_a_seed(
         paths = [dig(each, "source", "path") or dig(each, "chart", "spec", "chart") for each in specs]
     folders = [bundle / path for path in paths if path and (bundle / path).is_dir()]
     objects = [each for folder in folders for each in run(helm4, "template", "extras", folder).ok().objects]
-    assert set(by_kind(objects, "ConfigMap")) == {"plain", "extras", "flux-entrypoint", "trainstack-watchdog"}
+    ours = {"flux-entrypoint", "trainstack-watchdog", "trainstack-recorder"}
+    assert set(by_kind(objects, "ConfigMap")) == {"plain", "extras", *ours}
     assert "flux-seed" not in by_kind(objects, "Secret")
     assert "secretName: ours" in dump(by_kind(objects, "ClusterTrainingRuntime")["flux-launch"])

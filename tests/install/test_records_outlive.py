@@ -35,7 +35,8 @@ def test_nothing_deletes_the_records_and_the_next_install_takes_them_up(bench):
     bench.install().ok()
     bench.install(OFF).ok()
     assert (bench.cluster.get(*WEBHOOKS), is_kept()) == (None, True)
-    print("ROLLBACK", bench.run("helm", "rollback", *RELEASE))
+    # Helm can't roll back to a revision with an object that it has kept since.
+    assert (bench.run("helm", "rollback", *RELEASE).code, is_kept()) == (1, True)
     bench.install().ok()
     told = bench.install("--set=runtimes:enabled=false").ok().err
     assert "If nothing needs it, run `helm uninstall training-runtimes --namespace kubeflow-system`" in told
@@ -62,13 +63,17 @@ def test_preflight_says_how_to_give_the_crds_to_another_release(bench):
 
 
 def test_an_upgrade_leaves_the_certificate_to_the_recorder(bench, helm):
+    def client():
+        return bench.cluster.get(*WEBHOOKS)["webhooks"][0]["clientConfig"]
+
     bench.install().ok()
     hook = {"name": "submitter.recorder.trainstack.io", "clientConfig": {"caBundle": "b25l"}}
     bench.cluster.kubectl("patch", *WEBHOOKS, "--patch", json.dumps({"webhooks": [hook]})).ok()
-    before, changed = bench.cluster.get(*WEBHOOKS)["webhooks"], "--set=runtimes:recorder.days=7"
+    before, changed = client(), "--set=runtimes:recorder.days=7"
+    assert before["caBundle"] == "b25l"
     assert (bench.check("status"), bench.check("status", status="warn")) == ({}, {})
     bench.install(changed).ok()
-    assert bench.cluster.get(*WEBHOOKS)["webhooks"] == before
+    assert client() == before
     server_side = ["--server-side=true"] * run(helm, "version", "--short").out.startswith("v4")
     bench.run("helm", "upgrade", *RELEASE, chart(bench), *server_side).ok()
-    assert bench.cluster.get(*WEBHOOKS)["webhooks"] == before
+    assert client() == before

@@ -111,8 +111,8 @@ def test_what_is_missing_comes_back_with_the_next_install(bench):
     bench.cluster.kubectl("delete", "/".join(TORCH), "configmap/flux-entrypoint").ok()
     bench.cluster.kubectl("delete", "deployments", "--all", "--namespace=kubeflow-system").ok()
     advice = bench.check("status")
-    # The watchdog is missed twice: as an object, and as a controller.
-    assert list(advice.values()) == ["It is missing. Install the bundle again."] * 5
+    # The watchdog and the recorder are each missed twice: as an object, and as a controller.
+    assert list(advice.values()) == ["It is missing. Install the bundle again."] * 7
     bench.install().ok()
     assert bench.check("status") == {}
 

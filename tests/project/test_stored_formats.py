@@ -84,11 +84,10 @@ def test_teams_that_were_resolved_earlier_get_todays_guards(cli, tmp_path):
         cli("bundle", STORED / recipe, "-o", tmp_path / recipe).ok()
         names.append(set(read_files(tmp_path / recipe)))
     assert names[0] == names[1]
-    deployment = "060-training-runtimes/templates/deployment-trainstack-watchdog.yaml"
-    assert (
-        len({(tmp_path / each / deployment).read_text() for each in ("resolved-teams.yaml", "teams.yaml")})
-        == 1
-    )
+    for program in ("watchdog", "recorder"):
+        file = f"060-training-runtimes/templates/deployment-trainstack-{program}.yaml"
+        earlier, today = (tmp_path / each / file for each in ("resolved-teams.yaml", "teams.yaml"))
+        assert earlier.read_text() == today.read_text()
     assert read_index(tmp_path / "resolved-teams.yaml").teams == read_index(tmp_path / "teams.yaml").teams
 
 

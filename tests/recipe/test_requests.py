@@ -64,6 +64,7 @@ def test_a_scheduling_flag_changes_only_its_own_paths(components):
     assert after["training-runtimes"]["values"] == {
         **before["training-runtimes"]["values"],
         "watchdog": {**before["training-runtimes"]["values"]["watchdog"], "nodeSelector": {"pool": "1"}},
+        "recorder": {**before["training-runtimes"]["values"]["recorder"], "nodeSelector": {"pool": "1"}},
         "tolerations": [
             GPU_TOLERATION,
             {"key": "team", "operator": "Equal", "value": "ml", "effect": "NoSchedule"},

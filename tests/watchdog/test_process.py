@@ -62,7 +62,8 @@ def test_it_outlives_a_stale_token_and_a_bad_pod_and_why_tells_what_it_wrote(
     cluster, api, watchdog_objects, tmp_path
 ):
     objects = watchdog_objects()
-    write_files(tmp_path / "watchdog", objects["ConfigMap"]["data"])
+    items = objects["Deployment"]["spec"]["template"]["spec"]["volumes"][0]["configMap"]["items"]
+    write_files(tmp_path / "resident", {x["path"]: objects["ConfigMap"]["data"][x["key"]] for x in items})
     account = shutil.copytree(api.account, tmp_path / "account")
     (account / "token").write_text("stale")
     _, *arguments = objects["Deployment"]["spec"]["template"]["spec"]["containers"][0]["command"]
