@@ -10,10 +10,6 @@ QUEUE = "default"
 """A team's LocalQueue. Kueue puts a job that names no queue into the one of this name."""
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 VOLUME_SOURCES = ("claim", "nfs", "fsx")
-KEEPER = "trainstack-logs"
-"""The name of each of the objects of a team's keeper of logs, and of its folder on the volume."""
-LOGS_FOLDER = "trainstack.io/logs-folder"
-"""The annotation of the keeper's Deployment that gives the path of that folder, in its pod and in jobs'."""
 
 
 @dataclass(frozen=True)

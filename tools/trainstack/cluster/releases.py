@@ -6,7 +6,6 @@ from functools import partial
 from trainstack.bundlefile.deployers import APPLICATION
 from trainstack.bundlefile.index import Release
 from trainstack.bundlefile.roles import WATCHDOG, Role
-from trainstack.bundlefile.teams import KEEPER
 from trainstack.cluster.checks import Judgement, Result, attempt, some
 from trainstack.cluster.controllers import WORKLOAD_KINDS, controllers, workloads_of
 from trainstack.cluster.live import Live, condition, holds, name_of, place_of
@@ -15,7 +14,7 @@ from trainstack.cluster.wanted import Wanted
 from trainstack.documents import ABSENT, differences, dig, format_path, leaves
 from trainstack.documents.version import same_release
 from trainstack.kube.manifest import Manifest, Object
-from trainstack.resident.names import RECORDER
+from trainstack.resident.names import KEEPER, RECORDER
 
 _differences = partial(differences, by_item=lambda old, new: False)
 """Helm replaces a list as a whole."""

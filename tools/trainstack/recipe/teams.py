@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from trainstack.bundlefile.deployers import deployer_named
 from trainstack.bundlefile.roles import Role
-from trainstack.bundlefile.teams import KEEPER, VOLUME_SOURCES, Team
+from trainstack.bundlefile.teams import VOLUME_SOURCES, Team
 from trainstack.documents import FieldPath, did_you_mean, dig, format_path
 from trainstack.kube.pod_security import POD_SECURITY_LABEL
 from trainstack.recipe.catalog import Catalog
@@ -17,6 +17,7 @@ from trainstack.recipe.layers import Applied
 from trainstack.recipe.model import Recipe
 from trainstack.recipe.request import Part, Request
 from trainstack.recipe.values import without_empty_keys
+from trainstack.resident.names import KEEPER
 
 _MIXIN = "teams"
 _OUR_LABELS = (POD_SECURITY_LABEL, "trainstack.io/", "kubernetes.io/metadata.name")

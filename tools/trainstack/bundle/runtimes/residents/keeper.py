@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from trainstack.bundle.runtimes.fabric import Values
 from trainstack.bundle.runtimes.residents import program
 from trainstack.bundle.runtimes.residents.program import AS_NOBODY, Program, rule
-from trainstack.bundlefile.teams import KEEPER, LOGS_FOLDER, Team
+from trainstack.bundlefile.teams import Team
 from trainstack.documents import dig
 from trainstack.kube.manifest import Object, as_map
+from trainstack.resident.names import KEEPER, LOGS_FOLDER
 
 _RULES = (rule("", ["pods"], ["list", "watch"]), rule("", ["pods/log"], ["get"]))
 _BORROWED = ("recorder/__init__.py", "recorder/streams.py")
