@@ -49,6 +49,9 @@ def test_the_single_chart(cluster, ask, helm4, bundle_of, trainer_chart):
     report = ask("status", bundle)
     assert statuses(report) == statuses(ask("preflight", bundle)) == {"pass"}
     assert {"release training", TORCH, "object Secret default/flux-seed"} < report.of("pass").keys()
+    restarts = ("--set", "training-runtimes:restarts=2")
+    replacing = bundle_of(*KIND, "--deployer", "chart", "--charts", trainer_chart, *place, *restarts)
+    assert statuses(ask("preflight", replacing)) == {"pass"}
     assert "of the release ml/training" in ask("preflight", bundle_of(*KIND)).failures["collision Trainer"]
     cluster.kubectl("delete", "clustertrainingruntime", "torch-distributed").ok()
     assert list(ask("status", bundle).failures) == [TORCH]

@@ -1,5 +1,8 @@
 """Vendored bundles and the single chart on a real API server, with Helm 3 and Helm 4."""
 
+import base64
+import re
+
 import pytest
 
 from delivery.rig import RUNTIMES, document, oci_registry, releases, uids
@@ -9,6 +12,7 @@ from support.control_plane import wait_for
 from support.controllers import stand_in_controllers
 from support.stand_ins import catalog_pointing_at, chart_repository
 from trainstack.documents import dig
+from trainstack.helm.constants import SECRET_BYTES
 
 pytestmark = pytest.mark.install
 
@@ -69,6 +73,25 @@ def test_helmfile_sync_installs_the_default_bundle(
     listed = run(helm, "list", "--all-namespaces", "--short", env=environment).ok().out
     assert set(listed.split()) == set(releases(bundle))
     cli("verify", bundle).ok()
+
+
+def test_a_full_single_chart_takes_what_bundle_says(cli, helm, empty_cluster, upstream_charts, tmp_path):
+    """The largest revision is an upgrade that replaces the runtimes. The estimate is never below it."""
+    namespaces = ",".join(f"team-{number}" for number in range(40))
+    flags = ["--deployer", "chart", "--charts", upstream_charts, "--workload-namespace", namespaces]
+    place = ["--namespace", "kubeflow-system"]
+    upgrade = [helm, "upgrade", "--install", "kubeflow-trainer", tmp_path / "bundle", "--create-namespace"]
+    for restarts in (0, 2):
+        setting = f"training-runtimes:restarts={restarts}"
+        told = (
+            cli("bundle", "h100-eks-training", *flags, "--set", setting, "-o", tmp_path / "bundle").ok().err
+        )
+        with stand_in_controllers(empty_cluster):
+            run(*upgrade, *place, *client_side(helm), env=empty_cluster.env).ok()
+    secret = empty_cluster.get("secret", "sh.helm.release.v1.kubeflow-trainer.v2", *place)
+    percent = 100 * len(base64.b64decode(secret["data"]["release"])) / SECRET_BYTES
+    [estimate] = re.findall(r"about (\d+)% of the 1 MiB", told)
+    assert int(estimate) - round(percent) in (0, 1)
 
 
 @pytest.mark.parametrize("source", ["stand-in", "real"])

@@ -8,9 +8,13 @@ from catalog.made import options
 from delivery.rig import by_kind, document, releases, team_catalog
 from support.commands import read_files, run, write_files
 from support.stand_ins import catalog_pointing_at, chart_repository
-from trainstack.documents import dig
+from trainstack.bundlefile.charts import bundle_objects
+from trainstack.bundlefile.index import read_index
+from trainstack.documents import dig, dump, merge
+from trainstack.resident.names import RECORDER
 
-CRD = "crds/clustertrainingruntimes.trainer.kubeflow.org.yaml"
+SUBCHART = "charts/trainstack-objects"
+CRD = f"{SUBCHART}/crds/clustertrainingruntimes.trainer.kubeflow.org.yaml"
 SKIP = ("metadata", "labels", "trainer.kubeflow.org/webhook-validation")
 PROBE = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: probe}\ndata: {{ toJson .Values.limits }}\n"
 TEMPLATE = """
@@ -73,6 +77,75 @@ def test_a_go_template_sees_its_own_release_and_values(helm, make, charts, tmp_p
     }
 
 
+def test_plain_objects_are_the_same_in_the_subchart_and_their_text_stays_text(helm, make, charts, tmp_path):
+    script = {"run.sh": 'echo {{ fail "ran" }} <no value>\n'}
+    ours = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "script"}, "data": script}
+    data = team_catalog(tmp_path / "data", {"script.yaml.j2": f"{{% raw %}}\n{dump(ours)}{{% endraw %}}\n"})
+    flags = ["--data", data, "--workload-namespace", "a,b"]
+    single, several = make("-d", "chart", "--charts", charts, *flags), make(*flags, name="several")
+    assert (single / SUBCHART / "templates/extras/configmap-script.yaml").is_file()
+    rendered = run(helm, "template", single).ok().objects
+    assert by_kind(rendered, "ConfigMap")["script"]["data"] == script
+    assert [each.data for each in known(single) if each.data not in rendered] == []
+    assert config_maps(single) == config_maps(several)
+
+
+def known(bundle):
+    """The objects that commands read without helm."""
+    objects = bundle_objects(bundle, read_index(bundle)).values()
+    return [each for release in objects for each in release if not each.preinstalled]
+
+
+def config_maps(bundle):
+    return {(x.namespace, x.name): x.data["data"] for x in known(bundle) if x.kind == "ConfigMap"}
+
+
+def test_diff_sees_the_objects_of_the_subchart(cli, make, charts):
+    flags = ["-d", "chart", "--charts", charts, "--workload-namespace"]
+    report = cli("diff", make(*flags, "a"), make(*flags, "a,b", name="more"), "--format", "json").json
+    assert [(each["change"], each["subject"], each["path"]) for each in report["changes"]] == [
+        ("changed", "bundle", "workloadNamespaces"),
+        ("added", "release kubeflow-trainer", "templates.flux-entrypoint-b/seed.yaml"),
+        ("added", "release kubeflow-trainer", "templates.namespace-b.yaml"),
+        ("added", "release kubeflow-trainer", "templates.files/flux-entrypoint-b/seed.yaml"),
+        ("added", "ConfigMap/flux-entrypoint in b", ""),
+    ]
+
+
+def test_lint_warns_of_the_subchart_which_is_not_upstreams(cli, helm4, make, charts):
+    bundle = make("-d", "chart", "--charts", charts)
+    file = bundle / SUBCHART / "templates/flux-entrypoint-default/configmap-flux-entrypoint.yaml"
+    misspelt = {"metadata": {"annotations": {"helm.sh/resource-policy": "kept"}}}
+    file.write_text(dump(merge(document(file), misspelt)))
+    findings = cli("lint", bundle, "--format", "json").json["findings"]
+    assert [(each["rule"], each["severity"], each["file"]) for each in findings] == [
+        ("release/resource-policy", "warning", str(file))
+    ]
+
+
+@pytest.mark.parametrize("flags", [[], ["--external", "kubeflow-trainer"]])
+def test_the_recorder_follows_the_chart_to_another_namespace(helm4, make, charts, flags):
+    bundle = make("-d", "chart", "--charts", charts, "--namespace", "ml", *flags)
+    rendered = run(helm4, "template", bundle, "--namespace", "ml").ok().objects
+    objects = {each["kind"]: each for each in rendered if dig(each, "metadata", "name") == RECORDER}
+    assert {kind: each["metadata"].get("namespace") for kind, each in objects.items()} == {
+        "ServiceAccount": "ml",
+        "ConfigMap": "ml",
+        "Service": "ml",
+        "Deployment": "ml",
+        "ClusterRole": None,
+        "ClusterRoleBinding": None,
+        "MutatingWebhookConfiguration": None,
+        "ValidatingAdmissionPolicy": None,
+        "ValidatingAdmissionPolicyBinding": None,
+    }
+    account = {"kind": "ServiceAccount", "name": RECORDER, "namespace": "ml"}
+    assert objects["ClusterRoleBinding"]["subjects"] == [account]
+    webhooks = objects["MutatingWebhookConfiguration"]["webhooks"]
+    assert [each["clientConfig"]["service"]["namespace"] for each in webhooks] == ["ml"]
+    assert "kubeflow-system" not in dump(list(objects.values()))
+
+
 def test_a_null_erases_a_default_of_trainers_chart(helm, make, own_charts):
     files = {
         "values.yaml": "crds: {enabled: true}\njobset: {install: true}\nlimits: {a: x, b: x}\n",
@@ -93,7 +166,7 @@ def test_the_crd_is_copied_only_if_the_release_would_own_it(helm4, make, charts,
     plain = document(make("-d", "chart", "--charts", charts, "--release-name", "ml", "-n", "ml-system") / CRD)
     assert dig(plain, "metadata", "annotations", "meta.helm.sh/release-namespace") == "ml-system"
     off = make("-d", "chart", "--charts", charts, "--set", "kubeflow-trainer:crds.enabled=false", name="off")
-    assert not (off / "crds").exists()
+    assert list(off.rglob("crds")) == []
 
     template = own_charts / "kubeflow-trainer-2.3.0/templates/clustertrainingruntimes.yaml"
     template.write_text(template.read_text().replace("scope: Cluster", 'scope: {{ print "Cluster" }}'))
@@ -120,12 +193,14 @@ def test_another_trainer_chart_of_the_same_version_needs_force(cli, make, own_ch
     cli(*arguments, "--force").ok()
 
 
-def test_ten_namespaces_fit_and_a_release_that_helm_could_not_store_is_refused(cli, upstream_chart, tmp_path):
+def test_forty_namespaces_fit_and_a_release_that_helm_could_not_store_is_refused(
+    cli, upstream_chart, tmp_path
+):
     def bundle(count):
         namespaces = options("--workload-namespace", [f"team-{number}" for number in range(count)])
         flags = ["-d", "chart", "--charts", upstream_chart("kubeflow-trainer", "2.3.0").parent, *namespaces]
         return cli("bundle", "h100-eks-training", *flags, "-o", tmp_path / f"bundle-{count}")
 
-    bundle(10).ok()
+    bundle(40).ok()
     result = bundle(150)
     assert result.code == 2 and "of the 1 MiB that Helm can store" in result.err

@@ -1,7 +1,5 @@
 """Lets Helm replace a runtime that can't be changed in place. docs/upgrades.md describes it."""
 
-import posixpath
-
 from trainstack.bundle.model import Bundle
 from trainstack.bundlefile.index import Release
 from trainstack.documents import data_root, read_text
@@ -16,18 +14,21 @@ def with_replacing(bundle: Bundle) -> Bundle:
         return bundle
     template = read_text(data_root() / "charts" / "manifests" / REPLACE_RUNTIMES)
     files = {}
-    for release in bundle.index.releases:
-        if names := _runtime_templates(bundle, release):
-            quoted = " ".join(dump_json(name.removeprefix("templates/")).strip() for name in names)
-            path = posixpath.normpath(f"{release.path}/{REPLACE_RUNTIMES}")
-            files[path] = f"{{{{- $files := list {quoted} }}}}\n{template}".encode()
+    for release in (each for each in bundle.index.releases if each.path):
+        paths = _runtime_templates(bundle, release)
+        for chart in bundle.chart(release).own_parts():
+            folder = chart.file("templates/")
+            if names := [path.removeprefix(folder) for path in paths if path.startswith(folder)]:
+                quoted = " ".join(dump_json(name).strip() for name in names)
+                text = f"{{{{- $files := list {quoted} }}}}\n{template}"
+                files[chart.file(REPLACE_RUNTIMES)] = text.encode()
     return bundle.with_files(files)
 
 
 def _runtime_templates(bundle: Bundle, release: Release) -> list[str]:
-    """The plain templates of a release that hold runtimes, by their paths inside its chart."""
+    """The paths of a release's plain templates that hold runtimes."""
     return [
-        path.removeprefix(f"{release.path}/")
+        path
         for path, held in bundle.templates(release).items()
         if not isinstance(held, str) and any(each.data.get("kind") in RUNTIME_KINDS for each in held)
     ]

@@ -123,7 +123,8 @@ def fixed_runtimes(live: Live, wanted: Wanted) -> Judgement | None:
     for release, runtime in (pair for pair in wanted.objects if pair[1].kind in RUNTIME_KINDS):
         if not (found := live.get(runtime.api_version, runtime.kind, runtime.name, runtime.namespace)):
             continue
-        if REPLACE_RUNTIMES in wanted.charts[release].files and not found["metadata"].get("finalizers"):
+        replaces = any(REPLACE_RUNTIMES in each.files for each in wanted.charts[release].own_parts())
+        if replaces and not found["metadata"].get("finalizers"):
             continue
         old, new = _stored(wanted, found), _stored(wanted, runtime.data)
         if changes := refused_changes(old, new):

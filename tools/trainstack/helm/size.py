@@ -35,7 +35,10 @@ def stored_bytes(chart: Chart, values: Mapping[str, Any], outputs: Iterable[str]
 
 
 def _as_json(record: Mapping[str, Any]) -> bytes:
-    return json.dumps(record, separators=(",", ":")).encode()
+    text = json.dumps(record, separators=(",", ":")).encode()
+    for character in b"<>&":  # Go escapes these, and scripts are full of them.
+        text = text.replace(bytes([character]), b"\\u%04x" % character)
+    return text
 
 
 def _fits(text: bytes, room: float) -> bool:

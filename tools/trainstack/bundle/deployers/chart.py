@@ -27,6 +27,7 @@ from trainstack.helm.values import enabled_scopes
 from trainstack.kube.kinds import CRD, defined_kind, is_custom
 from trainstack.kube.manifest import Manifest, Object, manifests_of
 from trainstack.recipe.model import BundleOptions
+from trainstack.resident.names import RECORDER
 from trainstack.trainer.constants import GROUP, JOBSET_GROUP, RUNTIME_KINDS, VALIDATION_LABEL
 from trainstack.trainer.versions import Behaviour, closest
 
@@ -167,15 +168,9 @@ def _fixed(name: str) -> Path:
 
 
 def _with_subchart(wrapper: Bundle, files: dict[str, bytes]) -> Bundle:
-    """Puts these files and the plain objects into a subchart, as Helm stores only the output of one.
-
-    The runtimes stay, since the template that replaces them includes them by their paths.
-    """
-    objects = {}
-    for name, held in wrapper.objects.items():
-        has_runtime = any(each.data.get("kind") in RUNTIME_KINDS for each in held)
-        moves = name.startswith("templates/") and not has_runtime
-        objects[f"{_SUBCHART}/{name}" if moves else name] = held
+    """Puts these files and the plain objects into a subchart, as Helm stores only the output of one."""
+    plain = wrapper.below(".", wrapper.objects, "templates/")
+    objects = wrapper.examples | {f"{_SUBCHART}/{name}": held for name, held in plain.items()}
     inside = {f"{_SUBCHART}/{name}": content for name, content in files.items()}
     return replace(wrapper, objects=objects).with_files(inside)
 
@@ -219,10 +214,14 @@ def _carry(bundle: Bundle, release: Release, files: dict[str, bytes], objects: d
 
 def _adjusted(held: OwnObject, namespace: str) -> OwnObject:
     data, manifest = held.data, Manifest(held.data, "", held.locate)
-    if (manifest.name == WATCHDOG or not manifest.namespace) and manifest.kind not in cluster_scoped(()):
+    is_resident = manifest.name in (WATCHDOG, RECORDER)
+    if (is_resident or not manifest.namespace) and manifest.kind not in cluster_scoped(()):
         data = assign(data, ("metadata", "namespace"), namespace)
-    if (manifest.kind, manifest.name) == ("ClusterRoleBinding", WATCHDOG):
+    if is_resident and manifest.kind == "ClusterRoleBinding":
         data = assign(data, ("subjects", 0, "namespace"), namespace)
+    if is_resident and manifest.kind == "MutatingWebhookConfiguration":
+        for at in range(len(data["webhooks"])):
+            data = assign(data, ("webhooks", at, "clientConfig", "service", "namespace"), namespace)
     if manifest.kind in RUNTIME_KINDS:
         data = assign(data, ("metadata", "labels", VALIDATION_LABEL), "disabled")
     return held if data is held.data else replace(held, data=data)
@@ -236,14 +235,16 @@ def _include(helper: str, *arguments: str) -> bytes:
 def _check_size(bundle: Bundle, release: Release, trainer: Chart, values: Object) -> list[str]:
     """Without helm, the templates' sources stand for their output. Trainer's CRDs are most of both.
 
-    An upgrade that replaces the runtimes stores each once more, as a hook.
+    An upgrade that replaces the runtimes stores each once more, as a hook. The hooks come first here:
+    in the release, they are too far from the runtimes for gzip to find what they share.
     """
     wrapper = bundle.chart(release, with_objects=True)
     charts = [*(scope.chart for scope in enabled_scopes(trainer, values)), *wrapper.own_parts()]
     sources = [each.text(name) for each in charts for name in each.object_templates()]
+    sources += map(wrapper.text, wrapper.names("files"))
     runtimes = (each.data for each in bundle.manifests(release) if each.kind in RUNTIME_KINDS)
-    sources += (json.dumps(each, separators=(",", ":")) for each in runtimes)
-    share = stored_bytes(wrapper, {}, sources) / SECRET_BYTES
+    hooks = [json.dumps(each, separators=(",", ":")) for each in runtimes]
+    share = stored_bytes(wrapper, {}, [*hooks, *sources]) / SECRET_BYTES
     cause = f"the release would take about {share:.0%} of the 1 MiB that Helm can store"
     remedy = "Name only the workload namespaces that run Flux jobs, or use another deployer."
     if share >= 1:
