@@ -204,3 +204,18 @@ def test_forty_namespaces_fit_and_a_release_that_helm_could_not_store_is_refused
     bundle(40).ok()
     result = bundle(150)
     assert result.code == 2 and "of the 1 MiB that Helm can store" in result.err
+
+
+def test_a_chart_without_trainer_is_refused_too_if_helm_could_not_store_it(cli, tmp_path):
+    namespaces = options("--workload-namespace", [f"team-{number}" for number in range(100)])
+    flags = ["-d", "chart", "--external", "kubeflow-trainer", *namespaces]
+    result = cli("bundle", "h100-eks-training", *flags, "-o", tmp_path / "bundle")
+    assert result.code == 2 and "of the 1 MiB that Helm can store" in result.err
+
+
+def test_a_chart_without_trainer_is_read_without_helm(cli, make):
+    flags = ["--external", "kubeflow-trainer", "--drop-runtime", "flux-launch,flux-launch-fullnode"]
+    single, several = make("-d", "chart", *flags), make(*flags, name="several")
+    assert cli("lint", single, "--format", "json", env={"PATH": ""}).ok().json["findings"] == []
+    listed = [cli("images", each, env={"PATH": ""}).ok().out for each in (single, several)]
+    assert listed[0] == listed[1] != ""

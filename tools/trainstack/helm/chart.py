@@ -67,6 +67,10 @@ class Chart:
         for dependency in self.dependencies:
             yield from dependency.chart.family((*prefix, dependency.key)) if dependency.chart else ()
 
+    @property
+    def has_foreign_subcharts(self) -> bool:
+        return any(each.key != OBJECTS_CHART for each in self.dependencies)
+
     def own_parts(self) -> tuple["Chart", "Chart"]:
         """The subchart of a single chart's own objects, which is empty in any other, and then the chart."""
         return self._in_folder(OBJECTS_CHART), self

@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import replace
-from pathlib import Path
 
 from trainstack.bundle.deployers import Steps
 from trainstack.bundle.deployers.readme import with_readme
@@ -66,6 +65,9 @@ Never give it the name of the release that holds Trainer: Helm would remove Trai
 """
 
 _SUBCHART = f"charts/{OBJECTS_CHART}"
+"""It holds all that it can, as Helm stores only the output of a subchart, and not its files."""
+_COPIED = (".helmignore", "templates/_trainstack.tpl", f"{_SUBCHART}/{CHART_FILE}")
+
 _KIND = re.compile(rb"""^kind: *["']?(\w+)""", re.MULTILINE)
 _ALWAYS_THERE = ("default", "kube-system", "kube-public")
 _OLD_TRAINER = (
@@ -115,16 +117,14 @@ def _single_chart(bundle: Bundle, options: BundleOptions, lock: Lock) -> Bundle:
         needs=(),
     )
     chart, values = open_archive(archive, path), bundle.values(trainer)
-    subchart = Chart({CHART_FILE: _fixed(f"{_SUBCHART}/{CHART_FILE}").read_bytes()}, _SUBCHART)
-    dependencies = [{"name": each.name, "version": each.version} for each in (chart, subchart)]
-    metadata = {"appVersion": chart.version, "dependencies": dependencies}
+    metadata = {"appVersion": chart.version, "dependencies": [{"name": chart.name, "version": chart.version}]}
     wrapper = _wrapper(bundle, release, trainer.namespace, metadata, {chart.name: values})
     kinds = {kind.decode() for text in wrapper.files.values() for kind in _KIND.findall(text)}
-    for held in wrapper.below("templates", wrapper.objects).values():
+    for held in wrapper.below(_SUBCHART, wrapper.objects).values():
         kinds |= {each.data.get("kind", "") for each in held}
-    wrapper = _with_subchart(wrapper, {**subchart.files, **_early_crds(chart, values, release, kinds)})
-    wrapper = wrapper.with_files({path: archive})
-    wrapper = wrapper.with_remarks(*_check_size(wrapper, release, chart, values))
+    wrapper = wrapper.with_files({**_early_crds(chart, values, release, kinds), path: archive})
+    upstream = [scope.chart for scope in enabled_scopes(chart, values)]
+    wrapper = wrapper.with_remarks(*_check_size(wrapper, release, upstream))
     skips_webhook = closest(chart.version).has(Behaviour.SKIPS_WEBHOOK_BY_LABEL)
     return wrapper if skips_webhook else wrapper.with_notices(_OLD_TRAINER)
 
@@ -137,7 +137,8 @@ def _without_trainer(bundle: Bundle, options: BundleOptions, trainer: Release) -
         cause = f"'{name}' is the name of the external Trainer's release, which this chart would replace"
         raise TrainstackError(cause, Location("--release-name"), "Choose another name.")
     release = Release(name, namespace, component, path=".", role=Role.RUNTIMES)
-    return _wrapper(bundle, release, trainer.namespace, {}, {})
+    wrapper = _wrapper(bundle, release, trainer.namespace, {}, {})
+    return wrapper.with_remarks(*_check_size(wrapper, release, []))
 
 
 def _wrapper(bundle: Bundle, release: Release, home: str, metadata: Object, values: Object) -> Bundle:
@@ -150,8 +151,12 @@ def _wrapper(bundle: Bundle, release: Release, home: str, metadata: Object, valu
         for each in bundle.index.releases
         if each.path and each.name not in omitted
     ]
-    files = {name: _fixed(name).read_bytes() for name in (".helmignore", "templates/_trainstack.tpl")}
-    metadata, objects = read_file(_fixed(CHART_FILE))[0].data | metadata, bundle.examples
+    # Not `load_chart`: the files must be the same wherever the package was installed from.
+    fixed = data_root() / "charts" / "single"
+    files = {name: (fixed / name).read_bytes() for name in _COPIED}
+    own = read_file(fixed / CHART_FILE)[0].data
+    dependencies = [*metadata.get("dependencies", ()), *own["dependencies"]]
+    metadata, objects = own | metadata | {"dependencies": dependencies}, bundle.examples
     for each in carried:
         _carry(bundle, each, files, objects)
     namespaces = {each.namespace for each in carried} - {release.namespace, *_ALWAYS_THERE}
@@ -160,19 +165,6 @@ def _wrapper(bundle: Bundle, release: Release, home: str, metadata: Object, valu
     folded = Bundle(replace(bundle.index, releases=(release,)), files, objects, data, remarks=bundle.remarks)
     notice = f"This chart leaves out {', '.join(omitted)}. Install what you need of them."
     return folded.with_notices(notice) if omitted else folded
-
-
-def _fixed(name: str) -> Path:
-    """Not by `load_chart`: the files must be the same wherever the package was installed from."""
-    return data_root() / "charts" / "single" / name
-
-
-def _with_subchart(wrapper: Bundle, files: dict[str, bytes]) -> Bundle:
-    """Puts these files and the plain objects into a subchart, as Helm stores only the output of one."""
-    plain = wrapper.below(".", wrapper.objects, "templates/")
-    objects = wrapper.examples | {f"{_SUBCHART}/{name}": held for name, held in plain.items()}
-    inside = {f"{_SUBCHART}/{name}": content for name, content in files.items()}
-    return replace(wrapper, objects=objects).with_files(inside)
 
 
 def _left_out(bundle: Bundle) -> list[str]:
@@ -209,7 +201,8 @@ def _carry(bundle: Bundle, release: Release, files: dict[str, bytes], objects: d
             files[f"files/{own}"] = held.encode()
             files[f"templates/{own}"] = _include("carry", f"files/{own}", release.name, release.namespace)
         else:
-            objects[f"templates/{own}"] = tuple(_adjusted(each, release.namespace) for each in held)
+            adjusted = tuple(_adjusted(each, release.namespace) for each in held)
+            objects[f"{_SUBCHART}/templates/{own}"] = adjusted
 
 
 def _adjusted(held: OwnObject, namespace: str) -> OwnObject:
@@ -232,14 +225,14 @@ def _include(helper: str, *arguments: str) -> bytes:
     return f'{{{{ include "trainstack.{helper}" (list . {quoted}) }}}}\n'.encode()
 
 
-def _check_size(bundle: Bundle, release: Release, trainer: Chart, values: Object) -> list[str]:
+def _check_size(bundle: Bundle, release: Release, upstream: list[Chart]) -> list[str]:
     """Without helm, the templates' sources stand for their output. Trainer's CRDs are most of both.
 
     An upgrade that replaces the runtimes stores each once more, as a hook. The hooks come first here:
     in the release, they are too far from the runtimes for gzip to find what they share.
     """
     wrapper = bundle.chart(release, with_objects=True)
-    charts = [*(scope.chart for scope in enabled_scopes(trainer, values)), *wrapper.own_parts()]
+    charts = [*upstream, *wrapper.own_parts()]
     sources = [each.text(name) for each in charts for name in each.object_templates()]
     sources += map(wrapper.text, wrapper.names("files"))
     runtimes = (each.data for each in bundle.manifests(release) if each.kind in RUNTIME_KINDS)
@@ -253,7 +246,7 @@ def _check_size(bundle: Bundle, release: Release, trainer: Chart, values: Object
 
 
 def _early_crds(trainer: Chart, values: Object, release: Release, kinds: set[str]) -> dict[str, bytes]:
-    """By file name, copies of Trainer's templated CRDs of these kinds, for a crds/ folder.
+    """By file name, copies of Trainer's templated CRDs of these kinds, for the subchart's crds/ folder.
 
     Helm can't install an object in the same release as the template of its CRD. It installs crds/ first,
     though, and a copy there that is stamped as the release's own is then adopted by Trainer's template.
@@ -267,7 +260,7 @@ def _early_crds(trainer: Chart, values: Object, release: Release, kinds: set[str
         },
     }
     return {
-        f"crds/{crd.name}.yaml": dump(merge(crd.data, {"metadata": stamp})).encode()
+        f"{_SUBCHART}/crds/{crd.name}.yaml": dump(merge(crd.data, {"metadata": stamp})).encode()
         for text in _crd_outputs(trainer, values, release)
         for document in parse(text, trainer.label)
         for crd in manifests_of(document, trainer.label)

@@ -82,7 +82,7 @@ def _objects(
         wanted = f"{release.chart_name} {release.version}"
         yield f"the chart {wanted} is not at hand. Vendor the bundle, or pass --charts DIR with it"
         return
-    if not (dynamic_templates(chart) or chart.dependencies):
+    if not (dynamic_templates(chart) or chart.has_foreign_subcharts):
         yield from static_objects(chart)
         return
     values = (read_text(folder / release.values),) if release.values else ()

@@ -63,7 +63,7 @@ class BundleReader:
             return Reading((replace(release, absent_chart=entry.chart_name),), (gap,))
         renderer: Renderer | None = render
         if entry.path:  # Our own chart can do without helm, with what is left open listed as unchecked.
-            uses_helm = chart.dependencies or (dynamic_templates(chart) and find_helm())
+            uses_helm = chart.has_foreign_subcharts or (dynamic_templates(chart) and find_helm())
             renderer = self._twins.render if uses_helm else None
         return read_chart(replace(release, chart=chart), request, renderer, try_values=self._try_values)
 
