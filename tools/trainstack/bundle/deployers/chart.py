@@ -21,6 +21,7 @@ from trainstack.helm.constants import NEARLY_FULL, OBJECTS_CHART, SECRET_BYTES
 from trainstack.helm.kinds import cluster_scoped
 from trainstack.helm.render import TemplateArguments, render
 from trainstack.helm.size import stored_bytes
+from trainstack.helm.static import dynamic_templates
 from trainstack.helm.templates.mask import masked_objects, static_text
 from trainstack.helm.values import enabled_scopes
 from trainstack.kube.kinds import CRD, defined_kind, is_custom
@@ -67,6 +68,9 @@ Never give it the name of the release that holds Trainer: Helm would remove Trai
 _SUBCHART = f"charts/{OBJECTS_CHART}"
 """It holds all that it can, as Helm stores only the output of a subchart, and not its files."""
 _COPIED = (".helmignore", "templates/_trainstack.tpl", f"{_SUBCHART}/{CHART_FILE}")
+
+_RENDERED_BYTES = 100
+"""What a Go template's output takes beyond its source, such as a random seed. It was measured."""
 
 _KIND = re.compile(rb"""^kind: *["']?(\w+)""", re.MULTILINE)
 _ALWAYS_THERE = ("default", "kube-system", "kube-public")
@@ -237,7 +241,8 @@ def _check_size(bundle: Bundle, release: Release, upstream: list[Chart]) -> list
     sources += map(wrapper.text, wrapper.names("files"))
     runtimes = (each.data for each in bundle.manifests(release) if each.kind in RUNTIME_KINDS)
     hooks = [json.dumps(each, separators=(",", ":")) for each in runtimes]
-    share = stored_bytes(wrapper, {}, [*hooks, *sources]) / SECRET_BYTES
+    rendered = _RENDERED_BYTES * len(dynamic_templates(wrapper))
+    share = (stored_bytes(wrapper, {}, [*hooks, *sources]) + rendered) / SECRET_BYTES
     cause = f"the release would take about {share:.0%} of the 1 MiB that Helm can store"
     remedy = "Name only the workload namespaces that run Flux jobs, or use another deployer."
     if share >= 1:
