@@ -17,15 +17,17 @@ from trainstack.documents.reader import parse, read_file
 from trainstack.documents.writer import dump, dump_json
 from trainstack.helm.archives import CHART_FILE
 from trainstack.helm.chart import Chart
-from trainstack.helm.constants import NEARLY_FULL, SECRET_BYTES
+from trainstack.helm.constants import NEARLY_FULL, OBJECTS_CHART, SECRET_BYTES
 from trainstack.helm.kinds import cluster_scoped
 from trainstack.helm.render import TemplateArguments, render
 from trainstack.helm.size import stored_bytes
+from trainstack.helm.static import dynamic_templates
 from trainstack.helm.templates.mask import masked_objects, static_text
 from trainstack.helm.values import enabled_scopes
 from trainstack.kube.kinds import CRD, defined_kind, is_custom
 from trainstack.kube.manifest import Manifest, Object, manifests_of
 from trainstack.recipe.model import BundleOptions
+from trainstack.resident.names import RECORDER
 from trainstack.trainer.constants import GROUP, JOBSET_GROUP, RUNTIME_KINDS, VALIDATION_LABEL
 from trainstack.trainer.versions import Behaviour, closest
 
@@ -43,7 +45,7 @@ controllers write, and stops half done.
 
 ## What one chart costs
 
-- The release's name and namespace are fixed, because `crds/` names them as the owner of a CRD. Any others
+- The release's name and namespace are fixed, because a copy of a CRD names them as its owner. Any others
   fail with "invalid ownership metadata". Choose them with `trainstack bundle --release-name --namespace`.
 - `helm uninstall` fails half done, as the policy trainstack-keep-crds keeps Trainer's CRDs and the jobs.
   `trainstack preflight` then prints the step before a new install. To remove those too, delete the policy.
@@ -62,6 +64,13 @@ This installs or upgrades it:
 
 Never give it the name of the release that holds Trainer: Helm would remove Trainer, and every TrainJob.
 """
+
+_SUBCHART = f"charts/{OBJECTS_CHART}"
+"""It holds all that it can, as Helm stores only the output of a subchart, and not its files."""
+_COPIED = (".helmignore", "templates/_trainstack.tpl", f"{_SUBCHART}/{CHART_FILE}")
+
+_RENDERED_BYTES = 100
+"""What a Go template's output takes beyond its source, such as a random seed. It was measured."""
 
 _KIND = re.compile(rb"""^kind: *["']?(\w+)""", re.MULTILINE)
 _ALWAYS_THERE = ("default", "kube-system", "kube-public")
@@ -115,10 +124,11 @@ def _single_chart(bundle: Bundle, options: BundleOptions, lock: Lock) -> Bundle:
     metadata = {"appVersion": chart.version, "dependencies": [{"name": chart.name, "version": chart.version}]}
     wrapper = _wrapper(bundle, release, trainer.namespace, metadata, {chart.name: values})
     kinds = {kind.decode() for text in wrapper.files.values() for kind in _KIND.findall(text)}
-    for held in wrapper.below("templates", wrapper.objects).values():
+    for held in wrapper.below(_SUBCHART, wrapper.objects).values():
         kinds |= {each.data.get("kind", "") for each in held}
     wrapper = wrapper.with_files({**_early_crds(chart, values, release, kinds), path: archive})
-    wrapper = wrapper.with_remarks(*_check_size(wrapper, release, chart, values))
+    upstream = [scope.chart for scope in enabled_scopes(chart, values)]
+    wrapper = wrapper.with_remarks(*_check_size(wrapper, release, upstream))
     skips_webhook = closest(chart.version).has(Behaviour.SKIPS_WEBHOOK_BY_LABEL)
     return wrapper if skips_webhook else wrapper.with_notices(_OLD_TRAINER)
 
@@ -131,7 +141,8 @@ def _without_trainer(bundle: Bundle, options: BundleOptions, trainer: Release) -
         cause = f"'{name}' is the name of the external Trainer's release, which this chart would replace"
         raise TrainstackError(cause, Location("--release-name"), "Choose another name.")
     release = Release(name, namespace, component, path=".", role=Role.RUNTIMES)
-    return _wrapper(bundle, release, trainer.namespace, {}, {})
+    wrapper = _wrapper(bundle, release, trainer.namespace, {}, {})
+    return wrapper.with_remarks(*_check_size(wrapper, release, []))
 
 
 def _wrapper(bundle: Bundle, release: Release, home: str, metadata: Object, values: Object) -> Bundle:
@@ -146,8 +157,10 @@ def _wrapper(bundle: Bundle, release: Release, home: str, metadata: Object, valu
     ]
     # Not `load_chart`: the files must be the same wherever the package was installed from.
     fixed = data_root() / "charts" / "single"
-    files = {name: (fixed / name).read_bytes() for name in (".helmignore", "templates/_trainstack.tpl")}
-    metadata, objects = read_file(fixed / CHART_FILE)[0].data | metadata, bundle.examples
+    files = {name: (fixed / name).read_bytes() for name in _COPIED}
+    own = read_file(fixed / CHART_FILE)[0].data
+    dependencies = [*metadata.get("dependencies", ()), *own["dependencies"]]
+    metadata, objects = own | metadata | {"dependencies": dependencies}, bundle.examples
     for each in carried:
         _carry(bundle, each, files, objects)
     namespaces = {each.namespace for each in carried} - {release.namespace, *_ALWAYS_THERE}
@@ -192,15 +205,20 @@ def _carry(bundle: Bundle, release: Release, files: dict[str, bytes], objects: d
             files[f"files/{own}"] = held.encode()
             files[f"templates/{own}"] = _include("carry", f"files/{own}", release.name, release.namespace)
         else:
-            objects[f"templates/{own}"] = tuple(_adjusted(each, release.namespace) for each in held)
+            adjusted = tuple(_adjusted(each, release.namespace) for each in held)
+            objects[f"{_SUBCHART}/templates/{own}"] = adjusted
 
 
 def _adjusted(held: OwnObject, namespace: str) -> OwnObject:
     data, manifest = held.data, Manifest(held.data, "", held.locate)
-    if (manifest.name == WATCHDOG or not manifest.namespace) and manifest.kind not in cluster_scoped(()):
+    is_resident = manifest.name in (WATCHDOG, RECORDER)
+    if (is_resident or not manifest.namespace) and manifest.kind not in cluster_scoped(()):
         data = assign(data, ("metadata", "namespace"), namespace)
-    if (manifest.kind, manifest.name) == ("ClusterRoleBinding", WATCHDOG):
+    if is_resident and manifest.kind == "ClusterRoleBinding":
         data = assign(data, ("subjects", 0, "namespace"), namespace)
+    if is_resident and manifest.kind == "MutatingWebhookConfiguration":
+        for at in range(len(data["webhooks"])):
+            data = assign(data, ("webhooks", at, "clientConfig", "service", "namespace"), namespace)
     if manifest.kind in RUNTIME_KINDS:
         data = assign(data, ("metadata", "labels", VALIDATION_LABEL), "disabled")
     return held if data is held.data else replace(held, data=data)
@@ -211,17 +229,20 @@ def _include(helper: str, *arguments: str) -> bytes:
     return f'{{{{ include "trainstack.{helper}" (list . {quoted}) }}}}\n'.encode()
 
 
-def _check_size(bundle: Bundle, release: Release, trainer: Chart, values: Object) -> list[str]:
+def _check_size(bundle: Bundle, release: Release, upstream: list[Chart]) -> list[str]:
     """Without helm, the templates' sources stand for their output. Trainer's CRDs are most of both.
 
-    An upgrade that replaces the runtimes stores each once more, as a hook.
+    An upgrade that replaces the runtimes stores each once more, as a hook. The hooks come first here:
+    in the release, they are too far from the runtimes for gzip to find what they share.
     """
     wrapper = bundle.chart(release, with_objects=True)
-    charts = [*(scope.chart for scope in enabled_scopes(trainer, values)), wrapper]
+    charts = [*upstream, *wrapper.own_parts()]
     sources = [each.text(name) for each in charts for name in each.object_templates()]
+    sources += map(wrapper.text, wrapper.names("files"))
     runtimes = (each.data for each in bundle.manifests(release) if each.kind in RUNTIME_KINDS)
-    sources += (json.dumps(each, separators=(",", ":")) for each in runtimes)
-    share = stored_bytes(wrapper, {}, sources) / SECRET_BYTES
+    hooks = [json.dumps(each, separators=(",", ":")) for each in runtimes]
+    rendered = _RENDERED_BYTES * len(dynamic_templates(wrapper))
+    share = (stored_bytes(wrapper, {}, [*hooks, *sources]) + rendered) / SECRET_BYTES
     cause = f"the release would take about {share:.0%} of the 1 MiB that Helm can store"
     remedy = "Name only the workload namespaces that run Flux jobs, or use another deployer."
     if share >= 1:
@@ -230,7 +251,7 @@ def _check_size(bundle: Bundle, release: Release, trainer: Chart, values: Object
 
 
 def _early_crds(trainer: Chart, values: Object, release: Release, kinds: set[str]) -> dict[str, bytes]:
-    """By file name, copies of Trainer's templated CRDs of these kinds, for the wrapper's crds/ folder.
+    """By file name, copies of Trainer's templated CRDs of these kinds, for the subchart's crds/ folder.
 
     Helm can't install an object in the same release as the template of its CRD. It installs crds/ first,
     though, and a copy there that is stamped as the release's own is then adopted by Trainer's template.
@@ -244,7 +265,7 @@ def _early_crds(trainer: Chart, values: Object, release: Release, kinds: set[str
         },
     }
     return {
-        f"crds/{crd.name}.yaml": dump(merge(crd.data, {"metadata": stamp})).encode()
+        f"{_SUBCHART}/crds/{crd.name}.yaml": dump(merge(crd.data, {"metadata": stamp})).encode()
         for text in _crd_outputs(trainer, values, release)
         for document in parse(text, trainer.label)
         for crd in manifests_of(document, trainer.label)
