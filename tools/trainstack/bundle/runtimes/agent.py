@@ -3,6 +3,7 @@
 import base64
 import bz2
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -145,8 +146,12 @@ def _files(read: ReadFile, this: RuntimeSetup, part: Part) -> Object:
 
 @cache
 def _packed(sources: tuple[str, ...]) -> str:
-    """As plain text, 28 pod templates would fill the 1 MiB in which Helm stores a release."""
-    parts = chain.from_iterable(zip(_MODULES, sources, strict=True))
+    """As plain text, 28 pod templates would fill the 1 MiB in which Helm stores a release.
+
+    Comments go too. While a pod's template is under 24 KB, gzip finds the copy in the template before it.
+    """
+    bare = (re.sub(r'(?m)^ *""".*"""$|  # .*$', "", each) for each in sources)
+    parts = chain.from_iterable(zip(_MODULES, bare, strict=True))
     return base64.b64encode(bz2.compress("\0".join(parts).encode())).decode()
 
 
