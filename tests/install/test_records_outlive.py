@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from support.commands import run
 from trainstack.resident.names import API, RECORDER
 
 pytestmark = pytest.mark.install
@@ -62,18 +61,20 @@ def test_preflight_says_how_to_give_the_crds_to_another_release(bench):
     assert is_kept()
 
 
-def test_an_upgrade_leaves_the_certificate_to_the_recorder(bench, helm):
-    def client():
-        return bench.cluster.get(*WEBHOOKS)["webhooks"][0]["clientConfig"]
+def test_an_upgrade_leaves_the_certificate_to_the_recorder(bench):
+    """Helm 4 by itself applies on the server, and install.sh doesn't."""
 
+    def certificate():
+        return bench.cluster.get(*WEBHOOKS)["webhooks"][0]["clientConfig"]["caBundle"]
+
+    changed = "--set=runtimes:recorder.days=7"
     bench.install().ok()
+    bench.run("helm", "uninstall", *RELEASE).ok()
+    bench.run("helm", "install", *RELEASE, chart(bench, changed)).ok()
     hook = {"name": "submitter.recorder.trainstack.io", "clientConfig": {"caBundle": "b25l"}}
     bench.cluster.kubectl("patch", *WEBHOOKS, "--patch", json.dumps({"webhooks": [hook]})).ok()
-    before, changed = client(), "--set=runtimes:recorder.days=7"
-    assert before["caBundle"] == "b25l"
+    bench.run("helm", "upgrade", *RELEASE, chart(bench)).ok()
+    assert certificate() == "b25l"
     assert (bench.check("status"), bench.check("status", status="warn")) == ({}, {})
     bench.install(changed).ok()
-    assert client() == before
-    server_side = ["--server-side=true"] * run(helm, "version", "--short").out.startswith("v4")
-    bench.run("helm", "upgrade", *RELEASE, chart(bench), *server_side).ok()
-    assert client() == before
+    assert certificate() == "b25l"
