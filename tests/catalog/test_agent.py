@@ -11,6 +11,7 @@ from catalog.made import GPU, make
 from catalog.offer import TRAINERS
 from support import ROOT
 from support.commands import write_files
+from support.sources import code_of
 from support.teams import teams_recipe
 from trainstack.bundle.runtimes import agent
 from trainstack.documents import dig, dump
@@ -117,7 +118,10 @@ def test_how_it_learns_the_size_of_a_job(tmp_path, version):
 def test_it_may_signal_the_program_or_the_bundle_says_so(tmp_path, given, context, guessed):
     bundle = make(tmp_path, KIND, *settings(tmp_path, {"pod": {"securityContext": given}}))
     own = ours(pod_specs(bundle.runtimes["torch-distributed"]))
-    assert [each["securityContext"] for each in own] == [{**context, **CONFINED}] * 3
+    looking = context if "runAsUser" in context else {"runAsNonRoot": False}
+    assert [each["securityContext"] for each in own] == [
+        {**x, **CONFINED} for x in (context, context, looking)
+    ]
     notice = (
         "These runtimes have runAsNonRoot and no runAsUser, so their agent can't signal the program, which "
         f"may get no time to save: {guessed}. "
@@ -135,12 +139,37 @@ def test_it_leaves_each_runtime_its_level_of_pod_security(tmp_path):
 
 def test_each_pod_carries_its_files(tmp_path):
     bundle = make(tmp_path, KIND)
-    files = {file.stem: file.read_text() for file in SOURCES.glob("*.py") if file.stem != "__init__"}
+    files = {file.stem: code_of(file.read_text()) for file in SOURCES.glob("*.py") if file.stem != "__init__"}
     for pod in (pod for name in bundle.runtimes.keys() - {"flux-distributed"} for pod in bundle.pods(name)):
         annotations = pod["metadata"]["annotations"]
         parts = bz2.decompress(base64.b64decode(annotations[CODE])).decode().split("\0")
         start = annotations["agent.trainstack.io/start.py"]
-        assert dict(zip(parts[::2], parts[1::2], strict=True), start=start) == files
+        carried = dict(zip(parts[::2], parts[1::2], strict=True), start=start)
+        assert {name: code_of(text) for name, text in carried.items()} == files
+
+
+@pytest.mark.parametrize(
+    ("given", "verdicts"),
+    [
+        ({"add": ["IPC_LOCK"]}, {"add": ["IPC_LOCK"]}),
+        ({"drop": ["ALL"]}, {"drop": ["ALL"], "add": ["SETGID", "SETUID"]}),
+    ],
+)
+def test_the_verdict_has_the_programs_capabilities_and_may_become_its_user(tmp_path, given, verdicts):
+    bundle = make(tmp_path, KIND, *settings(tmp_path, {"pod": {"securityContext": {"capabilities": given}}}))
+    assert (
+        ours(pod_specs(bundle.runtimes["torch-distributed"]))[-1]["securityContext"]["capabilities"]
+        == verdicts
+    )
+
+
+def test_its_containers_take_limits(tmp_path):
+    amounts = {"cpu": "500m", "memory": "64Mi"}
+    resources = {"requests": amounts, "limits": amounts}
+    bundle = make(tmp_path, KIND, *settings(tmp_path, {"agent": {"resources": resources}}))
+    assert [each["resources"] for each in ours(pod_specs(bundle.runtimes["jax-distributed"]))] == [
+        resources
+    ] * 3
 
 
 def test_the_builder_knows_its_port_and_its_exit_code():

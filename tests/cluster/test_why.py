@@ -378,7 +378,8 @@ def test_a_name_that_is_wrong(job):
     for name, error in [
         (
             f"{job.name}x",
-            f"the namespace default has no TrainJob or JobSet '{job.name}x'. Did you mean '{job.name}'?",
+            f"the namespace default has no TrainJob or JobSet '{job.name}x'. Did you mean '{job.name}'?"
+            " The cluster has no recorder, so a deleted job may have left no record.",
         ),
         ("a/b/c", "'a/b/c' is not the name of a job. Write JOB or NAMESPACE/JOB."),
     ]:

@@ -9,6 +9,7 @@ import pytest
 from support import ROOT
 from support.commands import run, trainstack, write_files
 from support.control_plane import wait_for
+from support.sources import code_of
 from support.teams import NFS, teams_recipe
 from teams.server import ADMIN, ANA, MEMBER, Server, apply_bundle, item_of, trainjob
 from trainstack.bundlefile.charts import bundle_objects
@@ -136,7 +137,9 @@ def test_a_program_starts_from_the_text_that_its_pod_mounts(build, tmp_path, pac
     data, items = objects["ConfigMap"]["data"], dig(objects, *POD, "volumes", 0, "configMap", "items")
     mounted = {each["path"]: data[each["key"]] for each in items}
     paths = [path for pattern in ("*.py", f"{package}/*.py", *borrowed) for path in RESIDENT.glob(pattern)]
-    assert mounted == {str(path.relative_to(RESIDENT)): path.read_text() for path in paths}
+    assert {path: code_of(text) for path, text in mounted.items()} == {
+        str(path.relative_to(RESIDENT)): code_of(path.read_text()) for path in paths
+    }
     assert masked(objects["ConfigMap"]) == objects["ConfigMap"]
     write_files(tmp_path / "resident", {path: text.encode() for path, text in mounted.items()})
     command = dig(objects, *POD, "containers", 0, "command")

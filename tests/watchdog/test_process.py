@@ -148,10 +148,13 @@ def test_a_list_of_several_pages_is_followed_by_the_changes(cluster, api):
     names = [f"many-{index:02}" for index in range(51)]
     cluster.apply(*map(made, names))
     events = api.follow("/api/v1/pods", "many")
-    seen = [next(events) for _ in names]
+    seen = [next(events) for _ in range(len(names) + 2)]
     cluster.apply(made("late"))
-    seen.append(next(events))
+    seen.append(next(each for each in events if each[0] != "BOOKMARK"))
     events.close()
-    assert [(event, each["metadata"]["name"]) for event, each in seen] == [
-        ("ADDED", x) for x in [*names, "late"]
+    assert [(event, each.get("metadata", {}).get("name")) for event, each in seen] == [
+        ("LISTING", None),
+        *(("PRESENT", name) for name in names),
+        ("LISTED", None),
+        ("ADDED", "late"),
     ]

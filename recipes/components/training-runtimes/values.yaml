@@ -45,6 +45,7 @@ agent:
   image: python:3.13.7-slim-trixie
   resources:  # of each of its three containers
     requests: {cpu: 10m, memory: 32Mi}
+    limits: {}
 
 # How the MPI and DeepSpeed images run sshd.
 ssh:

@@ -109,7 +109,7 @@ def program_of(spec: Object) -> str:
 
 
 def gpus_of(spec: Object, resource: str) -> int:
-    """Without `resource`, any that is named as nvidia.com/gpu is."""
+    """Of `resource`, and of any that is called VENDOR/gpu."""
     limits = (each.get("resources", {}).get("limits", {}) for each in spec.get("containers", ()))
     amounts = (str(count) for each in limits for name, count in each.items() if is_gpu(name, resource))
     return int(sum(map(amount, amounts)))

@@ -3,7 +3,6 @@
 import base64
 import bz2
 import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +13,7 @@ from trainstack.bundle.origins import SettingError
 from trainstack.bundle.runtimes.pods import carried_files, without_empty
 from trainstack.bundle.runtimes.settings import RuntimeSetup
 from trainstack.documents import dig, merge
+from trainstack.documents.own_code import without_comments
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.kube.merge import combine
 from trainstack.trainer.constants import (
@@ -150,8 +150,7 @@ def _packed(sources: tuple[str, ...]) -> str:
 
     Comments go too. While a pod's template is under 24 KB, gzip finds the copy in the template before it.
     """
-    bare = (re.sub(r'(?m)^ *""".*"""$|  # .*$', "", each) for each in sources)
-    parts = chain.from_iterable(zip(_MODULES, bare, strict=True))
+    parts = chain.from_iterable(zip(_MODULES, map(without_comments, sources), strict=True))
     return base64.b64encode(bz2.compress("\0".join(parts).encode())).decode()
 
 
@@ -166,7 +165,7 @@ def _own_container(this: RuntimeSetup, pod: Object) -> Object:
     container = {
         "image": image,
         "workingDir": _CODE["mountPath"],
-        "resources": this.values["agent"].get("resources"),
+        "resources": without_empty(this.values["agent"].get("resources") or {}),
         "securityContext": _security(this, pod["spec"]),
         "volumeMounts": [_CODE, _STATE],
     }

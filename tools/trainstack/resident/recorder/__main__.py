@@ -11,7 +11,7 @@ from .sweeping import Limits
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--gpu-resource", default="nvidia.com/gpu")
+    parser.add_argument("--gpu-resource", default="")
     parser.add_argument("--listen", default="", help="The webhook's address. Default: all of the pod's.")
     parser.add_argument("--port", type=int, default=WEBHOOK_PORT)
     for name, default in vars(Limits()).items():

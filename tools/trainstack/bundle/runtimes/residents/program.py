@@ -9,6 +9,7 @@ from pathlib import Path
 from trainstack import resident
 from trainstack.bundle.runtimes.fabric import Values
 from trainstack.bundle.runtimes.pods import pull_secrets, without_empty
+from trainstack.documents.own_code import without_comments
 from trainstack.kube.manifest import Object
 from trainstack.kube.merge import combine
 
@@ -78,7 +79,7 @@ def _texts(package: str, borrowed: tuple[str, ...]) -> dict[str, str]:
     files = sorted(
         file for pattern in ("*.py", f"{package}/*.py", *borrowed) for file in _SOURCE.glob(pattern)
     )
-    return {file.relative_to(_SOURCE).as_posix(): file.read_text(encoding="utf-8") for file in files}
+    return {file.relative_to(_SOURCE).as_posix(): without_comments(file.read_text("utf-8")) for file in files}
 
 
 def _key(path: str) -> str:
