@@ -218,7 +218,7 @@ def test_whole_logs_go_to_the_teams_volume(training, members, long_run):
     data = training.shared_claim("data", "llm")
     lee, _ = members(teams={**TEAMS, "llm": {**TEAMS["llm"], "logs": "data"}})
     training.undo.callback(training.cluster.kubectl, "delete", *keeper)
-    job = lee.submit(trainjob("llm", "seq 50000"))
+    job = lee.submit(trainjob("llm", "seq 50000; sleep 3"))  # containerd 1.6 drops a burst at an exit.
     assert job.wait() == "Complete", job.report()
     (pod,) = [each["metadata"]["name"] for each in job.pods()]
     whole = f"trainstack-logs/{job.name}/{pod}.node.log"
