@@ -11,6 +11,7 @@ from trainstack.resident.facts import pod_of
 from trainstack.resident.recorder import observing
 from trainstack.resident.recorder.endings import MOST_ATTEMPTS, closed, ended_at, ending_of
 from trainstack.resident.recorder.hours import DAY, added, borrowing, by_day, spans_of, summed, within
+from trainstack.resident.recorder.queues import Queues
 from trainstack.resident.recorder.records import Record, Span, dump, load
 from trainstack.resident.recorder.sweeping import Stored, surplus
 
@@ -143,6 +144,18 @@ def test_borrowed_time_follows_the_share_as_it_changes():
     for share, at in ((1, 15), (1, 50), (0.5, 110), (0, 210)):
         attempt = borrowing(attempt, share, at)
     assert (summed(attempt, 310).held, summed(attempt, 310).borrowed) == (2400, 1200)
+
+
+@pytest.mark.parametrize(("outcome", "shares"), [("", [0, 0.5]), ("cancelled", [0])])
+def test_a_queues_own_gpus_go_to_its_oldest_attempts_that_kueue_still_charges(outcome, shares):
+    class Api:
+        def get(self, path):
+            flavors = [{"resources": [{"name": "amd.com/gpu", "nominalQuota": "12"}]}]
+            return {"spec": {"clusterQueue": "team", "resourceGroups": [{"flavors": flavors}]}}
+
+    older, newer = (replace(see(NEW, pod(created=at, started=at)), queue="default") for at in (10, 20))
+    older = replace(older, outcome=outcome, attempts=(borrowing(older.last, 0, 15),))
+    assert [share for _, _, share in Queues(Api(), "").shares([newer, older], 30)] == shares
 
 
 def test_the_pods_of_a_deleted_job_are_not_its_namesakes():

@@ -24,6 +24,8 @@ class Queues:
         attempts = [(one, each) for one in records if one.queue for each in one.attempts if not each.ending]
         left: dict[str, float] = {}
         for record, attempt in sorted(attempts, key=lambda pair: (pair[1].newest, pair[0].created)):
+            if attempt.share_since and (record.outcome or record.is_suspended or attempt is not record.last):
+                continue  # Kueue has its quota back, though its pods may still save.
             queue, quota = self._quota(record.namespace, record.queue)
             held, free = held_now(attempt, now), left.get(queue, quota)
             left[queue] = max(free - held, 0)
