@@ -11,7 +11,6 @@ import pytest
 
 from support.commands import trainstack
 from support.control_plane import wait_for
-from support.recording import Site
 from trainstack import api
 from trainstack.resident import names
 from trainstack.resident.recorder.records import unpacked
@@ -22,14 +21,10 @@ HOURS = ("gpuHours", "ownGpuHours", "borrowedGpuHours", "lostGpuHours")
 
 
 @pytest.fixture(scope="module")
-def site(cluster, program, tmp_path_factory):
-    program("openssl")
-    if not cluster.server:
-        pytest.skip("these tests play the kubelets, so they need a control plane of their own")
-    with Site(cluster, tmp_path_factory.mktemp("site")) as made:
-        made.start_recorder()
-        made.await_recorder()
-        yield made
+def site(site):
+    site.start_recorder()
+    site.await_recorder()
+    return site
 
 
 def stored_lines(team, count):
@@ -312,13 +307,20 @@ def test_a_hang_is_reported_and_counted_until_the_job_prints_again(site):
             {"name": "trainstack-verdict", "image": "none"},
         ]
     }
-    pods = job.start(ago=1800, spec=spec)
+    pods = job.start(ago=1800, spec=spec, annotations={names.ON_HANG: "restart"})  # It has no right to.
     for rank, (name, does) in enumerate(zip(pods, ("waits", "sleeps"), strict=True)):
         for second in range(30):
             job.print(name, "step", at=now - 929 + second)
         picture = {"stopped": [], "ranks": [{"rank": str(rank), "does": does, "stirs": False}], "worked": 0}
         job.print(name, json.dumps(picture), container="trainstack-verdict")
-    team.await_state("hung")
+    wait_for(
+        lambda: (
+            [each["attempts"][0].get("hang_restarts") for each in team.records() if each["state"] == "hung"]
+            == [3]
+        ),
+        "the hang",
+        30,
+    )
     assert [each["state"] for each in team.run("jobs", "--format=json").ok().json["jobs"]] == ["hung"]
     answer = team.run("why", "job")
     assert (answer.code, re.sub(r"15m\d+s", "15m", answer.out).splitlines()) == (
@@ -384,4 +386,4 @@ def test_a_damaged_record_is_named_and_the_rest_shown(site):
 
 def test_it_had_nothing_to_complain_of(site):
     said = (site.folder / "recorder.log").read_text().splitlines()
-    assert [line.split(" ", 2)[2] for line in said] == ["Submitters are recorded."]
+    assert [line.split(" ", 2)[2] for line in said if " hangs, " not in line] == ["Submitters are recorded."]

@@ -18,15 +18,6 @@ from trainstack.resident.recorder.sweeping import Limits, sweep
 STATUS = store.path_of(names.STATUS, name=names.RECORDER)
 
 
-@pytest.fixture(scope="module")
-def site(cluster, program, tmp_path_factory):
-    program("openssl")
-    if not cluster.server:
-        pytest.skip("these tests play the kubelets, so they need a control plane of their own")
-    with Site(cluster, tmp_path_factory.mktemp("site")) as made:
-        yield made
-
-
 @pytest.fixture
 def team(site):
     site.start_recorder()

@@ -54,7 +54,7 @@ class History:
         self.live, self.namespace, self.now = live, namespace, time.time()
         self.notes: dict[str, None] = {}
         self.stored_uids: set[str] = set()
-        """Of the last call of `records`."""
+        """Of the records that the last call read."""
         self._is_refused = False
 
     @cached_property
@@ -116,7 +116,7 @@ class History:
         """The newest of that name, or the one with that id. `known` is what an earlier call gave."""
         own = self._loaded(Record, self.stored(names.RECORD, f"{names.JOB}={job_label(name)}"))
         stored = [each for each in own if each.job == name]
-        top = self._top(name)
+        self.stored_uids, top = {each.uid for each in stored}, self._top(name)
         if not (stored or top or known or self._is_refused):
             found = self.live.get(names.API, names.RECORD, name, self.namespace)
             return next(
@@ -228,7 +228,7 @@ class History:
         gone = [
             name for each in record.attempts for name in each.pods if (record.namespace, name) not in present
         ]
-        if not self.is_recorded:
+        if not self.is_recorded or record.uid not in self.stored_uids:
             record = observing.without_pods(record, gone, self._last_seen)
         for attempt in record.attempts:
             if endings.ended_at(record, attempt, self.now):

@@ -15,7 +15,7 @@ from .logs import Logs
 from .queues import Queues
 from .records import Attempt, Record, dump, load
 from .sweeping import counted_through
-from .watching import Finding, restart, with_finding
+from .watching import Finding, restarted, with_finding
 
 _SETTLING_SECONDS = 3
 """The changes of a job and of its pods come by two watches."""
@@ -129,7 +129,7 @@ class Book:
             self._write(page)
         page.written, last = page.record, page.record.last
         if page.record.state == "hung" and last and last.hang and last.hang.is_restarted:
-            restart(self._api, page.record, last)
+            page.record = observing.with_attempt(page.record, restarted(self._api, page.record, last))
             return
         page.pause_until = 0
 

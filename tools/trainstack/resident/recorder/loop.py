@@ -114,7 +114,8 @@ class Recorder:
             if watch.present is not None and 0 < watch.listed < now - 2 and self._tasks.empty():
                 miss(watch.present, watch.missed_since)
                 watch.present, watch.missed_since = None, 0
-        book.logs.start_reading()
+        with surviving("begin to read a log"):
+            book.logs.start_reading()
         with surviving("read the queues"):
             book.share_out(now)
         versions = {watch.path: watch.version for watch in self._watches}

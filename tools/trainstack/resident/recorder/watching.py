@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..client import Client
+from ..client import ApiError, Client
 from .hangs import LEAST_SECONDS, Watched, examine
 from .hours import held_until
 from .logs import Logs
@@ -71,11 +71,19 @@ def with_finding(attempt: Attempt, finding: Finding) -> Attempt:
     return replace(attempt, hang=hang, hang_restarts=attempt.hang_restarts + restarts)
 
 
-def restart(api: Client, record: Record, attempt: Attempt) -> None:
-    """An evicted pod restarts its job for free. Each goes at once, so that none has a longer grace period."""
+def restarted(api: Client, record: Record, attempt: Attempt) -> Attempt:
+    """An evicted pod restarts its job for free. All go at once, so that none has a longer grace period.
+
+    The recorder may evict only if a runtime of its bundle asks for that. Else the hang is only reported.
+    """
     logging.info("%s/%s hangs, and is restarted.", record.namespace, record.job)
-    for pod in attempt.pods.values():
-        if not (pod.lost or pod.ended):
+    try:
+        for pod in (each for each in attempt.pods.values() if not (each.lost or each.ended)):
             eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
             eviction["deleteOptions"] = {"gracePeriodSeconds": _GRACE_SECONDS}
             api.send("POST", f"/api/v1/namespaces/{record.namespace}/pods/{pod.name}/eviction", eviction)
+    except ApiError as error:
+        if error.args[0] != 403 or not attempt.hang:
+            raise
+        return replace(attempt, hang=replace(attempt.hang, is_restarted=False), hang_restarts=MOST_RESTARTS)
+    return attempt
