@@ -84,6 +84,7 @@ def test_the_odd_rank_is_named(doings, finding):
         (["spins", "spins"], STEADY, None, 600),
         ([None, None], STEADY, None, 600),
         (["sleeps", "sleeps"], STEADY, None, 120),
+        (["sleeps", "sleeps"], STEADY, 10, 20),
         # With no rhythm:
         (["sleeps", "sleeps"], [1000], None, None),
         (["stopped", "waits"], [1000], None, 120),

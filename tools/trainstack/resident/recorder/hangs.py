@@ -17,6 +17,8 @@ LastLines = Callable[[str, str, int], list[Line]]
 LEAST_SECONDS = 120
 _STARTING_BEATS, _ENOUGH_BEATS = 5, 10
 _SPINNING_FACTOR = 5
+_TWO_LOOKS_SECONDS = 20
+"""Only then has each agent looked at a whole stretch of the silence."""
 # What a rank does that may hold the others up, the likeliest first. The last two are also ways to wait.
 _SUSPECTS = {
     "disk": "waits for a disk or a file system",
@@ -92,7 +94,7 @@ def examine(
         (at // SECOND for pod in pods for at, _ in last_lines(pod.name, pod.container, 1)), default=0
     )
     since, limit = max(printed, *(pod.started for pod in pods)), given or rhythm.limit or LEAST_SECONDS
-    if now - since < limit:
+    if now - since < max(limit, _TWO_LOOKS_SECONDS):
         return None
     pictures = {pod: _picture(last_lines(pod.name, VERDICT, 1)) if pod.has_agent else {} for pod in pods}
     if stopped := [
