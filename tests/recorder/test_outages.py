@@ -94,7 +94,7 @@ def test_a_long_absence_is_a_gap_and_the_commands_go_on(site, team):
     site.kill_recorder()
     gone.delete()
     # As an hour later, when the API server has long forgotten the changes.
-    versions = dict.fromkeys(site.status()["versions"], "1")
+    versions = {path: "" if path.endswith("pods") else "1" for path in site.status()["versions"]}
     site.admin.patch(STATUS, {"spec": {"seen": int(time.time()) - 3600, "versions": versions}}, MERGE)
     team.submit("new", 1).start(ago=900)
 

@@ -138,7 +138,7 @@ def usage_of(history: History, seconds: int) -> Usage:
     through = {namespace: total.through for namespace, total in sorted(totals, key=lambda x: x[1].through)}
     spans = [(namespace, span) for namespace, total in totals for span in total.spans]
     for record in records:
-        if not 0 < (record.closed or _end_if_unstored(history, record)) <= through.get(record.namespace, 0):
+        if not _is_in_a_total(history, record, through.get(record.namespace, 0)):
             spans += ((record.namespace, span) for span in spans_of(record, now))
     parts = ((namespace, within(span, start, now)) for namespace, span in spans if span.end >= start)
     teams = grouped((namespace, part) for namespace, part in parts if part.held)
@@ -151,9 +151,11 @@ def usage_of(history: History, seconds: int) -> Usage:
     return Usage(stamp(start), stamp(now), hours, tuple(_suspects(records, start)), gaps, notes)
 
 
-def _end_if_unstored(history: History, record: Record) -> float:
-    """A job may outlive its record, whose hours are then in a total."""
-    return 0 if record.uid in history.stored_uids else record.ended
+def _is_in_a_total(history: History, record: Record, through: float) -> bool:
+    """A record may outlast its sweep for a moment, and a job its record for good."""
+    if record.uid in history.stored_uids:
+        return 0 < record.closed <= through
+    return bool(record.outcome) and record.created <= through
 
 
 def _of_team(name: str, spans: Sequence[Span]) -> Hours:

@@ -63,11 +63,16 @@ class Book:
             return
         page = self.pages.get(uid) or Page(observing.new_record(job))
         page.record, page.changed = observing.with_job(page.record, job, now, is_gone=is_gone), now
-        if uid not in self.pages:
-            # A job may outlive its record, and must not get a second one.
-            swept = max(self._counted_through.get(page.record.namespace, 0), now - self._days * DAY)
-            if not 0 < page.record.ended <= swept:
-                self._add(page)
+        if not page.version and self._was_swept(page.record, now):
+            if uid in self.pages:
+                self._drop(page)
+        elif uid not in self.pages:
+            self._add(page)
+
+    def _was_swept(self, record: Record, now: float) -> bool:
+        """A job may outlive its record, or its changes may come again, and it must not get a second one."""
+        is_counted = record.created <= self._counted_through.get(record.namespace, 0)
+        return bool(record.outcome) and (is_counted or record.ended < now - self._days * DAY)
 
     def see_pod(self, item: Object, now: float, *, is_gone: bool) -> None:
         name, jobset = observing.jobset_of(item)

@@ -45,7 +45,7 @@ class Recorder:
         self._version = found.get("metadata", {}).get("resourceVersion", "")
         status = load(Status, found["spec"]) if found else Status(now, now)
         self._status, self._is_back = replace(status, gpu_resource=gpu_resource), bool(found)
-        self._has_lost_changes = False
+        self._has_lost_changes = bool(found) and not status.versions
         self._jobs, self._pods = self._watches = tuple(
             Watch(path, labels, status.versions.get(path, ""), status.seen, missed_since=status.seen)
             for path, labels in (
@@ -158,9 +158,9 @@ class Recorder:
         is_due = now > self._next_sweep or stored > self._sweep_at_count
         if is_due and self._pods.is_ready.is_set():
             self._next_sweep, self._sweep_at_count = now + _SWEEP_SECONDS, stored + _SWEEP_AFTER
-            # An ended job that has no stored record yet would look counted to the next recorder.
-            open_ones = [page for page in list(self.book.pages.values()) if page.record.outcome]
-            times = (page.record.closed if page.version else page.record.ended for page in open_ones)
+            # A job that has no stored record yet would look counted to the next recorder.
+            pages = list(self.book.pages.values())
+            times = (page.record.closed if page.version else page.record.created for page in pages)
             seen = sweep(self._api, self._limits, now, min(filter(None, times), default=now))
             self._sweep_at_count = stored + max(_SWEEP_AFTER, seen // 10)
 

@@ -74,7 +74,7 @@ def counted_through(api: Client) -> dict[str, int]:
 def sweep(api: Client, limits: Limits, now: float, unwritten_since: float) -> int:
     """Returns how many objects it looked at.
 
-    `unwritten_since` is the earliest time of closing that a record may still be written with.
+    `unwritten_since` is the earliest time at which a job was made, or closed, that is not stored so yet.
     """
     all_logs = stored(api, LOG)
     logs = surplus(all_logs, now - limits.log_days * DAY, MOST_LOGS, limits.log_mebibytes * 2**20)
