@@ -40,7 +40,7 @@ podLabels: {}
 imagePullSecrets: []  # names of Secrets in the job's namespace
 shmSizeLimit: null  # null: /dev/shm may grow to the pod's memory limit
 
-# The agent runs beside the program in each pod. Its image needs Python 3.11 or later, and bash.
+# The agent runs beside the program in each pod. Its image needs Python 3.11 or later, bash and openssl.
 agent:
   image: python:3.13.7-slim-trixie
   resources:  # of each of its three containers
