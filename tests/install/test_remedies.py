@@ -9,6 +9,7 @@ import pytest
 from install.bench import OLD, ONLY_HELM_3, ONLY_HELM_4, TRAINER
 from support.commands import run
 from support.objects import crd
+from trainstack.resident import names
 from trainstack.trainer.constants import TRAINER_API
 from trainstack.trainer.upgrades import CRD_NAMES
 
@@ -73,6 +74,8 @@ def test_a_trainer_that_was_applied_without_helm_is_adopted_and_never_touched(be
     assert bench.check("status", *EXTERNAL, *OLD) == {}
     bench.run(bench.bundle(*EXTERNAL, *OLD) / "uninstall.sh", "--with-trainer").ok()
     assert bench.cluster.get(*TORCH) is None
+    records = [f"{plural}.{names.GROUP}" for plural in names.PLURALS.values()]
+    bench.cluster.kubectl("delete", "crd", *records).ok()  # No uninstall removes these.
     assert (bench.cluster.get("deployments,crd", "-A"), bench.jobs()) == (before, jobs)
 
 
@@ -170,6 +173,8 @@ def test_a_wait_that_fails_shows_what_is_stuck(bench):
             "metadata": {"name": "default", "namespace": TRAINER[2]},
         }
     )
+    # The server may have warned of an earlier test's Service, if that came while it checked their addresses.
+    cluster.kubectl("delete", "events", "--all", "--namespace", TRAINER[2]).ok()
     stuck_pod(cluster, "a", container(state={"waiting": {"reason": "ErrImagePull", "message": "not found"}}))
     crashed = {"terminated": {"reason": "OOMKilled", "exitCode": 137}}
     stuck_pod(cluster, "b", container(state={"waiting": {"reason": "CrashLoopBackOff"}}, lastState=crashed))
