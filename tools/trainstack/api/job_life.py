@@ -19,6 +19,7 @@ from trainstack.cluster.why.diagnose import diagnose
 from trainstack.cluster.why.model import Cause, Diagnosis
 from trainstack.documents import Location, TrainstackError
 from trainstack.kube.names import dns_label, dns_subdomain
+from trainstack.resident.recorder.hours import DAY
 
 __all__ = [
     "Cancellation",
@@ -36,8 +37,7 @@ __all__ = [
     "why",
 ]
 
-_DAY = 86400
-_LONGEST = 3650 * _DAY
+_LONGEST = 3650 * DAY
 
 
 @checked
@@ -45,7 +45,7 @@ def jobs(
     *,
     namespace: str | None = None,
     all_namespaces: bool = False,
-    since: int = _DAY,
+    since: int = DAY,
     kubeconfig: PathLike | None = None,
     context: str | None = None,
 ) -> JobList:
@@ -60,7 +60,7 @@ def usage(
     *,
     namespace: str | None = None,
     all_namespaces: bool = False,
-    since: int = 7 * _DAY,
+    since: int = 7 * DAY,
     kubeconfig: PathLike | None = None,
     context: str | None = None,
 ) -> Usage:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from trainstack.cluster.live import Live, Unreadable
 from trainstack.documents import credentials, dig
 from trainstack.documents.secrets import Scrubber
-from trainstack.kube.manifest import as_map
+from trainstack.kube.manifest import Object, as_map
 
 _SHORTEST_GUESS = 8
 """In `eos_token_id: 2`, the name only looks like a secret's."""
@@ -45,13 +45,15 @@ def _looks_secret(name: str, value: str) -> bool:
 
 def values_of(live: Live, namespace: str, secrets: Iterable[str]) -> tuple[list[str], bool]:
     """What these Secrets hold, and whether one is gone or can't be read."""
-    values, lacks_some = [], False
-    for name in secrets:
-        try:
-            found = live.get("v1", "Secret", name, namespace)
-        except Unreadable:
-            found = None
-        lacks_some |= not found
-        encoded = as_map(dig(found, "data")).values()
-        values += [base64.b64decode(each or "").decode(errors="replace") for each in encoded]
-    return values, lacks_some
+    found = [data_of(live, namespace, "Secret", name) for name in secrets]
+    encoded = (each for data in found for each in (data or {}).values())
+    return [base64.b64decode(each or "").decode(errors="replace") for each in encoded], None in found
+
+
+def data_of(live: Live, namespace: str, kind: str, name: str) -> Object | None:
+    """Of a Secret or a ConfigMap. None if it is gone or can't be read."""
+    try:
+        found = live.get("v1", kind, name, namespace)
+    except Unreadable:
+        return None
+    return as_map(dig(found, "data")) if found else None

@@ -9,7 +9,7 @@ from trainstack.cluster.checks import some
 from trainstack.cluster.jobs.history import History, Job
 from trainstack.cluster.live import Unreadable, condition, holds, name_of
 from trainstack.cluster.why import failure, queue, recorded, starting, watchdog
-from trainstack.cluster.why.model import Cause, Diagnosis, State, sentence, stuck, waiting
+from trainstack.cluster.why.model import Cause, Diagnosis, State, completed, sentence, stuck, waiting
 from trainstack.cluster.why.trail import (
     JOBSET,
     NotLive,
@@ -125,8 +125,7 @@ def _causes(trail: Trail) -> Iterator[Cause]:
     """At least one. The first gives the job its state."""
     top = trail.top
     if _ended(trail, "Complete", "Completed"):
-        after = f", after {trail.restarts} restart{'s' * (trail.restarts > 1)}" if trail.restarts else ""
-        yield Cause("complete", State.SUCCEEDED, f"it completed{after}.")
+        yield completed(trail.restarts)
     elif end := _ended(trail, "Failed"):
         yield from _failed(trail, end)
     elif top["metadata"].get("deletionTimestamp"):

@@ -93,3 +93,8 @@ def _lines(lead: str, cause: Cause) -> list[str]:
 def sentence(text: object) -> str:
     """A controller's message, on one line and with a full stop."""
     return " ".join(str(text).split()).rstrip(".") + "."
+
+
+def completed(restarts: int, *details: str) -> Cause:
+    after = f", after {restarts} restart{'s' * (restarts > 1)}" if restarts else ""
+    return Cause("complete", State.SUCCEEDED, f"it completed{after}.", details=details)

@@ -10,7 +10,7 @@ from trainstack.cluster.jobs.words import duration
 from trainstack.cluster.live import name_of
 from trainstack.cluster.why import watchdog
 from trainstack.cluster.why.crashes import AGAIN, Quote, crash, with_log
-from trainstack.cluster.why.model import Cause, State, sentence
+from trainstack.cluster.why.model import Cause, State, completed, sentence
 from trainstack.documents import TrainstackError
 from trainstack.documents.secrets import Scrubber, scrub, secrets_in
 from trainstack.resident.client import ApiError
@@ -32,14 +32,7 @@ def of_job(history: History, job: Job, show_secrets: bool) -> Cause:
     """Of one that has ended."""
     record, last = job.record, job.record.last
     if record.outcome == "complete":
-        restarts = last.number if last else 0
-        after = f", after {restarts} restart{'s' * (restarts > 1)}" if restarts else ""
-        return Cause(
-            "complete",
-            State.SUCCEEDED,
-            f"it completed{after}.",
-            details=(f"That was at {stamp(record.ended)}.",),
-        )
+        return completed(last.number if last else 0, f"That was at {stamp(record.ended)}.")
     if record.reason == UNSEEN:
         message = "it was deleted while no recorder ran, and may have ended before."
         return Cause("unseen", State.CANCELLED, message, details=earlier_attempts(job))

@@ -1,11 +1,11 @@
 """The objects of one job, from its TrainJob to its nodes, and the secrets that they may quote."""
 
-import base64
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import TypeVar
 
+from trainstack.cluster.jobs.hiding import data_of, values_of
 from trainstack.cluster.live import Live, Unreadable, label, name_of
 from trainstack.cluster.nodes import slim
 from trainstack.documents import TrainstackError, dig, scalars_in
@@ -223,18 +223,13 @@ def _last_seen(event: Object) -> datetime:
 
 def scrubber_for(live: Live, namespace: str, specs: list[Object]) -> Scrubber:
     """It knows what the specs hold, their Secrets, and the ConfigMaps that they take variables from."""
-    secrets, lacks_some = secrets_in(specs), False
-    for kind, name in dict.fromkeys(_named(specs)):
-        try:
-            found = live.get("v1", kind, name, namespace)
-        except Unreadable:
-            found = None
-        lacks_some |= not found
-        data = as_map(dig(found, "data"))
-        if kind == "Secret":
-            secrets += (base64.b64decode(value or "").decode(errors="replace") for value in data.values())
-        else:
-            secrets += secrets_in({"env": data})
+    named = grouped(dict.fromkeys(_named(specs)))
+    secrets, lacks_some = values_of(live, namespace, named["Secret"])
+    secrets += secrets_in(specs)
+    for name in named["ConfigMap"]:
+        data = data_of(live, namespace, "ConfigMap", name)
+        lacks_some |= data is None
+        secrets += secrets_in({"env": data or {}})
     return Scrubber(secrets, lacks_some=lacks_some)
 
 
