@@ -12,6 +12,7 @@ import pytest
 from support.commands import trainstack
 from support.control_plane import wait_for
 from trainstack import api
+from trainstack.cluster.live import Unreadable
 from trainstack.resident import names
 from trainstack.resident.recorder.records import unpacked
 from trainstack.resident.recorder.store import path_of
@@ -165,6 +166,15 @@ def test_an_administrator_sees_all_teams_and_a_member_no_other(site, gone):
 def test_bad_input_is_named(gone, arguments, error):
     result = gone[0].team.run(*arguments)
     assert (result.code, result.out, error in result.err) == (2, "", True), result.err
+
+
+def test_a_server_that_fails_while_logs_are_read_gives_an_error(gone, monkeypatch):
+    def fail(*_):
+        raise Unreadable("Can't list joblogs: etcd is down.")
+
+    monkeypatch.setattr("trainstack.cluster.jobs.reading.stored_logs", fail)
+    result = gone[0].team.run("logs", "train", "--attempt=0")
+    assert (result.code, result.err) == (2, "error: Can't list joblogs: etcd is down\n")
 
 
 def test_waiting_jobs_have_their_places_and_users_text_stays_text(site):

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from trainstack.cluster.jobs.following import follow
 from trainstack.cluster.jobs.reading import Entry, Reading
 from trainstack.cluster.jobs.words import as_keys
+from trainstack.cluster.live import Unreadable
+from trainstack.documents import TrainstackError
 from trainstack.documents.tables import printable
 from trainstack.resident.facts import PROGRAM
 from trainstack.resident.recorder.records import Attempt
@@ -71,6 +73,12 @@ class JobLogs:
         return self._reading.job.record.state
 
     def __iter__(self) -> Iterator[LogLine]:
+        try:
+            yield from self._lines()
+        except Unreadable as error:
+            raise TrainstackError(str(error).rstrip(".")) from None
+
+    def _lines(self) -> Iterator[LogLine]:
         reading = self._reading
         yield from (self._line(self.attempt, each) for each in reading.so_far(self.attempt))
         self._note(*reading.history.notes)
