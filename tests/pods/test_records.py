@@ -6,6 +6,8 @@ import time
 import pytest
 
 from pods.asking import member_kubeconfig
+from pods.images.catalog import image
+from pods.test_hangs import FAULTS, LIMIT, SAID, loop
 from pods.test_teams import FOR_EVER, TEAMS, trainjob
 from support.commands import TRAINSTACK
 from support.control_plane import wait_for
@@ -235,3 +237,21 @@ def test_whole_logs_go_to_the_teams_volume(training, members, long_run):
         f"lines were cut here. Whole logs are on the team's volume: /data/{whole}\n"
         in lee.run("logs", job.name).ok().out
     )
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_member_is_told_which_rank_hangs(training, members, fault):
+    lee, _ = members(f"--set=training-runtimes:hangSeconds={LIMIT}")
+    data = training.shared_claim("data", "llm")
+    item = trainjob("llm", "", nodes=2, runtime="torch-distributed", image=image("torch"), numProcPerNode=1)
+    script = f"rank=$RANK; {loop('torch', FAULTS[fault])}"
+    item["spec"]["trainer"]["command"] = ["torchrun", "--no-python", "bash", "-c", script]
+    job = lee.submit(item)
+    job.wait_for_log("step 3", count=2)
+    (data / "now").touch()
+    struck = time.monotonic()
+    wait_for(lambda: lee.rows(job)[0]["state"] == "hung", "the hang", LIMIT + 60)
+    said = lee.run("why", job.name).out
+    print(f"named {time.monotonic() - struck - LIMIT:.0f} s after the threshold")
+    waits, stopped = (each["metadata"]["name"] for each in job.pods())
+    assert (f"The pod {stopped} on " in said, SAID[fault] in said, waits in said) == (True, True, False), said
