@@ -30,7 +30,7 @@ save_job() {
 
 save_plan() {
   declare -p NODES PROCS GPUS CPU_IDS LEAD DOMAIN PORT DEVICE GPU_BINDING CPU_BINDING \
-    QUEUE_POLICY RUN_OPTIONS START_TIMEOUT >"$STATE/plan"
+    QUEUE_POLICY RUN_OPTIONS RUN_ONCE START_TIMEOUT >"$STATE/plan"
 }
 
 # Flux refuses a certificate that others can read, and a mounted Secret must be readable by any user.

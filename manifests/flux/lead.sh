@@ -76,7 +76,15 @@ run_job() {
   exit "$code"
 }
 
+# The command starts Flux's jobs itself, as a Slurm script's srun does.
+run_once() {
+  local code=0
+  env -i "FLUX_URI=$FLUX_URI" setsid -w "$BASH" "$SCRIPTS/task.sh" "$STATE" </dev/null || code=$?
+  if lost_a_worker; then code=$STOPPED; fi
+  exit "$code"
+}
+
 check_device
 check_queue_policy
 await_workers
-if [[ -e $STATE/command ]]; then run_job; else stay_up; fi
+if [[ ! -e $STATE/command ]]; then stay_up; elif $RUN_ONCE; then run_once; else run_job; fi

@@ -156,6 +156,7 @@ read_bindings() {
 
 read_flux_options() {
   QUEUE_POLICY=$(choice FLUX_QUEUE_POLICY fcfs easy hybrid conservative)
+  RUN_ONCE=$(choice FLUX_RUN_ONCE false true)
   read -rd '' -a RUN_OPTIONS <<<"${FLUX_RUN_OPTIONS:-}" || true # Fails at the end of its input.
   if [[ ${RUN_OPTIONS[0]:--} != -* ]]; then
     refuse "FLUX_RUN_OPTIONS must hold options of 'flux run', such as '-o pmi=pmix', not '${RUN_OPTIONS[0]}'"

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Usage: task.sh STATE
-# Flux runs this for each process. It runs the job's command in its own pod's environment.
+# Usage: task.sh STATE [COMMAND...]
+# Flux runs this for each process. It runs the job's command, or that one, in its own pod's environment.
 set -eo pipefail
 STATE=$1
 PATH=/usr/bin:/bin # Until the pod's own is back.
@@ -10,6 +10,7 @@ PATH=/usr/bin:/bin # Until the pod's own is back.
 . "$STATE/plan"
 mapfile -d '' pod_environment <"$STATE/environment"
 mapfile -d '' job_command <"$STATE/command"
+(($# == 1)) || job_command=("${@:2}")
 
 # pod_value NAME: prints a variable of the pod.
 pod_value() {
@@ -87,11 +88,16 @@ run_command() (
 
 # Signals go to the whole process group. They are meant for the command, so this shell outlives them.
 trap : TERM HUP INT QUIT USR1 USR2 ALRM
-add_task_variables
+$RUN_ONCE || add_task_variables
 echo "$FLUX_JOB_ID $FLUX_TASK_RANK" >"$STATE/tasks/$$"
 : >"$STATE/started"
 code=0
-run_command || code=$?
-((code == 0)) || report_failure "$FLUX_JOB_ID" "$FLUX_TASK_RANK" "$code"
+if $RUN_ONCE; then
+  { run_command 2>&"$errors" {errors}>&-; } {errors}>&2 2>/dev/null || code=$? # Less bash's own "Killed".
+  (($# == 1)) || printf '\036task exited %d\n' "$code" >&2                    # For srun.
+else
+  run_command || code=$?
+  ((code == 0)) || report_failure "$FLUX_JOB_ID" "$FLUX_TASK_RANK" "$code"
+fi
 rm "$STATE/tasks/$$"
 exit "$code"

@@ -30,6 +30,7 @@ _NAMES = {
     ),
     "recipes": ("DEPLOYERS", "Component", "Recipe", "Spec", "resolve"),
     "renderings": ("NotRenderedError", "RenderedJobs", "Summary", "render"),
+    "submissions": ("Submission", "submit"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from trainstack.api.queries import *
     from trainstack.api.recipes import *
     from trainstack.api.renderings import *
+    from trainstack.api.submissions import *
 else:
 
     def __getattr__(name: str) -> object:

@@ -5,6 +5,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from trainstack.api.arguments import PathLike, checked, path_of
 from trainstack.cluster.connection import Connection, connect
@@ -16,7 +17,7 @@ from trainstack.cluster.jobs.reading import Reading
 from trainstack.cluster.jobs.usage import Usage, usage_of
 from trainstack.cluster.live import Forbidden, Live, Unreadable
 from trainstack.cluster.why.diagnose import diagnose
-from trainstack.cluster.why.model import Cause, Diagnosis
+from trainstack.cluster.why.model import Cause, Diagnosis, State
 from trainstack.documents import Location, TrainstackError
 from trainstack.kube.names import dns_label, dns_subdomain
 from trainstack.resident.recorder.hours import DAY
@@ -51,7 +52,7 @@ def jobs(
 ) -> JobList:
     """The TrainJobs that wait or run, and those that ended in the last `since` seconds, deleted or not."""
     _check_scope(namespace, all_namespaces, since)
-    with _reading(kubeconfig, context) as (_, live):
+    with on_cluster(kubeconfig, context) as (_, live):
         return list_jobs(History(live, "" if all_namespaces else namespace or live.namespace), since)
 
 
@@ -66,7 +67,7 @@ def usage(
 ) -> Usage:
     """The GPU hours of the last `since` seconds. From the namespace `default`, of all teams if it may."""
     _check_scope(namespace, all_namespaces, since)
-    with _reading(kubeconfig, context) as (_, live):
+    with on_cluster(kubeconfig, context) as (_, live):
         is_whole = all_namespaces or (not namespace and live.namespace == "default" and _sees_all_jobs(live))
         return usage_of(History(live, "" if is_whole else namespace or live.namespace), since)
 
@@ -88,11 +89,20 @@ def logs(
     """The lines of all a job's pods, or of those with `pod` in their names. `tail` counts each pod's."""
     namespace, name = _split(job, namespace)
     _check_counts(attempt=attempt, tail=tail)
-    with _reading(kubeconfig, context) as (_, live):
+    with on_cluster(kubeconfig, context) as (_, live):
         history = History(live, namespace or live.namespace)
-        return JobLogs(
-            Reading(history, history.find(name), pod, tail), attempt, follow, show_secrets, progress
-        )
+        reading = Reading(history, history.find(name), pod, tail)
+        explain = partial(_holdup, history, name, show_secrets) if follow else None
+        return JobLogs(reading, attempt, explain, show_secrets, progress)
+
+
+def _holdup(history: History, name: str, show_secrets: bool) -> str:
+    """The first line of `why`, and its remedy if someone has to act."""
+    found = diagnose(History(history.live.afresh(), history.namespace), name, None, show_secrets=show_secrets)
+    if found.state not in (State.WAITING, State.STUCK, State.HUNG):
+        return ""
+    remedy = found.causes[0].remedy if found.state is not State.WAITING else ""
+    return f"{found.as_text().splitlines()[0]} {remedy}".rstrip()
 
 
 @checked
@@ -108,7 +118,7 @@ def why(
     """Find the cause of the state of a TrainJob or a JobSet, or of the end of one of its attempts."""
     namespace, name = _split(job, namespace)
     _check_counts(attempt=attempt)
-    with _reading(kubeconfig, context) as (_, live):
+    with on_cluster(kubeconfig, context) as (_, live):
         return diagnose(History(live, namespace or live.namespace), name, attempt, show_secrets=show_secrets)
 
 
@@ -118,13 +128,13 @@ def cancel(
 ) -> Cancellation:
     """Stop a job, which gets its time to save. It returns at once. A job that has ended is left as it is."""
     namespace, name = _split(job, namespace)
-    with _reading(kubeconfig, context) as (connection, live):
+    with on_cluster(kubeconfig, context) as (connection, live):
         history = History(live, namespace or live.namespace)
         return cancel_job(connection, history, history.find(name))
 
 
 @contextmanager
-def _reading(kubeconfig: PathLike | None, context: str | None) -> Iterator[tuple[Connection, Live]]:
+def on_cluster(kubeconfig: PathLike | None, context: str | None) -> Iterator[tuple[Connection, Live]]:
     connection = connect(path_of(kubeconfig), context)
     try:
         yield connection, Live(connection)
@@ -148,17 +158,17 @@ def _split(job: str, namespace: str | None) -> tuple[str | None, str]:
     if given and namespace not in (None, given[0]):
         cause = f"it says {namespace}, and the job's name says {given[0]}"
         raise TrainstackError(cause, Location("--namespace"), "Give the namespace once.")
-    _check_namespace(namespace)
+    check_namespace(namespace)
     return given[0] if given else namespace, name
 
 
-def _check_namespace(namespace: str | None) -> None:
+def check_namespace(namespace: str | None) -> None:
     if namespace and (fault := dns_label(namespace)):
         raise TrainstackError(f"'{namespace}' is no namespace: a name {fault}", Location("--namespace"))
 
 
 def _check_scope(namespace: str | None, all_namespaces: bool, since: int) -> None:
-    _check_namespace(namespace)
+    check_namespace(namespace)
     if namespace and all_namespaces:
         raise TrainstackError(
             "it can't go with --all-namespaces", Location("--namespace"), "Give one of them."

@@ -1,8 +1,7 @@
 """`trainstack preflight`, `status` and `accept`. Each flag but `--format` is a keyword of the API."""
 
-import signal
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from trainstack import api
 from trainstack.cli.shared import (
     Command,
     connection_flags,
+    ending_as_on_ctrl_c,
     format_flag,
     print_result,
     show_secrets_flag,
@@ -97,7 +97,7 @@ def accept(form: str, dry_run: bool, **flags: Any) -> None:
       trainstack accept bundle
       trainstack accept bundle --node gpu-7 --node gpu-8 --floor 350
     """
-    with _ending_as_on_ctrl_c():
+    with ending_as_on_ctrl_c():
         if dry_run:
             taken = {name: flags[name] for name in flags.keys() & signature(api.accept_jobs).parameters}
             print_result(api.accept_jobs(**taken, progress=_say), form)
@@ -109,17 +109,3 @@ def _say(line: str) -> None:
     """A terminal that has closed must not keep the jobs from being removed."""
     with suppress(OSError):
         click.echo("".join(char if char.isprintable() else " " for char in line), err=True)
-
-
-@contextmanager
-def _ending_as_on_ctrl_c() -> Iterator[None]:
-    """CI cancels a step with SIGTERM, and a closed terminal sends SIGHUP, unless `nohup` has it ignored."""
-    names = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
-    usual = [each for each in names if signal.getsignal(each) is signal.SIG_DFL]
-    for each in usual:
-        signal.signal(each, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for each in usual:
-            signal.signal(each, signal.SIG_DFL)

@@ -62,15 +62,21 @@ def logs(form: str, timestamps: bool, **flags: Any) -> None:
       trainstack logs pretrain --follow
       trainstack logs llm/pretrain --attempt 0 --pod node-0-1 --tail 50
     """
+    print_logs(flags.pop("job"), form, timestamps, **flags)
 
+
+def print_logs(job: str, form: str, timestamps: bool = False, **flags: Any) -> "api.JobLogs":
     def note(text: str) -> None:
         sys.stdout.flush()
         print_notes([text])
 
-    for line in api.logs(**flags, progress=note):
+    sys.stdout.flush()
+    lines = api.logs(job, **flags, progress=note)
+    for line in lines:
         sys.stdout.write(line.as_json() if form == "json" else line.as_text(with_time=timestamps))
         if flags["follow"]:
             sys.stdout.flush()
+    return lines
 
 
 @click.command("why")

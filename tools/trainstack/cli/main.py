@@ -28,6 +28,7 @@ COMMANDS = {
     "preflight": "clusters:preflight",
     "status": "clusters:status",
     "accept": "clusters:accept",
+    "submit": "submit:command",
     "jobs": "jobs:jobs",
     "logs": "jobs:logs",
     "why": "jobs:why",

@@ -1,7 +1,9 @@
 """What the commands have in common."""
 
 import re
-from collections.abc import Callable, Iterable
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -53,3 +55,17 @@ def _seconds(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,9}|([0-9]{1,9}[smhdw])+", text):
         raise click.BadParameter(f"'{text}' is not a time. Write it as 90s, 20m, 1h or 7d.")
     return sum(int(count) * _SECONDS[unit] for count, unit in re.findall(r"([0-9]+)(.?)", text))
+
+
+@contextmanager
+def ending_as_on_ctrl_c() -> Iterator[None]:
+    """CI cancels a step with SIGTERM, and a closed terminal sends SIGHUP, unless `nohup` has it ignored."""
+    names = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+    usual = [each for each in names if signal.getsignal(each) is signal.SIG_DFL]
+    for each in usual:
+        signal.signal(each, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for each in usual:
+            signal.signal(each, signal.SIG_DFL)

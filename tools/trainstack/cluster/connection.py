@@ -108,7 +108,8 @@ class Connection:
         self, verb: str, url: str, body: Object | None, accept: str, expects_500: bool, streams_for: int
     ) -> Response:
         headers = urllib3.HTTPHeaderDict(self._login.impersonation)
-        headers.update({"Accept": accept, "Accept-Encoding": "gzip", "Content-Type": JSON})
+        kind = "application/merge-patch+json" if verb == "PATCH" else JSON
+        headers.update({"Accept": accept, "Accept-Encoding": "gzip", "Content-Type": kind})
         if authorization := self._login.authorization():
             headers["Authorization"], self._token = authorization, authorization.rpartition(" ")[2]
         # Until the server has answered once, silence most likely means that there is no server.

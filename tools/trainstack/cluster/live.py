@@ -114,14 +114,14 @@ class Live:
         except Refused as refusal:
             raise ApiError(refusal.code, str(refusal)) from None
 
-    def dry_run(self, item: Object) -> None:
-        """Raises `Rejected` if the server would not create the object. Nothing is stored."""
+    def dry_run(self, item: Object) -> Object:
+        """The object as the server would create it. Raises `Rejected` if it wouldn't. Nothing is stored."""
         if not self.serves(item["apiVersion"], item["kind"]):
             raise Unreadable(f"The cluster has no kind {item['kind']} in {item['apiVersion']}.")
         url, title = self._collection(item["apiVersion"], item["kind"], item["metadata"].get("namespace", ""))
         with _explained(f"create {title}"):
             try:
-                self._connection.send("POST", url, {"dryRun": "All"}, body=item)
+                return self._connection.send("POST", url, {"dryRun": "All"}, body=item)
             except Refused as refusal:
                 # Admission and RBAC both answer 403, and only the words tell them apart.
                 is_the_caller = "cannot create resource" in str(refusal)

@@ -1,5 +1,6 @@
 """`logs --follow`: new lines as they come, attempt after attempt, until the job has ended."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -9,13 +10,17 @@ from threading import Event, Thread
 from trainstack.cluster.jobs.reading import Entry, Key, Reading
 from trainstack.resident.recorder.streams import Line, Source
 
+_ASK_SECONDS = 10
 _LAST_WORDS_SECONDS = 10
 """How long the stream of a pod that has gone may stay silent. That of a lost node never ends."""
 
 
-def follow(reading: Reading, attempt: int, progress: Callable[[str], None]) -> Iterator[tuple[int, Entry]]:
+def follow(
+    reading: Reading, attempt: int, explain: Callable[[], str], progress: Callable[[str], None]
+) -> Iterator[tuple[int, Entry]]:
+    holdup = _Holdup(explain, progress)
     while True:
-        yield from ((attempt, each) for each in _until_its_end(reading, attempt, progress))
+        yield from ((attempt, each) for each in _until_its_end(reading, attempt, holdup))
         yield from ((attempt, each) for each in reading.so_far(attempt))  # A pod may go between two looks.
         if not (last := reading.job.record.last) or last.number <= attempt:
             return
@@ -23,8 +28,25 @@ def follow(reading: Reading, attempt: int, progress: Callable[[str], None]) -> I
         progress(f"Attempt {attempt} begins.")
 
 
-def _until_its_end(reading: Reading, attempt: int, progress: Callable[[str], None]) -> Iterator[Entry]:
-    streams, said, heard = _Streams(reading), "running", time.monotonic()
+class _Holdup:
+    """Says why a job doesn't run, each time that it is for another reason."""
+
+    def __init__(self, explain: Callable[[], str], progress: Callable[[str], None]) -> None:
+        self._explain, self._progress = explain, progress
+        self._state, self._said, self._next_look = "", "", 0.0
+
+    def tell(self, state: str) -> None:
+        if state != "running" and (state != self._state or time.monotonic() >= self._next_look):
+            reason = self._explain()
+            if reason and (gist := re.sub(r"[0-9]+", "", reason)) != self._said:  # Its times go on.
+                self._progress(reason)
+                self._said = gist
+            self._next_look = time.monotonic() + _ASK_SECONDS
+        self._state = state
+
+
+def _until_its_end(reading: Reading, attempt: int, holdup: _Holdup) -> Iterator[Entry]:
+    streams, heard = _Streams(reading), time.monotonic()
     try:
         while True:
             containers, record = reading.containers(attempt), reading.job.record
@@ -36,8 +58,8 @@ def _until_its_end(reading: Reading, attempt: int, progress: Callable[[str], Non
                 heard = time.monotonic()
             elif streams.have_ended() or time.monotonic() > heard + _LAST_WORDS_SECONDS:
                 return
-            if said != (said := record.state) and not record.outcome and said != "running":
-                progress(f"{reading.job.title} is {said}. `trainstack why` says more.")
+            if not record.outcome:
+                holdup.tell(record.state)
             for entry in streams.lines(seconds=1 + len(pods) / 20):
                 yield entry
                 heard = time.monotonic()

@@ -45,16 +45,13 @@ class JobLogs:
         self,
         reading: Reading,
         attempt: int | None,
-        follows: bool,
+        explain: Callable[[], str] | None,
         show_secrets: bool,
         progress: Callable[[str], None],
     ) -> None:
-        self._reading, self._follows, self._show_secrets, self._progress = (
-            reading,
-            follows,
-            show_secrets,
-            progress,
-        )
+        """With `explain`, it follows the job, and asks that why the job doesn't run."""
+        self._reading, self._explain = reading, explain
+        self._show_secrets, self._progress = show_secrets, progress
         self.notes: tuple[str, ...] = ()
         attempts = reading.job.record.attempts
         last = attempts[-1].number if attempts else 0
@@ -62,7 +59,7 @@ class JobLogs:
             attempt = max((each.number for each in attempts if _has_begun(each)), default=last)
             if last:
                 self._note(f"This is attempt {attempt}. `--attempt N` shows another, from 0 to {last}.")
-        elif not follows or reading.job.record.outcome:
+        elif not explain or reading.job.record.outcome:
             reading.job.require(attempt)
         self.attempt = attempt
         """The first that is shown."""
@@ -82,8 +79,9 @@ class JobLogs:
         reading = self._reading
         yield from (self._line(self.attempt, each) for each in reading.so_far(self.attempt))
         self._note(*reading.history.notes)
-        if self._follows:
-            yield from (self._line(*each) for each in follow(reading, self.attempt, self._progress))
+        if self._explain:
+            lines = follow(reading, self.attempt, self._explain, self._progress)
+            yield from (self._line(*each) for each in lines)
         if not any(reading.read_up_to.values()):
             self._note(self._why_nothing())
         if reading.hider.lacks_some and not self._show_secrets:
