@@ -8,7 +8,7 @@ spec:
     name: flux-launch-fullnode
   trainer:
     numNodes: 2
-    # The image's OS must be that of the runtime's view image: Ubuntu 22.04 unless you change it.
+    # With the default view image, the image needs glibc 2.35 or later, as Ubuntu 22.04 and Debian 12 have.
     image: pytorch/pytorch:2.7.1-cuda12.8-cudnn9-runtime
     args:
       - python

@@ -9,6 +9,7 @@ here=$(dirname "$(readlink -f "$0")")
 
 case $1 in
 version) echo "libflux-core: 0.0.0" ;;
+submit) echo "usage: flux submit" ;;
 python) exec "$here/python" "${@:2}" ;;
 module) cat "$here/modules" ;;
 job)

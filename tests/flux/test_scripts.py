@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from support import ROOT
-from support.commands import Result, read_files, write_files
+from support.commands import Result, read_files, run, write_files
 from support.control_plane import wait_for
 from support.fabric_scripts import FAILING, STAND_IN
 
@@ -20,7 +21,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the scripts run
 
 SCRIPTS = ROOT / "manifests/flux"
 SHOW_ARGUMENTS = [sys.executable, "-c", "import json, sys; print(json.dumps(sys.argv[1:]))"]
-TOOLS = "bash cat chmod cp cut dirname env grep mkdir readlink rm sed setsid sh sleep sort timeout touch true"
+TOOLS = (
+    "bash cat chmod cp cut dirname env find getconf grep ldd ln mkdir readlink rm sed setsid sh sleep sort "
+    "timeout touch true"
+)
 
 
 def show(*names):
@@ -54,6 +58,7 @@ class Pod:
         write_files(self.root, files)
 
     def program(self, name, text):
+        (self.bin / name).unlink(missing_ok=True)  # It may be a link to this machine's own.
         self.write({f"bin/{name}": text if text.startswith("#!") else f"#!/bin/sh\n{text}\n"})
         (self.bin / name).chmod(0o755)
 
@@ -396,12 +401,96 @@ def test_the_images_own_flux_comes_first(pod):
     assert f"using {pod.bin}/flux\n" in pod.run("true").ok().err
 
 
-def test_a_view_that_does_not_fit_the_image_is_named(pod):
+@pytest.fixture
+def installed(pod):
+    """A pod whose init container has run, in a view image for x86_64 with glibc 2.35."""
     pod.move_flux_to_a_view()
-    pod.program("stand-in", "echo GLIBC_2.34 not found >&2; exit 1")
+    pod.program("getconf", "echo glibc 2.35")
+    pod.run(script="init.sh", HOSTTYPE="x86_64").ok()
+    pod.write({"etc/os-release": 'NAME=Some\nPRETTY_NAME="Some Linux 1"\n'})
+    pod.env |= {"HOSTTYPE": "x86_64"}
+    return pod
+
+
+def refusal(cause, view=None):
+    return (
+        f"flux-launch: error: Flux can't run in this image (Some Linux 1): {cause}. "
+        "Use an image based on a newer OS with glibc, or a runtime whose viewImage fits"
+        + (f": ghcr.io/converged-computing/flux-view-{view}\n" if view else "\n")
+    )
+
+
+@pytest.mark.parametrize("getconf", ["echo glibc 2.35", "echo glibc 2.39", "echo glibc 2.41", "exit 127"])
+def test_the_view_runs_unless_the_images_glibc_is_known_to_be_older(installed, getconf):
+    installed.program("getconf", getconf)
+    assert installed.run(*show("RANK")).ok().out == "0\n"
+
+
+@pytest.mark.parametrize(
+    ("glibc", "env", "cause", "view"),
+    [
+        ("2.34", {}, "it has glibc 2.34, and the view needs glibc 2.35", "rocky:tag-9"),
+        ("2.31", {}, "it has glibc 2.31, and the view needs glibc 2.35", "ubuntu:tag-focal"),
+        ("2.28", {}, "it has glibc 2.28, and the view needs glibc 2.35", "rocky:tag-8"),
+        ("2.17", {}, "it has glibc 2.17, and the view needs glibc 2.35", None),
+        ("2.39", {"HOSTTYPE": "aarch64"}, "it is for aarch64, and the view for x86_64", "ubuntu:arm-jammy"),
+        ("", {"OSTYPE": "linux-musl"}, "it has musl", None),
+    ],
+)
+def test_an_image_that_the_view_does_not_fit_is_told_the_remedy(installed, glibc, env, cause, view):
+    installed.program("getconf", f"echo glibc {glibc}")
+    result = installed.run("true", **env)
+    assert (result.code, result.err, installed.calls("broker")) == (2, refusal(cause, view), [])
+
+
+def test_a_flux_whose_python_fails_is_refused(installed):
+    installed.program("stand-in", r"[ $1 = version ] || ! printf 'Traceback\nImportError: no cffi\n' >&2")
+    result = installed.run("true")
+    flux = installed.root / "mnt/flux/view/bin/flux"
+    message = refusal(f"{flux} exits 1 (ImportError: no cffi)")
+    assert (result.code, result.err) == (2, f"flux-launch: using {flux}\n{message}")
+
+
+def test_init_copies_the_systems_libraries_but_not_glibcs_or_the_views(pod):
+    pod.move_flux_to_a_view()
+    pod.write({"usr/lib/libcrypt.so.1.1": "crypt", "usr/lib/libstdc++.so.6": "c++", "opt/software/m.so": ""})
+    (pod.root / "usr/lib/libcrypt.so.1").symlink_to("libcrypt.so.1.1")
+    found = [f"usr/lib/lib{name}" for name in ("crypt.so.1", "stdc++.so.6", "c.so.6", "m.so.6", "crypt.so.1")]
+    lines = [f"\t{Path(each).name} => {pod.root / each} (0x7f00)" for each in (*found, "opt/software/m.so")]
+    pod.write({"bin/needed": "\n".join(["m.so:", *lines, "\tlibgone.so.1 => not found", ""])})
+    pod.program("ldd", f"cat {pod.bin}/needed; exit 1")  # As when one of the files is a script.
     pod.run(script="init.sh").ok()
-    result = pod.run("true")
-    assert (result.code, "the same OS, release and CPU architecture" in result.err) == (2, True)
+    assert read_files(pod.root / "mnt/flux/lib") == {"libcrypt.so.1": b"crypt", "libstdc++.so.6": b"c++"}
+
+
+def test_flux_gets_only_the_libraries_that_the_image_lacks(installed):
+    installed.write({"mnt/flux/lib/libm.so.6": "", "mnt/flux/lib/librare.so.1": "the view's"})
+    # One that only the job's search path has would be missing from `env -i flux`.
+    (installed.root / "app").mkdir()
+    libc = re.search(r"=> (\S+/)libc\.so\.6", run("ldd", shutil.which("bash")).ok().out)
+    shutil.copy(f"{libc[1]}libm.so.6", installed.root / "app/librare.so.1")
+    installed.run("true", LD_LIBRARY_PATH=str(installed.root / "app")).ok()
+    assert read_files(installed.state / "lib") == {"librare.so.1": b"the view's"}
+
+
+def test_the_images_variables_reach_the_task_and_not_the_views_flux(installed):
+    installed.write({"bashrc": "export LD_LIBRARY_PATH=/app"})
+    env = {"LD_LIBRARY_PATH": "/app", "LD_PRELOAD": "libm.so.6", "PYTHONHOME": "/conda"}
+    env |= {"PYTHONWARNINGS": "error", "BASH_ENV": str(installed.root / "bashrc")}
+    assert installed.run(*show(*env), **env).ok().out.split() == list(env.values())
+    seen = {name: value for name, value in installed.broker_env.items() if name in env}
+    assert seen == {"LD_LIBRARY_PATH": f"{installed.state}/lib"}
+
+
+@pytest.mark.parametrize(("env", "first"), [([], ""), (["LD_LIBRARY_PATH=/cuda"], "/cuda:")])
+def test_the_flux_command_needs_no_variables_and_keeps_a_callers_libraries_first(installed, env, first):
+    """`flux run` in an interactive cluster hands its own variables to the job."""
+    installed.run("true").ok()
+    assert list((installed.state / "lib").iterdir()) == []
+    installed.program("stand-in", 'echo "$LD_LIBRARY_PATH"')
+    installed.write({"bashrc": "echo a banner"})
+    result = run("env", "-i", f"BASH_ENV={installed.root}/bashrc", *env, installed.state / "bin/flux")
+    assert result.ok().out == f"{first}{installed.state}/lib\n"
 
 
 def test_no_flux_anywhere(pod):

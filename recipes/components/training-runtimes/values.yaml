@@ -18,7 +18,7 @@ runtimes:
     enabled: true
     image: nvcr.io/nvidia/jax:25.10-py3
   jax-distributed-fullnode: {enabled: false, image: null}
-  # Flux is copied in from viewImage, which must have the image's OS and release.
+  # Flux is copied in from viewImage. The image needs its architecture, and a glibc at least as new.
   # null: the view for Ubuntu 22.04 on machine.arch.
   flux-launch: {enabled: true, image: "ubuntu:22.04", viewImage: null}
   flux-launch-fullnode: {enabled: true, image: null, viewImage: null}

@@ -6,7 +6,15 @@ from pathlib import Path
 
 import pytest
 
-from pods.images.layers import bare_python, conda, controller, debian, deepspeed_package, layer
+from pods.images.layers import (
+    bare_python,
+    conda,
+    controller,
+    debian,
+    debian_release,
+    deepspeed_package,
+    layer,
+)
 
 _PATH = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _AS_ROOT = {"Env": [_PATH], "Cmd": ["bash"]}
@@ -38,6 +46,10 @@ def pause():
 
 def plain():
     return Image((layer(debian),))
+
+
+def other_debian(suite):
+    return Image((layer(debian_release, suite),))
 
 
 def torch():

@@ -62,6 +62,12 @@ def debian(folder, *packages):
     write_files(folder, {"etc/ssh/ssh_config.d/mpi.conf": client, "home/mpiuser/.sshd_config": server})
 
 
+def debian_release(folder, suite):
+    """Another release of Debian, with only its essential packages."""
+    options = ("--variant=essential", "--dpkgopt=force-unsafe-io")
+    run("unshare", "--mount", "mmdebstrap", *options, suite, folder, timeout=_BUILD_SECONDS).ok()
+
+
 def conda(folder, packages, pypi, programs, imports):
     """Packages of conda-forge and then of PyPI, in /opt/conda.
 
