@@ -76,6 +76,7 @@ write_flux_command() {
   load_pmix "${program%/bin/flux}"
   {
     printf '#!%s -p\nunset PYTHONHOME\n' "$BASH" # -p skips BASH_ENV.
+    echo "export HOME=\${HOME-/}" # For a user with no passwd entry.
     [[ $program != "$view/bin/flux" ]] || view_environment "$view"
     printf 'exec %q "$@"\n' "$program"
   } >"$2"

@@ -487,10 +487,10 @@ def test_the_flux_command_needs_no_variables_and_keeps_a_callers_libraries_first
     """`flux run` in an interactive cluster hands its own variables to the job."""
     installed.run("true").ok()
     assert list((installed.state / "lib").iterdir()) == []
-    installed.program("stand-in", 'echo "$LD_LIBRARY_PATH"')
+    installed.program("stand-in", 'echo "$HOME $LD_LIBRARY_PATH"')
     installed.write({"bashrc": "echo a banner"})
     result = run("env", "-i", f"BASH_ENV={installed.root}/bashrc", *env, installed.state / "bin/flux")
-    assert result.ok().out == f"{first}{installed.state}/lib\n"
+    assert result.ok().out == f"/ {first}{installed.state}/lib\n"
 
 
 def test_no_flux_anywhere(pod):
