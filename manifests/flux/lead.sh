@@ -87,4 +87,4 @@ run_once() {
 check_device
 check_queue_policy
 await_workers
-if [[ ! -e $STATE/command ]]; then stay_up; elif $RUN_ONCE; then run_once; else run_job; fi
+if [[ ! -e $STATE/command ]]; then stay_up; elif [[ $RUN_ONCE == true ]]; then run_once; else run_job; fi

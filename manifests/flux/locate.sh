@@ -27,16 +27,16 @@ view_environment() {
 # load_pmix PREFIX: a view's Flux doesn't look for plugins of other packages, so name this one.
 # Flux accepts `-o pmi=pmix` without it, and MPI then fails with no hint of the cause.
 load_pmix() {
-  [[ ${RUN_OPTIONS[*]} == *pmi=*pmix* ]] || return 0
   local plugin
   for plugin in "$1"/{lib*,lib/*}/flux/shell/plugins/pmix.so; do
-    if [[ -e $plugin ]]; then
-      printf 'plugin.load([[%s]])\n' "$plugin" >"$STATE/pmix.lua"
-      RUN_OPTIONS=(-o "userrc=$STATE/pmix.lua" "${RUN_OPTIONS[@]}")
-      return
-    fi
+    [[ ! -e $plugin || -e $STATE/pmix.lua ]] || printf 'plugin.load([[%s]])\n' "$plugin" >"$STATE/pmix.lua"
   done
-  warn "FLUX_RUN_OPTIONS asks for PMIx, but the Flux in $1 has no flux-pmix plugin"
+  [[ ${RUN_OPTIONS[*]} == *pmi=*pmix* ]] || return 0
+  if [[ -e $STATE/pmix.lua ]]; then
+    RUN_OPTIONS=(-o "userrc=$STATE/pmix.lua" "${RUN_OPTIONS[@]}")
+  else
+    warn "FLUX_RUN_OPTIONS asks for PMIx, but the Flux in $1 has no flux-pmix plugin"
+  fi
 }
 
 # unfit CAUSE [VIEW]

@@ -88,11 +88,11 @@ run_command() (
 
 # Signals go to the whole process group. They are meant for the command, so this shell outlives them.
 trap : TERM HUP INT QUIT USR1 USR2 ALRM
-$RUN_ONCE || add_task_variables
+[[ $RUN_ONCE == true ]] || add_task_variables
 echo "$FLUX_JOB_ID $FLUX_TASK_RANK" >"$STATE/tasks/$$"
 : >"$STATE/started"
 code=0
-if $RUN_ONCE; then
+if [[ $RUN_ONCE == true ]]; then
   { run_command 2>&"$errors" {errors}>&-; } {errors}>&2 2>/dev/null || code=$? # Less bash's own "Killed".
   (($# == 1)) || printf '\036task exited %d\n' "$code" >&2                    # For srun.
 else

@@ -1,4 +1,4 @@
-"""Our own Python, as a bundle carries it. Helm stores a release in 1 MiB."""
+"""Our own code, as a bundle carries it. Helm stores a release in 1 MiB."""
 
 import re
 
@@ -10,3 +10,8 @@ def without_comments(source: str) -> str:
     'x = 1'
     """
     return re.sub(r'(?m)^( *)""".*"""$', r"\1...", re.sub(r"(?m)  # .*$", "", source))
+
+
+def without_comment_lines(script: str) -> str:
+    """The same for a shell script, in which only a whole line is sure to be a comment."""
+    return re.sub(r"(?m)^ *#(?!!).*$", "", script)

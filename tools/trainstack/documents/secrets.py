@@ -22,7 +22,7 @@ from trainstack.documents.credentials import holds_variables as holds_variables
 from trainstack.documents.credentials import masked_flag as masked_flag
 from trainstack.documents.credentials import without_quoted_secrets as without_quoted_secrets
 from trainstack.documents.files import data_root
-from trainstack.documents.own_code import without_comments
+from trainstack.documents.own_code import without_comment_lines, without_comments
 from trainstack.documents.scalars import spelling
 from trainstack.documents.trees import FieldPath
 
@@ -193,7 +193,8 @@ def _own_scripts() -> frozenset[str]:
     folders = (data_root() / "manifests", Path(resident.__file__).parent)
     files = (file for folder in folders for suffix in ("sh", "py") for file in folder.rglob(f"*.{suffix}"))
     texts = [file.read_text(encoding="utf-8") for file in files]
-    return frozenset(each.strip() for each in (*texts, *map(without_comments, texts)))
+    shortened = (*map(without_comments, texts), *map(without_comment_lines, texts))
+    return frozenset(each.strip() for each in (*texts, *shortened))
 
 
 def _is_open(key: str, value: Any) -> bool:

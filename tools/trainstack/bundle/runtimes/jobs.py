@@ -11,6 +11,7 @@ from trainstack.bundle.runtimes.fabric import fabric_pod
 from trainstack.bundle.runtimes.pods import carried_files, side_pod, training_pod
 from trainstack.bundle.runtimes.settings import RuntimeSetup, env_list
 from trainstack.documents import dig, merge, without_nulls
+from trainstack.documents.own_code import without_comment_lines
 from trainstack.kube.manifest import Object
 from trainstack.kube.merge import combine
 from trainstack.kueue import groups
@@ -162,7 +163,7 @@ def jax(read: ReadFile, this: RuntimeSetup) -> Object:
 def flux_scripts(read: ReadFile, namespace: str) -> Object:
     """The ConfigMap that flux-launch's pods mount."""
     metadata = {"name": FLUX_SCRIPTS, "namespace": namespace}
-    data = {name: read(f"manifests/flux/{name}") for name in _FLUX_FILES}
+    data = {name: without_comment_lines(read(f"manifests/flux/{name}")) for name in _FLUX_FILES}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 

@@ -17,6 +17,7 @@ _CHOICES = {
     "FLUX_QUEUE_POLICY": ("fcfs", "easy", "hybrid", "conservative"),
     "FLUX_GPU_BINDING": ("none", "per-task"),
     "FLUX_CPU_BINDING": ("none", "per-task"),
+    "FLUX_RUN_ONCE": ("false", "true"),
 }
 _LEAST_SECONDS = {"FLUX_START_TIMEOUT": 1, "FLUX_STALL_TIMEOUT": 1, "FLUX_STOP_TIMEOUT": 0}
 
