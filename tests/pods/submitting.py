@@ -6,7 +6,7 @@ import subprocess
 
 from pods.asking import member_kubeconfig
 from pods.test_teams import SHARED_QUEUE, TEAMS
-from support.commands import TRAINSTACK, write_files
+from support.commands import TRAINSTACK, run, write_files
 from support.teams import teams_recipe
 
 
@@ -29,7 +29,7 @@ class Submitter:
         return self.training.cluster.command(*in_folder, *TRAINSTACK, name, *self._login, *args)
 
     def run(self, name, *args):
-        return self.training.cluster.run(*self._command(name, *args))
+        return run(*self._command(name, *args), timeout=600)
 
     def load_images(self, *args):
         trainjob = self.run("submit", "--dry-run", "--format=json", *args).ok().json["items"][-1]

@@ -75,7 +75,7 @@ def select(folder: Path, includes: Iterable[Path], mounts: Sequence[str]) -> Sel
             entries.append(Entry(name, status))
     notes = []
     if keys:
-        notes.append(f"These look like keys, and are left out: {some(keys)}. `--include FILE` sends one.")
+        notes.append(f"These look like keys, and are left out: {some(keys, 20)}. `--include FILE` sends one.")
     if outside:
         notes.append(f"These links lead out of the folder, and are left out: {some(outside)}.")
     return Selection(folder, tuple(entries), tuple(notes))

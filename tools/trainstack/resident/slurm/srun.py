@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from . import sharing
 from .holding import hold
 from .options import SRUN, Refusal, count, parse, seconds
-from .pod import FLUX_STATE, TOOLS, Job, flux, variables_in
+from .pod import FLUX_STATE, TOOLS, Job, flux, say, variables_in
 from .step import Step, plan, with_defaults
 from .streams import Streams
 from .task import PARCEL, WIRE_UP, Parcel
@@ -24,7 +24,11 @@ _FROM_SBATCH = ("container-mounts", "container-workdir")
 
 
 def main(arguments: Sequence[str], env: dict[str, str]) -> int:
-    typed, command = parse(arguments, SRUN)
+    try:
+        typed, command = parse(arguments, SRUN)
+    except Refusal as refusal:
+        say(f"srun: error: {refusal}")
+        return 255
     if "version" in typed or typed.get("mpi") == "list":
         print(VERSION if "version" in typed else "\n".join(_MPI_TYPES))
         return 0
