@@ -1,7 +1,9 @@
 # Every target sets up what it needs: a virtual environment in .venv, and test programs in a cache.
 PYTHON ?= python3
 PYTEST_ARGS ?= -n 3 --dist loadfile
-POD_ARGS ?= tests/pods
+# The comparison with a real Slurm runs with the pod tests, as it needs root and their images.
+REAL_SLURM := tests/slurm/test_real.py
+POD_ARGS ?= tests/pods $(REAL_SLURM)
 BIN := .venv/bin
 WITH_PROGRAMS := $(BIN)/python tools/with_programs.py
 
@@ -11,7 +13,7 @@ bundle: .venv/.installed
 	$(BIN)/trainstack bundle h100-eks-training -o bundle
 
 test: .venv/.installed-dev
-	$(WITH_PROGRAMS) pytest -m "not install" $(PYTEST_ARGS)
+	$(WITH_PROGRAMS) pytest -m "not install" --ignore=$(REAL_SLURM) $(PYTEST_ARGS)
 
 test-install: .venv/.installed-dev
 	$(WITH_PROGRAMS) pytest -m install $(PYTEST_ARGS)
