@@ -21,7 +21,7 @@ def stored(cluster, logins):
     """The team's TrainJobs and snapshots. There are none at first."""
     own = ("trainjobs,configmaps", "-n", "llm", "-l", "trainstack.io/submit")
     cluster.kubectl("delete", *own).ok()
-    return lambda: cluster.get(*own)["items"]
+    return lambda: (cluster.get(*own) or {"items": []})["items"]
 
 
 def names(objects, kind):

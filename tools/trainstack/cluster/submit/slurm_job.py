@@ -116,7 +116,7 @@ def _size(script: Script, flags: Order, gpus_of_a_node: int) -> _Size:
         gpus = counts[0] * per_task
     if gpus is None and "exclusive" not in script.given:
         gpus = 0
-    return _Size(nodes, counts, bool(tasks), gpus if flags.gpus is None else flags.gpus)
+    return _Size(nodes, counts, bool(tasks or per_task), gpus if flags.gpus is None else flags.gpus)
 
 
 def _bytes(script: Script, name: str) -> int:

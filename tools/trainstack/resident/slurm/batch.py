@@ -68,8 +68,11 @@ def _variables(job: Job, pods: dict[str, str]) -> dict[str, str]:
         "CPUS_ON_NODE": str(job.slots),
         "JOB_CPUS_PER_NODE": per_node([job.slots] * job.nodes),
     }
+    if "SLURM_NTASKS" not in job.variables:  # mpirun takes it for its slots.
+        room = job.slots // int(job.options.get("cpus-per-task", 1))
+        of_slurm["TASKS_PER_NODE"] = per_node([max(room, 1)] * job.nodes)
     named = {f"SLURM_{name}": value for name, value in of_slurm.items()}
-    return {**defaults, **env, **named, "SLURMD_NODENAME": job.hosts[0], **job.variables}
+    return {**defaults, **env, **job.variables, **named, "SLURMD_NODENAME": job.hosts[0]}
 
 
 def _domains() -> list[str]:

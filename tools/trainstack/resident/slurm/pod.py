@@ -42,7 +42,7 @@ class Job:
 
     @property
     def slots(self) -> int:
-        return self.cpus or len(os.sched_getaffinity(0))
+        return self.cpus or max(len(os.sched_getaffinity(0)), self.gpus)
 
 
 def variables_in(listing: bytes) -> dict[str, str]:

@@ -22,6 +22,7 @@ from .words import ranges
 
 _REPORT = re.compile(rb"\x1etask exited (\d+)\n")
 """What Flux's task.sh adds to a task's stderr."""
+_BY_A_SIGNAL = range(129, 160)
 _KILL_SECONDS = 30
 _TELL_SECONDS = 0.5
 """Tasks that fail within this time are named together."""
@@ -44,7 +45,7 @@ class Watcher:
             self._after(limit, self._end)
 
     def watch(self) -> int:
-        """The highest of the tasks' exit codes."""
+        """The highest of the tasks' exit codes, among which a signal's comes first."""
         for passed_on in _PASSED_ON:
             signal.signal(passed_on, lambda number, frame: self._send(number))
         for ending in _ENDING:
@@ -58,7 +59,7 @@ class Watcher:
         for each in unheard:
             self._note_exit(each, 128 + signal.SIGKILL)
         self._tell()
-        return max(self._codes.values())
+        return max(self._codes.values(), key=lambda code: (code in _BY_A_SIGNAL, code))
 
     def _events(self, path: str, until: str, *options: str) -> subprocess.Popen[bytes]:
         arguments = ("--format=json", f"--path={path}", *options, self._job, until)
@@ -113,7 +114,7 @@ class Watcher:
 
         for (node, code), same in groupby(sorted(sorted(self._untold), key=outcome), outcome):
             tasks = [str(each) for each in same]
-            how = signal.strsignal(code - 128) if 128 < code < 160 else f"Exited with exit code {code}"
+            how = signal.strsignal(code - 128) if code in _BY_A_SIGNAL else f"Exited with exit code {code}"
             who = f"task{'s' * (len(tasks) > 1)} {ranges(tasks)}"
             say(f"srun: error: {self._parcel.hosts[node]}: {who}: {how}")
         self._untold.clear()
