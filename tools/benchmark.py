@@ -18,7 +18,7 @@ from pathlib import Path
 
 import benchmark_inputs as inputs
 import trainstack
-from benchmark_table import HEADER, Peer, Row, Target, timed
+from benchmark_table import HEADER, Limit, Peer, Row, Target, timed
 
 TESTS = Path(__file__).resolve().parent.parent / "tests"
 FLAGS = " ".join(f"--{key} {value}" for key, value in inputs.CRITERIA.items())
@@ -71,6 +71,22 @@ def kubectl(runs: int) -> Row:
         return _lint_beside(Peer(name, command), target, runs)
 
 
+def submit(runs: int) -> Row:
+    """As a member, with the bundle's runtimes and queues. No controller or webhook runs."""
+    work, limit = "`submit` a folder of 5 MiB", Limit(3)
+    if not all(map(shutil.which, ("kubectl", "etcd", "kube-apiserver"))):
+        return Row(work, None, "our own empty folder", None, limit)
+    sys.path.append(str(TESTS))
+    with import_module("support.control_plane").control_plane(Path("site").resolve()) as cluster:
+        login = import_module("support.submitting").install(cluster, Path("site").resolve())["llm"]
+
+        def command(mebibytes: int) -> str:
+            flags = f"--kubeconfig {login} --dir {inputs.project(mebibytes)} --nodes 2"
+            return f"trainstack submit {flags} -- torchrun train.py"
+
+        return timed(work, command(5), Peer("our own empty folder", command(0)), limit, runs)
+
+
 def namespaces(runs: int) -> Row:
     def command(count: int) -> str:
         return f"trainstack lint {inputs.bundle_of_namespaces(count)}"
@@ -110,6 +126,7 @@ ROWS: dict[str, Callable[[int], Row]] = {
     "fleet": fleet,
     "kubeconform": kubeconform,
     "kubectl": kubectl,
+    "submit": submit,
     "namespaces": namespaces,
     "missing-runtime": missing_runtime,
     "lint-10000": lint_many,

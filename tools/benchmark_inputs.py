@@ -1,6 +1,7 @@
 """The benchmark's inputs. Each function writes into the current folder, and returns what it wrote."""
 
 import json
+import random
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -110,3 +111,14 @@ def _repeated(examples: list[Object], count: int) -> list[Object]:
         job["metadata"]["name"] = f"job-{number}"
         job["spec"]["trainer"].setdefault("env", []).append({"name": "OMPI_SEED", "value": str(number)})
     return copies
+
+
+def project(mebibytes: int) -> Path:
+    """A folder with 200 files for each MiB. They are random, so that packing makes them no smaller."""
+    folder, noise = Path(f"project-{mebibytes}"), random.Random(0)
+    folder.mkdir()
+    for number in range(200 * mebibytes):
+        file = folder / f"package-{number // 50}" / f"file-{number}"
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(noise.randbytes(-(-(2**20) // 200)))
+    return folder

@@ -53,6 +53,19 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """Our time may be that long, whatever a peer takes."""
+
+    seconds: int
+
+    def is_met(self, ours: Figure, peers: Figure) -> bool:
+        return ours.seconds <= self.seconds
+
+    def __str__(self) -> str:
+        return f"at most {self.seconds} s"
+
+
+@dataclass(frozen=True)
 class Row:
     """A figure is None if its command was not run."""
 
@@ -60,7 +73,7 @@ class Row:
     ours: Figure | None
     peer_name: str
     peers: Figure | None
-    target: Target | None
+    target: Target | Limit | None
 
     def __str__(self) -> str:
         relation, verdict = "", "not measured"
@@ -74,7 +87,7 @@ class Row:
 
 
 def timed(
-    work: str, ours: str | None, peer: Peer, target: Target | None, runs: int, *, status: int = 0
+    work: str, ours: str | None, peer: Peer, target: Target | Limit | None, runs: int, *, status: int = 0
 ) -> Row:
     """The commands run in the current folder, may write `out`, and must exit with `status`."""
     figures = _measure(list(filter(None, [ours, peer.command])), runs, status) if ours else {}

@@ -152,4 +152,6 @@ def test_what_a_dry_run_prints_can_be_applied_and_mpi_needs_no_volume(vic):
     vic.training.cluster.kubectl("apply", "--filename=-", stdin=json.dumps(printed)).ok()
     job = vic.training.job(printed["items"][-1]["metadata"]["name"], "vision")
     assert job.wait() == "Complete", job.report()
-    assert sorted(each for each in vic.printed(job) if "rank" in each) == [f"rank {n}: 1048576" for n in "01"]
+    assert sorted(each for each in vic.printed(job) if each.startswith("rank ")) == [
+        f"rank {n}: 1048576" for n in "01"
+    ]

@@ -4,11 +4,11 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from slurm.cases import CASES, SCRIPTS, normalise
 
 from pods.asking import await_answer
 from pods.images.catalog import image
 from pods.submitting import Submitter
+from slurm.cases import CASES, SCRIPTS, normalise
 
 pytestmark = pytest.mark.usefixtures("real_controllers")
 

@@ -267,7 +267,8 @@ def test_follow_waits_for_the_start_and_goes_on_across_a_restart(site):
         finally:
             job.delete()
     assert seen == [(0, "begins"), (0, "ends"), (1, "begins"), (1, "ends")]
-    assert (said[0], logs.state) == (f"{team.name}/job is queued. `trainstack why` says more.", "complete")
+    reason = "is waiting: it is suspended, and in no queue that would start it."
+    assert (said[0], logs.state) == (f"{team.name}/job {reason}", "complete")
 
 
 def test_a_long_log_says_what_was_cut_and_no_secret_is_shown(site):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.commands import trainstack
 from support.submitting import carried
 
 GPU = "nvidia.com/gpu"
@@ -90,6 +91,14 @@ def test_a_script_saved_on_windows_is_the_same_script(trial, script, project, en
     path.write_text(clean.decode(), encoding=encoding, newline="\r\n")
     objects = trial(path.name)
     assert (carried(objects)["slurm_script"], facts(objects)[0]) == (clean, 2)
+
+
+def test_lint_passes_the_job_as_it_is_sent(submit, script, logins):
+    printed, bundle = (
+        submit("--dry-run", script("-N2 --exclusive")).ok().out,
+        logins["llm"].with_name("bundle"),
+    )
+    assert trainstack("lint", "-", "--bundle", bundle, "--format=json", stdin=printed).json["findings"] == []
 
 
 def test_what_means_nothing_here_is_named_once(submit, script):

@@ -160,7 +160,7 @@ class ForTeams:
         """A ClusterQueue in the teams' cohort. A guest gets only what no team asks for."""
         gpu = self.recipe.machine.gpu_resource
         # With a topology, Kueue admits only pods that get the flavor. One without GPUs does, by `pods`.
-        quota = {gpu: str(gpus), **others, **({"pods": "1M"} if self.flavor["has_topology"] else {})}
+        quota = {gpu: str(gpus), "pods": "1M", **others}
         resources = []
         for resource in sorted(quota, key=str.lower):
             # Amounts are as Kueue writes them back, so that a GitOps controller sees no drift: 1000 is `1k`.

@@ -141,13 +141,15 @@ def _with_files(program: Program, carriers: list[Object]) -> Object:
     sources: list[Object] = [{"name": each["metadata"]["name"]} for each in carriers]
     sources[0]["items"] = [{"key": _key(path), "path": path} for path in ("start.sh", *program.files)]
     projected = {"defaultMode": 0o555, "sources": [{"configMap": each} for each in sources]}
-    tools = {"name": "trainstack-job", "mountPath": TOOLS, "readOnly": True}
-    code = {"name": "trainstack-code", "mountPath": str(PurePosixPath(LOCAL_FOLDER).parent)}
-    commands = [{**tools, "mountPath": path, "subPath": file} for path, file in program.commands.items()]
-    return {
-        "volumes": [{"name": tools["name"], "projected": projected}, {"name": code["name"], "emptyDir": {}}],
-        "containers": [{"name": trainer.NODE, "volumeMounts": [tools, code, *commands]}],
-    }
+    tools: Object = {"name": "trainstack-job", "mountPath": TOOLS, "readOnly": True}
+    code: Object = {"name": "trainstack-code", "mountPath": str(PurePosixPath(LOCAL_FOLDER).parent)}
+    volumes = [{"name": tools["name"], "projected": projected}, {"name": code["name"], "emptyDir": {}}]
+    mounts = [tools, code]
+    for number, (path, file) in enumerate(program.commands.items()):  # A patch mounts a volume only once.
+        name, items = f"trainstack-command-{number}", [{"key": _key(file), "path": "command"}]
+        volumes.append({"name": name, "configMap": {**sources[0], "items": items, "defaultMode": 0o555}})
+        mounts.append({"name": name, "mountPath": path, "subPath": "command", "readOnly": True})
+    return {"volumes": volumes, "containers": [{"name": trainer.NODE, "volumeMounts": mounts}]}
 
 
 def _as_typed(text: str) -> str:

@@ -44,9 +44,12 @@ def host_list(hosts: Sequence[str]) -> str:
 
 
 def ranges(numbers: Sequence[str]) -> str:
-    runs = (
-        [each for _, each in run] for _, run in groupby(enumerate(numbers), lambda it: int(it[1]) - it[0])
-    )
+    runs: list[list[str]] = []
+    for each in numbers:
+        if runs and each == str(int(runs[-1][-1]) + 1).zfill(len(runs[-1][0])):
+            runs[-1].append(each)
+        else:
+            runs.append([each])
     return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else run[0] for run in runs)
 
 
