@@ -12,6 +12,7 @@ from slurm.cases import CASES, SCRIPTS, normalise
 
 pytestmark = pytest.mark.usefixtures("real_controllers")
 
+OF_FLUX = ("flux-launch: ", "<3>broker.err")
 # The second node's task takes longer to save. Neither the script's next line nor --kill-on-bad-exit may act.
 SAVES = """#!/bin/bash
 #SBATCH -N2 -o logs/%x.out -J saver
@@ -42,7 +43,7 @@ for each in 1 2 3 4 5 6; do
 done
 wait
 timeout 2 srun sleep 100 2>/dev/null
-echo "timeout: $?, left: $(srun -n2 --overlap bash -c 'grep -lx sleep /proc/*/comm' 2>/dev/null | wc -l)"
+echo "timeout: $?, left: $(srun -n2 bash -c 'grep -la sleep.10[0] /proc/*/cmdline' 2>/dev/null | wc -l)"
 srun -n2 bash -c 'exit 3'
 """
 
@@ -56,7 +57,7 @@ def output_of(member, job):
     """The script's, from the first pod's log."""
     first = job.pods()[0]["metadata"]["name"]
     log = member.training.cluster.kubectl("logs", first, "-n", member.team).ok().out
-    return normalise("".join(each for each in log.splitlines(True) if not each.startswith("flux-launch: ")))
+    return normalise("".join(each for each in log.splitlines(True) if not each.startswith(OF_FLUX)))
 
 
 def exit_code(job):

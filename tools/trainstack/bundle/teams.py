@@ -159,7 +159,8 @@ class ForTeams:
     ) -> Object:
         """A ClusterQueue in the teams' cohort. A guest gets only what no team asks for."""
         gpu = self.recipe.machine.gpu_resource
-        # With a topology, Kueue admits only pods that get the flavor. One without GPUs does, by `pods`.
+        # By `pods`, one without GPUs gets the flavor too. Else Kueue would never admit it with a topology,
+        # or in a job that has other kinds of pods.
         quota = {gpu: str(gpus), "pods": "1M", **others}
         resources = []
         for resource in sorted(quota, key=str.lower):
