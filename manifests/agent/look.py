@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ class Sample:
     own_writes: int
     writes: int
     reads: int
+    task: str = ""  # Slurm's number for it, which a launcher such as torchrun has too
 
 
 def _sample(process: Process) -> Sample:
@@ -50,7 +51,9 @@ def _sample(process: Process) -> Sample:
     rank = next((variables[name][:9] for name in _RANKS if variables.get(name, "").isdecimal()), "")
     cpu = sum(numbers("stat")[10:12]) / os.sysconf("SC_CLK_TCK")
     moves = int(process.status["voluntary_ctxt_switches"]) + sum(numbers(f"{main}/stat")[6:9:2])
-    return Sample(process, rank, place, cpu, moves, own_io[1], io[1], io[0])
+    return Sample(
+        process, rank, place, cpu, moves, own_io[1], io[1], io[0], variables.get("SLURM_PROCID", "")[:9]
+    )
 
 
 def _ranks(samples: dict[int, Sample]) -> list[Sample]:
@@ -107,6 +110,8 @@ def keep_looking(processes: Callable[[], list[Process]], seconds: float) -> None
     traffic, worked, said = _traffic(), 0, ""
     while True:
         now, earlier_traffic, traffic = {each.pid: _sample(each) for each in processes()}, traffic, _traffic()
+        if not any(each.rank for each in now.values()):
+            now = {pid: replace(each, rank=each.task) for pid, each in now.items()}
         picture = _picture(now, before or now, traffic - earlier_traffic, seconds)
         if "working" in picture:
             worked = int(time.time())

@@ -64,6 +64,7 @@ with_fabric_settings() {
 
 # Values stay off command lines, which audit logs record, unless bash can't export the name (my.setting).
 run_command() (
+  [[ -z ${stderr:-} ]] || exec 2>&"$stderr" {stderr}>&-
   set -- "${job_command[@]}"
   [[ $CPU_BINDING == none ]] || set -- taskset -c "$(own_share "${CPU_IDS[@]}")" "$@"
   exportable=()
@@ -93,8 +94,9 @@ echo "$FLUX_JOB_ID $FLUX_TASK_RANK" >"$STATE/tasks/$$"
 : >"$STATE/started"
 code=0
 if [[ $RUN_ONCE == true ]]; then
-  { run_command 2>&"$errors" {errors}>&-; } {errors}>&2 2>/dev/null || code=$? # Less bash's own "Killed".
-  (($# == 1)) || printf '\036task exited %d\n' "$code" >&2                    # For srun.
+  # srun says how a task ended, so bash must not.
+  run_command {stderr}>&2 2>/dev/null || code=$?
+  (($# == 1)) || printf '\036task exited %d\n' "$code" >&2
 else
   run_command || code=$?
   ((code == 0)) || report_failure "$FLUX_JOB_ID" "$FLUX_TASK_RANK" "$code"

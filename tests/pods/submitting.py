@@ -13,8 +13,8 @@ from support.teams import teams_recipe
 class Submitter:
     """The team `llm` has a volume at /data, which is `data` here. `vision` has none."""
 
-    def __init__(self, training, tmp_path, team):
-        training.install(*SHARED_QUEUE, recipe=teams_recipe(tmp_path, TEAMS))
+    def __init__(self, training, tmp_path, team, *flags):
+        training.install(*SHARED_QUEUE, *flags, recipe=teams_recipe(tmp_path, TEAMS))
         self.training, self.team, self.folder = training, team, tmp_path / "project"
         self.folder.mkdir()
         self.data = training.shared_claim("data", team) if team == "llm" else None

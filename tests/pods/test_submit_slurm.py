@@ -8,6 +8,7 @@ import pytest
 from pods.asking import await_answer
 from pods.images.catalog import image
 from pods.submitting import Submitter
+from pods.test_hangs import FAULTS, LIMIT, SAID, loop
 from slurm.cases import CASES, SCRIPTS, normalise
 
 pytestmark = pytest.mark.usefixtures("real_controllers")
@@ -24,7 +25,7 @@ TASK = """
 [ -e "saved-$SLURM_PROCID" ] && exec echo "resumed after $(wc -l <"saved-$SLURM_PROCID") signal"
 trap 'echo TERM >>"signals-$SLURM_PROCID"' TERM
 echo working
-until [ -e "signals-$SLURM_PROCID" ]; do sleep 0.2; done
+until [ -e "signals-$SLURM_PROCID" ]; do sleep 0.2 & wait $!; done
 sleep $((2 + 8 * SLURM_PROCID))
 mv "signals-$SLURM_PROCID" "saved-$SLURM_PROCID"
 echo saved
@@ -44,7 +45,8 @@ done
 wait
 timeout 2 srun sleep 100 2>/dev/null
 echo "timeout: $?, left: $(srun -n2 bash -c 'grep -la sleep.10[0] /proc/*/cmdline' 2>/dev/null | wc -l)"
-srun -n2 bash -c 'exit 3'
+srun -n2 bash -c '((SLURM_PROCID)) && sleep 2 && kill -KILL $$; exit 3'
+exit 3
 """
 
 
@@ -109,7 +111,8 @@ def test_a_script_for_pyxis_runs_without_a_volume(training, tmp_path):
         *(f"{task}: 8" for task in range(4)),
         *["alone"] * 6,
         "timeout: 124, left: 0",
-        *(f"srun: error: node-{task}: task {task}: Exited with exit code 3" for task in range(2)),
+        "srun: error: node-0: task 0: Exited with exit code 3",
+        "srun: error: node-1: task 1: Killed",
     ]
 
 
@@ -122,7 +125,7 @@ def test_a_script_does_not_go_on_without_one_of_its_nodes(lee):
     assert (job.wait(), "finished" in lee.kept(job)) == ("Failed", False), job.report()
 
 
-def test_a_stopped_task_is_named_and_a_time_limit_leaves_time_to_save(lee, long_run):
+def test_a_time_limit_leaves_time_to_save(lee, long_run):
     task = (
         "trap 'sleep 3; touch saved-$SLURM_PROCID; exit' TERM; echo runs; while sleep 1; do echo step; done"
     )
@@ -131,3 +134,21 @@ def test_a_stopped_task_is_named_and_a_time_limit_leaves_time_to_save(lee, long_
     assert job.wait() == "Failed", job.report()
     await_answer(lee.training, job, "has failed: ...deadline...")
     job._poll(lambda: {"saved-0", "saved-1"} <= lee.kept(job).keys(), "both tasks to save", 60)
+
+
+@pytest.mark.parametrize("launcher", ["mpi", "torch"])
+def test_the_task_that_hangs_is_named(training, tmp_path, launcher, long_run):
+    lee = Submitter(training, tmp_path, "llm", f"--set=training-runtimes:hangSeconds={LIMIT}")
+    torchrun = "torchrun --nnodes=2 --node-rank=$SLURM_NODEID --master-addr=$1 --no-python"
+    lee.write(
+        {
+            "a.sbatch": "#!/bin/bash\n#SBATCH -N2\nsrun bash start.sh $(hostname) | tee log\n",
+            "start.sh": f"{torchrun if launcher == 'torch' else ''} bash task.sh",
+            "task.sh": f"rank=$SLURM_PROCID; {loop(launcher, FAULTS['sleeps'])}",
+        }
+    )
+    job = lee.submit(f"--image={image('mpi')}", "a.sbatch")
+    job.wait_for_log("step 3", count=2)
+    (lee.data / "now").touch()
+    culprit = f"The pod {job.pods()[1]['metadata']['name']} on NODE stopped: {SAID['sleeps']}"
+    await_answer(training, job, f"is hung: ... {culprit}", seconds=LIMIT + 60)

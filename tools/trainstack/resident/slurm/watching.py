@@ -154,7 +154,7 @@ class Watcher:
         for each in faults:
             if each["type"] != "task-failed":
                 say(f"srun: error: {each.get('note') or each['type']}")
-        if any(each["type"] == "node-failure" for each in faults):
+        if any(re.search("node.failure", f"{each['type']} {each.get('note')}") for each in faults):
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             os.killpg(os.getsid(0), signal.SIGTERM)
 
