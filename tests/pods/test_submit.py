@@ -5,6 +5,7 @@ import os
 import random
 import re
 import signal
+import subprocess
 
 import pytest
 
@@ -155,3 +156,31 @@ def test_what_a_dry_run_prints_can_be_applied_and_mpi_needs_no_volume(vic):
     assert sorted(each for each in vic.printed(job) if each.startswith("rank ")) == [
         f"rank {n}: 1048576" for n in "01"
     ]
+
+
+def test_flux_runs_a_command_as_its_ranks(lee, long_run):
+    lee.write({"rank.sh": 'echo "$RANK of $WORLD_SIZE" >"rank-$RANK"'})
+    result, job = lee.follow("--nodes=2", "--gpus=0", "--runtime=flux-launch", "--", "sh", "rank.sh")
+    assert (result.code, lee.kept(job)) == (0, {f"rank-{each}": f"{each} of 2\n" for each in "01"}), (
+        result.err
+    )
+
+
+def test_a_submit_that_gets_sigterm_while_it_sends_leaves_nothing(vic):
+    (vic.folder / "weights").write_bytes(random.Random(1).randbytes(23 * 2**20))
+    own = ("trainjobs,configmaps", "-n", "vision", "-l", "trainstack.io/submit")
+    before = {each["metadata"]["name"] for each in vic.training.cluster.items(*own)}
+    watch = vic.training.cluster.command(
+        "kubectl", "get", "trainjobs", *own[1:], "--watch-only", "-o", "name"
+    )
+    with subprocess.Popen(watch, stdout=subprocess.PIPE, start_new_session=True) as watcher:
+        with vic.in_background("--name=cut", "--", "true") as process:
+            while b"/cut" not in watcher.stdout.readline():  # It has yet to give the job its ConfigMaps.
+                assert watcher.poll() is None
+            os.killpg(process.pid, signal.SIGTERM)
+            said = process.stdout.read()
+        os.killpg(watcher.pid, signal.SIGKILL)
+    assert said == "note: Nothing was submitted.\n"
+    wait_for(
+        lambda: {each["metadata"]["name"] for each in vic.training.cluster.items(*own)} <= before, "nothing"
+    )

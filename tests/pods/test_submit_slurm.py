@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pods.asking import await_answer
-from pods.images.catalog import image
+from pods.images.catalog import image, other_debian
+from pods.scripted import RESTRICTED
 from pods.submitting import Submitter
 from pods.test_hangs import FAULTS, LIMIT, SAID, loop
 from slurm.cases import CASES, SCRIPTS, normalise
+from trainstack.documents import dump
 
 pytestmark = pytest.mark.usefixtures("real_controllers")
 
@@ -152,3 +154,19 @@ def test_the_task_that_hangs_is_named(training, tmp_path, launcher, long_run):
     (lee.data / "now").touch()
     culprit = f"The pod {job.pods()[1]['metadata']['name']} on NODE stopped: {SAID['sleeps']}"
     await_answer(training, job, f"is hung: ... {culprit}", seconds=LIMIT + 60)
+
+
+def test_a_script_runs_as_another_user_than_root_in_a_newer_os(training, tmp_path, long_run):
+    settings = {
+        "pod": {"securityContext": {**RESTRICTED, "runAsUser": 54321, "readOnlyRootFilesystem": True}}
+    }
+    (tmp_path / "values.yaml").write_text(dump({"runtimes": {"flux-launch": settings}}))
+    lee = Submitter(training, tmp_path, "llm", f"--values=training-runtimes:{tmp_path / 'values.yaml'}")
+    training.use_image("local.invalid/newer:test", other_debian("trixie"))
+    task = 'getent hosts "$0" >/dev/null && echo "$(id -u) sees $0"'
+    lee.write({"a.sbatch": f"#!/bin/sh\n#SBATCH -N2 -o out\nsrun -l sh -c '{task}' $(hostname) | sort\n"})
+    result, job = lee.follow("--image=local.invalid/newer:test", "a.sbatch")
+    assert (result.code, normalise(lee.kept(job)["out"])) == (
+        0,
+        "0: 54321 sees node-0\n1: 54321 sees node-0\n",
+    )

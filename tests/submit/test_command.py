@@ -116,6 +116,16 @@ def test_words_and_variables_are_escaped_for_kubernetes(trial):
     assert job["metadata"]["labels"]["kueue.x-k8s.io/priority-class"] == "low"
 
 
+def test_the_namespaces_only_queue_is_named_if_kueue_would_not_find_it(trial, cluster):
+    spec = {"clusterQueue": "team-llm"}
+    queue = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "LocalQueue", "spec": spec}
+    cluster.kubectl("create", "namespace", "other").ok()
+    cluster.apply({**queue, "metadata": {"name": "gpus", "namespace": "other"}})
+    rights = ("--clusterrole=trainstack-team-member", "--group=llm-devs")
+    cluster.kubectl("create", "rolebinding", "members", "-n", "other", *rights).ok()
+    assert trial("-n", "other", "--", "true")[-1]["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "gpus"
+
+
 def test_the_snapshot_is_stored_whole_and_belongs_to_its_job(submit, stored, project):
     weights = random.Random(1).randbytes(3 * 2**20)
     (project / "weights").write_bytes(weights)

@@ -133,6 +133,8 @@ def test_keys_are_sent_only_when_they_are_asked_for(tmp_path):
         "deploy": PEM,
         "account.json": f'{{"private_key": "{PEM}"}}',
         "token.txt": TOKEN,
+        ".kube/config": "apiVersion: v1\nkind: Config\n",
+        "site.env": "WANDB_API_KEY=" + "0a" * 20,
     }
     harmless = {
         ".env.example": "A=",

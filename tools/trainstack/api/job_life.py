@@ -98,7 +98,11 @@ def logs(
 
 def _holdup(history: History, name: str, show_secrets: bool) -> str:
     """The first line of `why`, and its remedy if someone has to act."""
-    found = diagnose(History(history.live.afresh(), history.namespace), name, None, show_secrets=show_secrets)
+    present = History(history.live.afresh(), history.namespace)
+    try:
+        found = diagnose(present, name, None, show_secrets=show_secrets)
+    except (TrainstackError, Unreadable):  # The job may just have gone, and its logs matter more.
+        return ""
     if found.state not in (State.WAITING, State.STUCK, State.HUNG):
         return ""
     remedy = found.causes[0].remedy if found.state is not State.WAITING else ""

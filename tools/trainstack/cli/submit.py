@@ -1,6 +1,7 @@
 """`trainstack submit`. Each flag is a keyword of the API, but for `--follow` and `--format`."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -97,7 +98,8 @@ def _follow(job: str, form: str, login: dict[str, Any]) -> None:
     if print_logs(job, form, follow=True, attempt=0, **login).state == "complete":
         print_notes([f"{job} has completed."])
         return
-    click.echo(api.why(job, **login).as_text(), err=True, nl=False)
+    with suppress(api.TrainstackError):  # Without a recorder, nothing is known of a job that was deleted.
+        click.echo(api.why(job, **login).as_text(), err=True, nl=False)
     raise click.exceptions.Exit(1)
 
 

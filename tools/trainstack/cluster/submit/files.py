@@ -20,13 +20,15 @@ MOST_FILES = 50_000
 _KEY_NAMES = (
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.key", "*.p12", "*.pfx", "*.jks", "*.ppk", "*.keytab"),
     *(".env", ".env.*", ".envrc", ".netrc", "_netrc", ".pypirc", ".pgpass", ".git-credentials"),
-    *("credentials", "credentials.json", "kubeconfig", "*.kubeconfig"),
+    *("credentials", "credentials.json", "kubeconfig", "*.kubeconfig", "token", "*.token"),
+    *(f"secrets.{each}" for each in ("json", "toml", "yaml", "yml")),
 )
 _SAMPLES = ("*.example", "*.sample", "*.template")
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----")
 _TOKEN = re.compile(
     rb"\b(?:hf_[A-Za-z0-9]{30}|gh[pousr]_[A-Za-z0-9]{30}|github_pat_\w{30}|glpat-[\w-]{20}|sk-[\w-]{32})"
-    rb"|(?i:aws_secret_access_key|client-key-data|_authToken|\"auth\")\"?\s*[=:]\s*\"?[\w+/]{16}"
+    rb"|(?:API_KEY|_TOKEN|SECRET|PASSWORD|(?i:secret_access_key)|_authToken|\"auth)\"?\s*[=:]\s*[\"']?[\w+/]{16}"
+    rb"|(?m:^kind: (?:Config|Secret)\s*$)"
 )
 _PROGRAMS = (".py", ".sh", ".ipynb", ".sbatch", ".slurm")
 """The job can't do without these, so a token inside doesn't make one a key."""

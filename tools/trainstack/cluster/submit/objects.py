@@ -12,7 +12,6 @@ from trainstack.cluster.submit.runtimes import Runtime, Runtimes
 from trainstack.documents import data_root, dig
 from trainstack.kube import quantity
 from trainstack.kube.manifest import Object
-from trainstack.kueue.constants import PRIORITY_LABEL
 from trainstack.resident.names import GROUP
 from trainstack.trainer import constants as trainer
 from trainstack.trainer.pods import field_env
@@ -108,8 +107,6 @@ def train_job(
         "env": [{"name": key, "value": _as_typed(value)} for key, value in variables.items()],
     }
     metadata = run.metadata(name)
-    if order.priority:
-        metadata["labels"][PRIORITY_LABEL] = order.priority
     spec = {
         "runtimeRef": {"name": runtime.name, "kind": runtime.data["kind"]},
         "trainer": {key: value for key, value in fields.items() if value},

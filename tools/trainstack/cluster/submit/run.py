@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from trainstack.cluster.submit.script import Script
 from trainstack.cluster.submit.snapshot import pack, size_in_words
 from trainstack.cluster.submit.writer import Writer
 from trainstack.kube.manifest import Object
+from trainstack.kueue import constants as kueue
 from trainstack.resident import names
 from trainstack.resident.facts import seconds
 from trainstack.resident.recorder.store import job_label
@@ -44,6 +46,7 @@ def submit(
     name = run.stem if flags.name and _is_new(live, run) else run.unique_name
     resources = objects.resources_for(order, runtime, gpus, runtimes)
     plain = objects.train_job(run, name, order, program, runtime, resources)
+    plain["metadata"]["labels"] |= _queue_labels(live, namespace, order.priority)
     warnings = checks.check(live, plain, runtime, runtimes, is_trial=is_trial)
 
     folder = objects.folder_of(run, runtime.volume_for_output(order.volume))
@@ -53,9 +56,6 @@ def submit(
     carriers = objects.config_maps(run, program, archive, part_bytes)
     job = objects.in_snapshot(plain, program, runtime, carriers, folder)
     stored = checks.try_on_server(live, _named(job, run.unique_name))
-    if not is_trial:
-        now = seconds(stored["metadata"]["creationTimestamp"])
-        job = _named(job, name_of(Writer(connection, live, run).send(carriers, job, now)))
 
     image = order.image or runtime.container.get("image", "")
     notes = (
@@ -66,6 +66,9 @@ def submit(
         *_not_sent(order.words, selection),
         *warnings,
     )
+    if not is_trial:
+        now = seconds(stored["metadata"]["creationTimestamp"])
+        job = _named(job, name_of(Writer(connection, live, run).send(carriers, job, now)))
     size = (order.nodes or 1, gpus)
     made = (*carriers, job)
     return Submission(namespace, name_of(job), runtime.name, image, *size, folder, made, not is_trial, notes)
@@ -90,6 +93,16 @@ def _is_new(live: Live, run: Run) -> bool:
     except Forbidden:
         records = ()
     return not (records or live.get(TRAINER_API, TRAIN_JOB, run.stem, run.namespace))
+
+
+def _queue_labels(live: Live, namespace: str, priority: str | None) -> dict[str, str]:
+    """Kueue finds a queue by itself only if it has the usual name."""
+    labels = {kueue.PRIORITY_LABEL: priority} if priority else {}
+    with suppress(Forbidden):
+        queues = [name_of(each) for each in live.list(kueue.API, "LocalQueue", namespace)]
+        if len(queues) == 1 and queues != [kueue.DEFAULT_QUEUE]:
+            labels[kueue.QUEUE_LABEL] = queues[0]
+    return labels
 
 
 def _summary(order: Order, runtime: Runtime, gpus: int, image: str) -> str:

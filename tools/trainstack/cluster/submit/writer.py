@@ -3,6 +3,7 @@
 The ConfigMaps come first, so that no job ever waits for its code. The job then becomes their owner.
 """
 
+import time
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -20,6 +21,9 @@ from trainstack.trainer.constants import TRAIN_JOB, TRAINER_API
 MOST_IN_A_NAMESPACE = 512 * MIB
 ABANDONED_SECONDS = 300
 """A submit sends something more often than this, or gives up."""
+_LATE_SECONDS = 1
+"""The server may still be at work on a request that was broken off."""
+_ONE_METADATA = ONLY_METADATA.replace("MetadataList", "Metadata")
 
 
 class Writer:
@@ -90,8 +94,10 @@ class Writer:
     def _take_back(self) -> str:
         """What became of it, for the user."""
         try:
-            for url in (self._jobs_url, self._maps_url):
-                self._delete(url, self._run.id)
+            for pause in (_LATE_SECONDS, 0):
+                for url in (self._jobs_url, self._maps_url):
+                    self._delete(url, self._run.id)
+                time.sleep(pause)
         except (Refused, TrainstackError, KeyboardInterrupt):
             own = f"-n {self._run.namespace} delete trainjobs,configmaps -l {RUN_LABEL}={self._run.id}"
             return f"To remove what may have arrived, run `kubectl {own}`."
@@ -123,9 +129,6 @@ class Writer:
                 f" and the limit is {size_in_words(MOST_IN_A_NAMESPACE)}"
             )
             raise TrainstackError(cause, remedy="Wait until some have ended, or make the folder smaller.")
-
-
-_ONE_METADATA = ONLY_METADATA.replace("MetadataList", "Metadata")
 
 
 def _size(carrier: Object) -> int:
