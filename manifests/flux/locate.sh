@@ -42,7 +42,7 @@ load_pmix() {
 # unfit CAUSE [VIEW]
 unfit() {
   refuse "Flux can't run in this image ($(sed -n 's/"//g; s/^PRETTY_NAME=//p' "$ROOT/etc/os-release" 2>&1)): $1." \
-    "Use an image based on a newer OS with glibc, or a runtime whose viewImage fits${2:+: ghcr.io/converged-computing/flux-view-$2}"
+    "Use an image based on a newer OS with glibc, or a runtime whose viewImage fits${2:+: flux-view-$2}"
 }
 
 # An older glibc may start Flux, and fail it in mid-job.

@@ -201,7 +201,11 @@ def test_kueue_has_a_queue_in_each_workload_namespace(tmp_path):
     bundle = make(tmp_path, H100, "--with", "kueue", *quota, *options("--workload-namespace", "ab"))
     [queue] = [each for each in bundle.objects("kueue-cluster-queue") if each["kind"] == "ClusterQueue"]
     resources = queue["spec"]["resourceGroups"][0]["flavors"][0]["resources"]
-    assert {each["name"]: each["nominalQuota"] for each in resources} == {"cpu": "96", GPU: "64"}
+    assert {each["name"]: each["nominalQuota"] for each in resources} == {
+        "cpu": "96",
+        GPU: "64",
+        "pods": "1M",
+    }
     for namespace in "ab":
         assert [each["spec"] for each in bundle.objects(f"kueue-local-queue-{namespace}")] == [
             {"clusterQueue": "gpus"}

@@ -193,21 +193,19 @@ def test_another_trainer_chart_of_the_same_version_needs_force(cli, make, own_ch
     cli(*arguments, "--force").ok()
 
 
-def test_forty_namespaces_fit_and_a_release_that_helm_could_not_store_is_refused(
-    cli, upstream_chart, tmp_path
-):
+def test_500_namespaces_fit_and_a_release_that_helm_could_not_store_is_refused(cli, upstream_chart, tmp_path):
     def bundle(count):
         namespaces = options("--workload-namespace", [f"team-{number}" for number in range(count)])
         flags = ["-d", "chart", "--charts", upstream_chart("kubeflow-trainer", "2.3.0").parent, *namespaces]
         return cli("bundle", "h100-eks-training", *flags, "-o", tmp_path / f"bundle-{count}")
 
-    bundle(40).ok()
-    result = bundle(150)
+    bundle(500).ok()
+    result = bundle(1100)
     assert result.code == 2 and "of the 1 MiB that Helm can store" in result.err
 
 
 def test_a_chart_without_trainer_is_refused_too_if_helm_could_not_store_it(cli, tmp_path):
-    namespaces = options("--workload-namespace", [f"team-{number}" for number in range(100)])
+    namespaces = options("--workload-namespace", [f"team-{number}" for number in range(1800)])
     flags = ["-d", "chart", "--external", "kubeflow-trainer", *namespaces]
     result = cli("bundle", "h100-eks-training", *flags, "-o", tmp_path / "bundle")
     assert result.code == 2 and "of the 1 MiB that Helm can store" in result.err

@@ -150,7 +150,9 @@ def test_the_scripts_are_the_bundles(case, bundle):
     (file,) = bundle.glob("*flux-entrypoint*/templates/configmap*")
     scripts = case("flux-cpu").objects["ConfigMap"]["data"]
     assert scripts == read_file(file)[0].data["data"]
-    assert scripts["entrypoint.sh"] == (ROOT / "manifests/flux/entrypoint.sh").read_text()
+    source = (ROOT / "manifests/flux/entrypoint.sh").read_text().splitlines()
+    code = [source[0], *("" if each.lstrip().startswith("#") else each for each in source[1:])]
+    assert scripts["entrypoint.sh"].splitlines() == code
 
 
 def test_the_job_overrides_the_runtimes_settings(case):

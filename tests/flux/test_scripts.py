@@ -416,7 +416,7 @@ def refusal(cause, view=None):
     return (
         f"flux-launch: error: Flux can't run in this image (Some Linux 1): {cause}. "
         "Use an image based on a newer OS with glibc, or a runtime whose viewImage fits"
-        + (f": ghcr.io/converged-computing/flux-view-{view}\n" if view else "\n")
+        + (f": flux-view-{view}\n" if view else "\n")
     )
 
 

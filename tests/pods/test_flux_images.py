@@ -38,5 +38,5 @@ def test_an_image_with_an_older_glibc_fails_with_the_remedy(training):
         "Flux can't run in this image (Debian GNU/Linux 11 (bullseye)): "
         "it has glibc 2.31, and the view needs glibc 2.36. "
         "Use an image based on a newer OS with glibc, or a runtime whose viewImage fits: "
-        "ghcr.io/converged-computing/flux-view-ubuntu:tag-focal"
+        "flux-view-ubuntu:tag-focal"
     }

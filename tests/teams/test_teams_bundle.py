@@ -27,6 +27,7 @@ TEAMS = {
 NO_LOOSER = "validatingadmissionpolicybinding-trainstack-teams-no-looser.yaml"
 REPO = "https://git.example.test/a.git"
 FLUX_RUNTIMES = ["flux-launch", "flux-launch-fullnode", "flux-distributed"]
+PODS = {"name": "pods", "nominalQuota": "1M"}
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +59,9 @@ def test_each_team_has_its_quota_in_one_cohort(bundle):
     assert quotas(bundle, "llm") == [
         {"name": "memory", "nominalQuota": "4Ti"},
         {"name": GPU, "nominalQuota": "16", "borrowingLimit": "8"},
+        PODS,
     ]
-    assert quotas(bundle, "vision") == [{"name": GPU, "nominalQuota": "8"}]
+    assert quotas(bundle, "vision") == [{"name": GPU, "nominalQuota": "8"}, PODS]
     assert find(bundle, "kueue-teams", "LocalQueue", "default", "llm")["spec"] == {"clusterQueue": "team-llm"}
     assert bundle.index.teams == tuple(Team(*each) for each in TEAMS.items())
     readme = (bundle.folder / "README.md").read_text()
@@ -210,7 +212,7 @@ def test_teams_stand_beside_the_shared_queue(tmp_path):
 def test_a_workload_namespace_that_is_no_teams_only_borrows(bundle):
     guest = find(bundle, "kueue-teams", "ClusterQueue", "team-default")["spec"]
     assert (guest["cohortName"], guest["fairSharing"]) == ("teams", {"weight": "0"})
-    assert quotas(bundle, "default") == [{"name": GPU, "nominalQuota": "0"}]
+    assert quotas(bundle, "default") == [{"name": GPU, "nominalQuota": "0"}, PODS]
     queue = find(bundle, "kueue-teams", "LocalQueue", "default", "default")
     assert queue["spec"] == {"clusterQueue": "team-default"}
 
@@ -220,7 +222,7 @@ def test_beside_teams_the_shared_queue_has_a_limit(tmp_path, gpus, cohort, nomin
     made = with_teams(tmp_path, {"llm": LLM}, "--with=kueue", f"--set=kueue-cluster-queue:gpus={gpus}")
     spec = find(made, "kueue-cluster-queue", "ClusterQueue", "default")["spec"]
     resources = dig(spec, "resourceGroups", 0, "flavors", 0, "resources")
-    assert (spec.get("cohortName"), resources) == (cohort, [{"name": GPU, "nominalQuota": nominal}])
+    assert (spec.get("cohortName"), resources) == (cohort, [{"name": GPU, "nominalQuota": nominal}, PODS])
 
 
 def test_the_release_that_gives_up_a_queue_comes_first(tmp_path):

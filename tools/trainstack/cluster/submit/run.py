@@ -40,7 +40,8 @@ def submit(
     order = slurm_job.order_of(script, flags, runtimes.gpus_of_a_node) if script else flags
     runtime, gpus = runtimes.choose(order, for_slurm=bool(script))
     order = replace(order, image=runtimes.image_for(order, runtime))
-    program = slurm_job.program_of(script, order, gpus) if script else Program(order.words)
+    command = Program(order.words, processes=gpus if runtime.has_torch_policy else None)
+    program = slurm_job.program_of(script, order, gpus) if script else command
 
     run = Run(namespace, objects.stem_of(order.name or _name_in(order.words) or source.resolve().name))
     name = run.stem if flags.name and _is_new(live, run) else run.unique_name

@@ -59,6 +59,11 @@ class Runtime:
         return dig(self.data, "spec", "mlPolicy", "mpi") is not None
 
     @property
+    def has_torch_policy(self) -> bool:
+        """flux-launch has it too."""
+        return dig(self.data, "spec", "mlPolicy", "torch") is not None
+
+    @property
     def is_flux(self) -> bool:
         return label(self.data, trainer.LAUNCHER_LABEL) == "flux"
 

@@ -83,8 +83,8 @@ def program_of(script: Script, order: Order, gpus: int) -> Program:
     commands = {
         f"{folder}/{each}": each for folder in ("/usr/bin", "/opt/slurm/bin") for each in ("srun", "scontrol")
     }
-    env = {RUNS_ONCE: "true", "FLUX_CPUS_PER_NODE": str(_CORES_FOR_FLUX)}
-    return Program((f"{TOOLS}/batch", *order.words), files, commands, env, processes=1)
+    env = {RUNS_ONCE: "true", "FLUX_PROCS_PER_NODE": "1", "FLUX_CPUS_PER_NODE": str(_CORES_FOR_FLUX)}
+    return Program((f"{TOOLS}/batch", *order.words), files, commands, env)
 
 
 def _count(script: Script, name: str, least: int = 1) -> int | None:

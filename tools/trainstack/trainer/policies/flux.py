@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from trainstack.documents import data_root, dig
+from trainstack.documents.own_code import without_comment_lines
 from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.trainer import constants
@@ -172,7 +173,11 @@ def _script(name: str) -> list[str]:
 @cache
 def _scripts() -> dict[str, str]:
     files = sorted((data_root() / "manifests/flux").iterdir())
-    return {file.name: file.read_text(encoding="utf-8") for file in files if file.suffix in (".sh", ".py")}
+    return {
+        file.name: without_comment_lines(file.read_text(encoding="utf-8"))
+        for file in files
+        if file.suffix in (".sh", ".py")
+    }
 
 
 @cache
