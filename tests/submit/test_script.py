@@ -85,10 +85,11 @@ def test_the_script_and_its_arguments_go_unchanged(trial, script, project):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_script_saved_on_windows_is_the_same_script(trial, script, project, encoding):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_script_saved_on_another_system_is_the_same_script(trial, script, project, encoding, newline):
     path = project / script("-N2", body="echo é")
     clean = path.read_bytes()
-    path.write_text(clean.decode(), encoding=encoding, newline="\r\n")
+    path.write_text(clean.decode(), encoding=encoding, newline=newline)
     objects = trial(path.name)
     assert (carried(objects)["slurm_script"], facts(objects)[0]) == (clean, 2)
 
@@ -128,6 +129,7 @@ def test_what_means_nothing_here_is_named_once(submit, script):
         ("--time=1h:30", "is not a time"),
         ("--gres=gpu=8", "--gres needs gpu:COUNT"),
         ("--mem=lots", "--mem needs a size"),
+        ("-N2\r", "only some of its lines end as on Windows"),
     ],
 )
 def test_a_refusal_names_its_line_and_its_cause(submit, script, directive, cause):

@@ -73,10 +73,15 @@ def around_srun(command: tuple[str, ...]) -> Script:
 
 
 def _as_saved_on_unix(raw: bytes, file: str) -> bytes:
-    """Linux runs no script that has a byte order mark, or Windows' line ends."""
+    """Linux runs no script that has a byte order mark, or other line ends than LF."""
     mark, encoding = detect_encoding(raw)
     body = raw.removeprefix(mark) if encoding == "utf-8" else decode(raw, file).encode()
-    return body.replace(b"\r\n", b"\n") if body.partition(b"\n")[0].endswith(b"\r") else body
+    if b"\r" in body.partition(b"\n")[0]:
+        return b"\n".join([*body.splitlines(), b""])
+    if (at := body.find(b"\r\n")) >= 0:
+        where = Location(file, body.count(b"\n", 0, at) + 1)
+        raise TrainstackError("only some of its lines end as on Windows", where, "Save it with LF line ends.")
+    return body
 
 
 def _directive(text: str, where: Location) -> dict[str, str]:
