@@ -24,11 +24,30 @@ _KEY_NAMES = (
     *(f"secrets.{each}" for each in ("json", "toml", "yaml", "yml")),
 )
 _SAMPLES = ("*.example", "*.sample", "*.template")
-_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----")
-_TOKEN = re.compile(
-    rb"\b(?:hf_[A-Za-z0-9]{30}|gh[pousr]_[A-Za-z0-9]{30}|github_pat_\w{30}|glpat-[\w-]{20}|sk-[\w-]{32})"
-    rb"|(?:API_KEY|_TOKEN|SECRET|PASSWORD|(?i:secret_access_key)|_authToken|\"auth)\"?\s*[=:]\s*[\"']?[\w+/]{16}"
-    rb"|(?m:^kind: (?:Config|Secret)\s*$)"
+_SETTINGS = (
+    b"API_KEY",
+    b"_TOKEN",
+    b"SECRET",
+    b"PASSWORD",
+    b"_ACCESS_KEY",
+    b"_access_key",
+    b"_authToken",
+    b'"auth',
+)
+_KEY_TEXTS = tuple(  # Each begins with plain letters, which makes it quick to search for.
+    map(
+        re.compile,
+        (
+            rb"-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----",
+            *(rb"hf_[A-Za-z0-9]{30}", rb"gh[pousr]_[A-Za-z0-9]{30}", rb"github_pat_\w{30}"),
+            *(
+                rb"glpat-[\w-]{20}",
+                rb"sk-(?<!\wsk-)[\w-]{32}",
+                rb"(?m)kind: (?<![^\n]kind: )(?:Config|Secret)\s*$",
+            ),
+            *(name + rb"""["]?\s*[=:]\s*["']?[\w+/]{16}""" for name in _SETTINGS),
+        ),
+    )
 )
 _PROGRAMS = (".py", ".sh", ".ipynb", ".sbatch", ".slurm")
 """The job can't do without these, so a token inside doesn't make one a key."""
@@ -178,4 +197,4 @@ def _looks_like_a_key(path: Path, status: os.stat_result) -> bool:
     if status.st_size > _LARGEST_KEY or name.endswith(_PROGRAMS):
         return False
     content = path.read_bytes().replace(b"\0", b"")  # So that UTF-16 hides none.
-    return bool(_PRIVATE_KEY.search(content) or _TOKEN.search(content))
+    return any(each.search(content) for each in _KEY_TEXTS)

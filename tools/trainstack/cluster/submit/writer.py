@@ -36,7 +36,7 @@ class Writer:
         )
 
     def send(self, carriers: list[Object], job: Object, now: float) -> Object:
-        """The job as it is stored. `now` is the server's time. If it can't finish, it takes back all."""
+        """The job's metadata, as stored. `now` is the server's time. If it fails, it takes back all."""
         try:
             self._make_room(sum(map(_size, carriers)), now)
         except Refused as refusal:
@@ -62,7 +62,7 @@ class Writer:
     def _create(self, url: str, item: Object) -> Object | None:
         """None if the name is another's."""
         try:
-            return self._connection.send("POST", url, body=item)
+            return self._connection.send("POST", url, body=item, accept=_ONE_METADATA)
         except Refused as refusal:
             if refusal.code != 409:
                 raise
