@@ -10,6 +10,13 @@ from trainstack.trainer.gotypes import round_trip
 from trainstack.trainer.jobset.children import claim_templates
 
 
+def trainer_job(runtime: Object) -> Object:
+    """The replicated job that gets a TrainJob's `spec.trainer`. Empty if there is none."""
+    jobs = maps_in(dig(runtime, *constants.JOBS_PATH))
+    ancestor = ("template", "metadata", "labels", constants.ANCESTOR_LABEL)
+    return next((each for each in jobs if dig(each, *ancestor) == constants.TRAINER), {})
+
+
 def pod_specs(runtime: Object) -> list[Object]:
     """That of each replicated job. The runtime need not have passed its schema."""
     return [as_map(dig(job, *constants.POD_PATH)) for job in maps_in(dig(runtime, *constants.JOBS_PATH))]

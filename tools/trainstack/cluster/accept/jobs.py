@@ -15,6 +15,7 @@ from trainstack.kube.manifest import Manifest, Object, maps_in
 from trainstack.kueue.constants import PRIORITY_LABEL, QUEUE_LABEL
 from trainstack.trainer import constants as trainer
 from trainstack.trainer.agent import gets_fabric_settings
+from trainstack.trainer.model import trainer_job
 from trainstack.trainer.resources import Amounts, scheduled_requests
 from trainstack.trainer.versions import Behaviour, closest
 
@@ -33,7 +34,7 @@ class Jobs:
         self.id = secrets.token_hex(3)
         self.namespace = namespace or _default_namespace(wanted)
         self.runtime = _torch_runtime(wanted, self.namespace, runtime)
-        self._group = _trainer_job(self.runtime)
+        self._group = trainer_job(self.runtime.data)
         self.pod: Object = dig(self._group, *trainer.POD_PATH)
         self.requests: Amounts = scheduled_requests(self.pod)
         container = next(each for each in self.pod["containers"] if each["name"] == trainer.NODE)
@@ -142,7 +143,7 @@ def _torch_runtime(wanted: Wanted, namespace: str, name: str | None) -> Manifest
         raise TrainstackError(f"the bundle has no torch runtime '{name}'", Location("--runtime"), remedy)
 
     def rank(runtime: Manifest) -> tuple[int, bool]:
-        requests = scheduled_requests(dig(_trainer_job(runtime), *trainer.POD_PATH))
+        requests = scheduled_requests(dig(trainer_job(runtime.data), *trainer.POD_PATH))
         devices = sum("/" in resource for resource in requests)
         return -devices, not runtime.name.startswith("torch-distributed")
 
@@ -151,15 +152,9 @@ def _torch_runtime(wanted: Wanted, namespace: str, name: str | None) -> Manifest
 
 def _is_torch(runtime: Manifest) -> bool:
     """Flux's and TorchTune's runtimes have the torch policy too, and a launcher of their own."""
-    containers = maps_in(dig(_trainer_job(runtime), *trainer.POD_PATH, "containers"))
+    containers = maps_in(dig(trainer_job(runtime.data), *trainer.POD_PATH, "containers"))
     return (
         dig(runtime.data, "spec", "mlPolicy", "torch") is not None
         and dig(runtime.metadata, "labels", _FRAMEWORK, default="torch") == "torch"
         and any(each.get("name") == trainer.NODE and not each.get("command") for each in containers)
     )
-
-
-def _trainer_job(runtime: Manifest) -> Object:
-    jobs = maps_in(dig(runtime.data, *trainer.JOBS_PATH))
-    ancestor = ("template", "metadata", "labels", trainer.ANCESTOR_LABEL)
-    return next((each for each in jobs if dig(each, *ancestor) == trainer.TRAINER), {})

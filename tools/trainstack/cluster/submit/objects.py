@@ -28,7 +28,7 @@ PRINTED_PART_BYTES = 180_000
 """`kubectl apply` copies an object into an annotation, which holds 256 KiB."""
 _LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # These spell no word.
 _LONGEST_STEM = 36
-_RESTARTS = "metadata.labels['jobset.sigs.k8s.io/restart-attempt']"
+_RESTARTS = f"metadata.labels['{trainer.ATTEMPT_LABEL}']"
 
 
 @dataclass(frozen=True)

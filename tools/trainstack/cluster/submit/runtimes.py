@@ -10,6 +10,7 @@ from trainstack.cluster.submit.model import Order
 from trainstack.documents import Location, TrainstackError, did_you_mean, dig
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.trainer import constants as trainer
+from trainstack.trainer.model import trainer_job
 from trainstack.trainer.resources import gpu_count, gpu_name
 
 FLUX = "flux-launch"
@@ -33,10 +34,12 @@ class Runtime:
     def templates(self) -> dict[str, Object]:
         """The pod templates that run the program, by replicated job. The one with the command is first."""
         jobs = maps_in(dig(self.data, *trainer.JOBS_PATH))
-        ancestor = ("template", "metadata", "labels", trainer.ANCESTOR_LABEL)
-        first = [each for each in jobs if dig(each, *ancestor) == trainer.TRAINER]
         nodes = [each for each in jobs if self.is_mpi and each["name"] == trainer.NODE]
-        return {each["name"]: dig(each, *trainer.POD_PATH[:-1]) for each in (*first, *nodes)}
+        return {
+            each["name"]: dig(each, *trainer.POD_PATH[:-1])
+            for each in (trainer_job(self.data), *nodes)
+            if each
+        }
 
     @property
     def pod(self) -> Object:

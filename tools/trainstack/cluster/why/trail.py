@@ -13,14 +13,20 @@ from trainstack.documents.secrets import Scrubber, secrets_in
 from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kueue import constants as kueue
-from trainstack.trainer.constants import JOBSET_API, JOBSET_NAME_LABEL, POD_PATH, TRAIN_JOB, TRAINER_API
+from trainstack.trainer.constants import (
+    ATTEMPT_LABEL,
+    JOBSET_API,
+    JOBSET_NAME_LABEL,
+    POD_PATH,
+    TRAIN_JOB,
+    TRAINER_API,
+)
 
 T = TypeVar("T")
 
 JOBSET = (JOBSET_API, "JobSet")
 _JOB_KINDS = ((TRAINER_API, TRAIN_JOB), JOBSET)
 _JOBSET_UID = "jobset.sigs.k8s.io/jobset-uid"
-_ATTEMPT = "jobset.sigs.k8s.io/restart-attempt"
 _GROUP = "jobset.sigs.k8s.io/replicatedjob-name"
 _KUEUE_APIS = (kueue.API, f"{kueue.GROUP}/v1beta1")
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
@@ -165,7 +171,7 @@ class Trail:
     def _of_this_attempt(self, items: tuple[Object, ...] | None) -> tuple[Object, ...] | None:
         if items is None or not self.jobset:
             return items
-        return tuple(each for each in items if label(each, _ATTEMPT) in (str(self.restarts), ""))
+        return tuple(each for each in items if label(each, ATTEMPT_LABEL) in (str(self.restarts), ""))
 
     def _find(self) -> tuple[str, Object]:
         for api_version, kind in _JOB_KINDS:
