@@ -18,11 +18,13 @@ def ask(question: str, state: str = STATE, linger: float = 4) -> int:
     """After SIGTERM it lingers. A kubelet that evicts a pod for passing a limit kills it first."""
     link = socket.socket(socket.AF_UNIX)
     left = []
+    has_asked = False
 
     def leave(*_: object) -> None:
         left.append(signal.setitimer(signal.ITIMER_REAL, linger))
-        with suppress(OSError):
-            link.sendall(LEAVING)
+        if has_asked:  # The agent takes the first line for the question.
+            with suppress(OSError):
+                link.sendall(LEAVING)
 
     signal.signal(signal.SIGALRM, lambda *_: os._exit(LOST))
     signal.signal(signal.SIGTERM, leave)
@@ -31,6 +33,9 @@ def ask(question: str, state: str = STATE, linger: float = 4) -> int:
     answer = b""
     with suppress(OSError):
         link.sendall(f"{question}\n".encode())
+        has_asked = True
+        if left:
+            link.sendall(LEAVING)
         answer = link.recv(1)
     while left and answer != bytes([LOST]):  # Even if the kubelet has ended the agent.
         time.sleep(0.1)

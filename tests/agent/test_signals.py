@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from agent import processes
 from support import ROOT
 from support.agents import wait_for
 
@@ -129,6 +130,7 @@ def test_what_the_program_leaves_behind_ends_with_it(job_of):
 def test_a_program_that_was_stopped_is_woken_and_saves(job_of):
     (pod,) = job_of(1).start("exec python train.py")
     pod.program.send_signal(signal.SIGSTOP)
+    wait_for(lambda: processes.read(pod.program.pid).is_stopped, "the program to be stopped")
     pod.evict()
     pod.end()
     assert pod.log().splitlines() == ["started", SAVED]

@@ -1,15 +1,19 @@
 """Whether the program or the cluster ended an attempt. Exit codes are (program, verdict, agent)."""
 
 import signal
+import socket
 import subprocess
 
 import pytest
 
-from agent.ask import LOST
+from agent import processes
+from agent.ask import LEAVING, LOST
 from agent.pod import ALONE
+from support.agents import wait_for
 
 TERMINATED, KILLED = -signal.SIGTERM, -signal.SIGKILL
 WORK = "echo started; until [ -e finish ]; do sleep 0.05; done"
+LEAVE = "echo started; until [ -e leave ]; do sleep 0.05; done"
 CRASH = "echo started; until [ -e crash ]; do sleep 0.05; done; exit 3"
 
 
@@ -116,6 +120,19 @@ def test_a_pod_that_leaves_lingers_for_the_kubelet_to_kill_it_even_if_its_agent_
     still_runs(pod.verdict, 1)
 
 
+def test_a_container_that_is_told_to_leave_before_it_reaches_the_agent_still_says_so(make_job):
+    job = make_job(1, linger=60)
+    asking = job.ask("verdict", job.folder)
+    wait_for(lambda: processes.read(asking.pid).handles_sigterm, "its handler")
+    asking.terminate()
+    wait_for(lambda: not processes.read(asking.pid).has("ShdPnd", signal.SIGTERM), "the signal's arrival")
+    with socket.create_server(str(job.folder / "socket"), family=socket.AF_UNIX) as agent:
+        link = job.enter_context(agent.accept()[0])
+    link.settimeout(10)
+    with link.makefile("rb") as heard:
+        assert [heard.readline(), heard.readline()] == [b"verdict\n", LEAVING]
+
+
 def test_a_save_is_cut_short_after_the_grace_period_and_reported(make_job):
     evicted, slow = make_job(2, grace=1).start(WORK, f"trap 'sleep 60' TERM; {WORK}")
     evicted.evict()
@@ -125,17 +142,29 @@ def test_a_save_is_cut_short_after_the_grace_period_and_reported(make_job):
 
 def test_a_peer_has_as_long_as_the_kubelet_gives_the_evicted_pod(make_job):
     job = make_job(2, grace=0.5)
-    pods = job.start(*[f"trap : TERM; {WORK}"] * 2)
-    pods[0].evict()
-    still_runs(pods[1].program, 1.5)
+    evicted, peer = job.start(f"trap : TERM; {LEAVE}", f"trap : TERM; {WORK}")
+    evicted.evict()
+    still_runs(peer.program, 1.5)
     job.touch("finish")
-    assert [pod.end() for pod in pods] == [(0, LOST, ALONE)] * 2
+    assert peer.program.wait(30) == 0
+    job.touch("leave")
+    assert [evicted.end(), peer.end()] == [(0, LOST, ALONE)] * 2
+
+
+def test_a_peer_past_its_own_grace_period_ends_with_the_evicted_pod(make_job):
+    job = make_job(2, grace=0.5)
+    evicted, peer = job.start(f"trap : TERM; {LEAVE}", f"trap : TERM; {WORK}")
+    evicted.evict()
+    still_runs(peer.program, 1.5)
+    job.touch("leave")
+    assert [evicted.end(), peer.end()] == [(0, LOST, ALONE), (KILLED, LOST, ALONE)]
 
 
 def test_the_kubelets_own_sigterm_is_held_back_until_the_program_has_ended(make_job):
     job = make_job(1)
     (pod,) = job.start(f"trap : TERM; {WORK}")
     pod.evict()
+    wait_for((pod.state / "report").exists, "the agent to hear of it")
     hook = pod.get("/stop")
     hook.settimeout(1)
     with pytest.raises(TimeoutError):

@@ -80,6 +80,17 @@ class Job(contextlib.ExitStack):
     def touch(self, name):
         (self.folder / name).touch()
 
+    def start_process(self, *command, env=(), **options):
+        environment = {**os.environ, "PYTHONPATH": str(MANIFESTS), **dict(env)}
+        process = subprocess.Popen(command, env=environment, start_new_session=True, **options)
+        self.callback(process.wait)
+        self.callback(process.kill)
+        return process
+
+    def ask(self, question, state):
+        """The container `gate` or `verdict`, which looks for its agent in the folder `state`."""
+        return self.start_process(sys.executable, "-S", "-c", _ASK, question, state, str(self.linger))
+
 
 class Pod:
     def __init__(self, job, index, settings):
@@ -90,17 +101,7 @@ class Pod:
         self.program = self.verdict = None
         job.callback(self._kill_program)
         self.start_agent()
-        self.gate = self._ask("gate")
-
-    def _start(self, *command, env=(), **options):
-        environment = {**os.environ, "PYTHONPATH": str(MANIFESTS), **dict(env)}
-        process = subprocess.Popen(command, env=environment, start_new_session=True, **options)
-        self._job.callback(process.wait)
-        self._job.callback(process.kill)
-        return process
-
-    def _ask(self, question):
-        return self._start(sys.executable, "-S", "-c", _ASK, question, self.state, str(self._job.linger))
+        self.gate = job.ask("gate", self.state)
 
     def _kill_program(self):
         for pid in self.processes():
@@ -109,7 +110,7 @@ class Pod:
 
     def start_agent(self):
         command = (sys.executable, "-S", __file__, self.state, json.dumps(self._settings))
-        self.agent = self._start(*command, stdout=subprocess.DEVNULL)
+        self.agent = self._job.start_process(*command, stdout=subprocess.DEVNULL)
 
     def run(self, script, seconds=60):
         assert self.gate.wait(seconds) == 0
@@ -117,9 +118,9 @@ class Pod:
         command = ["bash", "-c", script] if isinstance(script, str) else script
         with (self.state / "log").open("w") as log:
             options = {"stdout": log, "stderr": log, "cwd": self._job.folder, "preexec_fn": _default_signals}
-            self.program = self._start(*command, env={_MARK: self.state}, **options)
+            self.program = self._job.start_process(*command, env={_MARK: self.state}, **options)
         (self.state / "pid").write_text(str(self.program.pid))
-        self.verdict = self._ask("verdict")
+        self.verdict = self._job.ask("verdict", self.state)
 
     def log(self):
         return (self.state / "log").read_text()
