@@ -10,7 +10,7 @@ from trainstack.cluster.checks import some
 from trainstack.cluster.live import condition, container_of, holds, name_of
 from trainstack.cluster.nodes import faults
 from trainstack.cluster.why.crashes import AGAIN, crash, with_log
-from trainstack.cluster.why.model import Cause, State, sentence, stuck, waiting
+from trainstack.cluster.why.model import MORE_TIME, Cause, State, sentence, stuck, waiting
 from trainstack.cluster.why.starting import IN_PLACE, statuses_of
 from trainstack.cluster.why.trail import Trail, job_name_of, moment, phase_of, pods_wanted
 from trainstack.documents import TrainstackError, dig
@@ -159,7 +159,7 @@ def passed_deadline(trail: Trail, end: Object) -> Cause | None:
         return None
     seconds = dig(late[0] if late else trail.top, "spec", "activeDeadlineSeconds")
     message = f"it passed its deadline of {seconds} s."
-    return Cause("deadline", State.FAILED, message, "Submit it again with a larger activeDeadlineSeconds.")
+    return Cause("deadline", State.FAILED, message, MORE_TIME)
 
 
 def without_a_pod(trail: Trail, end: Object) -> Cause:

@@ -6,6 +6,8 @@ from enum import StrEnum
 from trainstack.documents import dump_json
 from trainstack.documents.tables import printable
 
+MORE_TIME = "Submit it again with a longer --time, or a larger activeDeadlineSeconds."
+
 
 class State(StrEnum):
     RUNNING = "running"

@@ -10,7 +10,7 @@ from trainstack.cluster.jobs.words import duration
 from trainstack.cluster.live import name_of
 from trainstack.cluster.why import watchdog
 from trainstack.cluster.why.crashes import AGAIN, Quote, crash, with_log
-from trainstack.cluster.why.model import Cause, State, completed, sentence
+from trainstack.cluster.why.model import MORE_TIME, Cause, State, completed, sentence
 from trainstack.documents import TrainstackError
 from trainstack.documents.secrets import Scrubber, scrub, secrets_in
 from trainstack.resident.client import ApiError
@@ -23,7 +23,7 @@ from trainstack.resident.recorder.tracebacks import programs_lines
 _FAILURES = ("crash", "out-of-memory", "bad-command", "hung", "deadline", "failed")
 _REMEDIES = {
     "hung": "Read that pod's log, and check its node.",
-    "deadline": "Submit it again with a larger activeDeadlineSeconds.",
+    "deadline": MORE_TIME,
 }
 _LINES_OF_A_RHYTHM = 300
 
