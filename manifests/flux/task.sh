@@ -33,10 +33,21 @@ own_gpus() {
   own_share "${ids[@]:0:GPUS}"
 }
 
+# An MPI program loads Flux's PMI library. Gathers the libraries which that needs, and this image lacks.
+gather_for_pmi() {
+  local file
+  for file in $(LD_LIBRARY_PATH=$STATE/lib ldd "$FLUX_PMI_LIBRARY_PATH" 2>/dev/null); do
+    [[ $file == "$STATE"/lib/* ]] || continue
+    mkdir -p "$STATE/for-pmi"
+    ln -s "$file" "$STATE/for-pmi" 2>/dev/null || true # Another task was first.
+  done
+}
+
 add_task_variables() {
   local port libraries
   port=$(pod_value MASTER_PORT)
   libraries=$(pod_value LD_LIBRARY_PATH)
+  [[ ! -d $STATE/for-pmi ]] || libraries+=${libraries:+:}$STATE/for-pmi
   pod_environment+=(
     "RANK=$FLUX_TASK_RANK"
     "LOCAL_RANK=$FLUX_TASK_LOCAL_ID"
@@ -89,6 +100,7 @@ run_command() (
 
 # Signals go to the whole process group. They are meant for the command, so this shell outlives them.
 trap : TERM HUP INT QUIT USR1 USR2 ALRM
+[[ -z ${FLUX_PMI_LIBRARY_PATH:-} ]] || gather_for_pmi
 [[ $RUN_ONCE == true ]] || add_task_variables
 echo "$FLUX_JOB_ID $FLUX_TASK_RANK" >"$STATE/tasks/$$"
 : >"$STATE/started"

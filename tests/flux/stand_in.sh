@@ -26,10 +26,11 @@ broker)
   exec "${@: -3}"
   ;;
 run)
-  processes=${3#*=}
+  processes=${3#*=} pmi=()
+  [[ ! -e $here/libpmi.so ]] || pmi=("LD_LIBRARY_PATH=$here" "FLUX_PMI_LIBRARY_PATH=$here/libpmi.so")
   for ((id = 0; id < processes; id++)); do
     env -i FLUX_JOB_ID=f1 FLUX_TASK_RANK=$id FLUX_TASK_LOCAL_ID=$id FLUX_JOB_SIZE=$((${2#-N} * processes)) \
-      "$(command -v setsid)" --wait "${@: -3}" || exit
+      "${pmi[@]}" "$(command -v setsid)" --wait "${@: -3}" || exit
   done
   ;;
 *) exit 64 ;;

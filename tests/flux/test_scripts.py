@@ -473,6 +473,19 @@ def test_flux_gets_only_the_libraries_that_the_image_lacks(installed):
     assert read_files(installed.state / "lib") == {"librare.so.1": b"the view's"}
 
 
+@pytest.mark.parametrize("own", ["", "/cuda"])
+def test_a_task_gets_the_libraries_that_pmi_needs_and_no_others(installed, own):
+    libc = re.search(r"=> (\S+/)libc\.so\.6", run("ldd", shutil.which("bash")).ok().out)
+    libm = Path(f"{libc[1]}libm.so.6").read_bytes()
+    installed.write({"mnt/flux/lib/libunused.so.1": ""})
+    (installed.root / "mnt/flux/lib/libq.so.6").write_bytes(libm)
+    (installed.bin / "libpmi.so").write_bytes(libm.replace(b"libc.so.6", b"libq.so.6"))  # It needs libq.
+    result = installed.run(*show("LD_LIBRARY_PATH"), LD_LIBRARY_PATH=own, PET_NPROC_PER_NODE="2")
+    gathered = installed.state / "for-pmi"
+    assert result.ok().out.split() == [":".join(filter(None, [str(installed.bin), own, str(gathered)]))] * 2
+    assert read_files(gathered) == {"libq.so.6": libm}
+
+
 def test_the_images_variables_reach_the_task_and_not_the_views_flux(installed):
     installed.write({"bashrc": "export LD_LIBRARY_PATH=/app"})
     env = {"LD_LIBRARY_PATH": "/app", "LD_PRELOAD": "libm.so.6", "PYTHONHOME": "/conda"}

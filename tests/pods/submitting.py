@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import signal
 import subprocess
 
 from pods.asking import member_kubeconfig
@@ -51,7 +52,12 @@ class Submitter:
     @contextlib.contextmanager
     def in_background(self, *args):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        with subprocess.Popen(self._command("submit", *args), start_new_session=True, **pipes) as process:
+        # Tests that run in the background ignore SIGINT, and a child would inherit that.
+        alone = {
+            "start_new_session": True,
+            "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        }
+        with subprocess.Popen(self._command("submit", *args), **alone, **pipes) as process:
             try:
                 yield process
             finally:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from trainstack.resident import slurm
-from trainstack.resident.slurm import holding, scontrol, words
+from trainstack.resident.slurm import holding, scontrol, task, words
 from trainstack.resident.slurm.options import SRUN, Refusal, parse
 from trainstack.resident.slurm.pod import Job
 from trainstack.resident.slurm.step import plan, with_defaults
@@ -26,6 +26,25 @@ def first_node(monkeypatch):
 
 def step(options, **env):
     return plan(with_defaults(parse(options.split(), SRUN)[0], ENV | env), JOB)
+
+
+@pytest.mark.parametrize(
+    ("has_mpi", "folder", "changed", "expected"),
+    [
+        (True, ".", {}, "{}"),
+        (True, ".", {"LD_LIBRARY_PATH": "/the/scripts"}, "/the/scripts:{}"),
+        (True, "none-are-needed", {}, ""),
+        (False, ".", {}, ""),
+    ],
+)
+def test_an_mpi_task_finds_what_pmi_needs(monkeypatch, tmp_path, has_mpi, folder, changed, expected):
+    seen = {}
+    monkeypatch.setattr(task, "FOR_PMI", tmp_path / folder)
+    monkeypatch.setattr(task, "become", lambda command, env: seen.update(env))
+    monkeypatch.setattr(os, "umask", lambda mask: None)
+    parcel = task.Parcel(["true"], os.getcwd(), 0o22, changed, [], [(0, 0)], ["a"], None, [], has_mpi)
+    task.main([], {**parcel.as_variables(), "FLUX_TASK_RANK": "0"})
+    assert (seen["SLURM_PROCID"], seen.get("LD_LIBRARY_PATH", "")) == ("0", expected.format(tmp_path))
 
 
 def test_options_end_at_the_command():

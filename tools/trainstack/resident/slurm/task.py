@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import NoReturn
 
 from .options import Refusal
-from .pod import SCRATCH, become, say
+from .pod import FLUX_STATE, SCRATCH, become, say
 
 PARCEL = "TRAINSTACK_STEP_"
 """The variables that carry it. Flux would rewrite `{{id}}` in a plain argument."""
 WIRE_UP = ("PMI_", "PMIX_", "FLUX_JOB_", "FLUX_TASK_", "FLUX_PMI_", "FLUX_KVS_", "FLUX_URI")
 """How the variables begin by which an MPI program finds its peers through Flux."""
+FOR_PMI = FLUX_STATE / "for-pmi"
+"""The libraries that Flux's PMI needs and the image lacks, if there are any. task.sh gathers them."""
 _LONGEST_VARIABLE = 100_000
 
 
@@ -64,6 +66,8 @@ def main(arguments: Sequence[str], pods: dict[str, str]) -> NoReturn:
         named = pods.get("CUDA_VISIBLE_DEVICES", "").split(",")
         ids = [named[each] if named[0] and each < len(named) else str(each) for each in parcel.gpus[task]]
         env["CUDA_VISIBLE_DEVICES"] = ",".join(ids)
+    if parcel.has_mpi and FOR_PMI.is_dir():
+        env["LD_LIBRARY_PATH"] = ":".join(filter(None, [env.get("LD_LIBRARY_PATH"), str(FOR_PMI)]))
     os.umask(parcel.umask)
     for source, target in parcel.mounts:
         _show_at(source, target)
