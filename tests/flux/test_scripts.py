@@ -463,20 +463,24 @@ def test_init_copies_the_systems_libraries_but_not_glibcs_or_the_views(pod):
     assert read_files(pod.root / "mnt/flux/lib") == {"libcrypt.so.1": b"crypt", "libstdc++.so.6": b"c++"}
 
 
+def real_library():
+    """This machine's libm, which needs libc."""
+    libc = re.search(r"=> (\S+/)libc\.so\.6", run("ldd", shutil.which("bash")).ok().out)
+    return Path(libc[1], "libm.so.6")
+
+
 def test_flux_gets_only_the_libraries_that_the_image_lacks(installed):
     installed.write({"mnt/flux/lib/libm.so.6": "", "mnt/flux/lib/librare.so.1": "the view's"})
     # One that only the job's search path has would be missing from `env -i flux`.
     (installed.root / "app").mkdir()
-    libc = re.search(r"=> (\S+/)libc\.so\.6", run("ldd", shutil.which("bash")).ok().out)
-    shutil.copy(f"{libc[1]}libm.so.6", installed.root / "app/librare.so.1")
+    shutil.copy(real_library(), installed.root / "app/librare.so.1")
     installed.run("true", LD_LIBRARY_PATH=str(installed.root / "app")).ok()
     assert read_files(installed.state / "lib") == {"librare.so.1": b"the view's"}
 
 
 @pytest.mark.parametrize("own", ["", "/cuda"])
 def test_a_task_gets_the_libraries_that_pmi_needs_and_no_others(installed, own):
-    libc = re.search(r"=> (\S+/)libc\.so\.6", run("ldd", shutil.which("bash")).ok().out)
-    libm = Path(f"{libc[1]}libm.so.6").read_bytes()
+    libm = real_library().read_bytes()
     installed.write({"mnt/flux/lib/libunused.so.1": ""})
     (installed.root / "mnt/flux/lib/libq.so.6").write_bytes(libm)
     (installed.bin / "libpmi.so").write_bytes(libm.replace(b"libc.so.6", b"libq.so.6"))  # It needs libq.

@@ -18,14 +18,15 @@ def test_flux_runs_in_an_image_with_a_newer_glibc(training):
         set -e
         . /etc/os-release
         python=$(env -i /mnt/flux/run/bin/flux python -I -c 'import ctypes, ssl; print("runs")')
-        echo "rank $RANK on $VERSION_ID with $PYTHONHOME and ${LD_LIBRARY_PATH#*:}: Python $python"
+        libraries=${LD_LIBRARY_PATH%:/mnt/flux/run/for-pmi} # Only some views need that folder.
+        echo "rank $RANK on $VERSION_ID with $PYTHONHOME and ${libraries#*:}: Python $python"
     """
     env = [{"name": "PYTHONHOME", "value": "/conda"}, {"name": "LD_LIBRARY_PATH", "value": "/cuda"}]
     job = submit(training, "trixie", script, env=env)
     assert (job.wait(), job.restarts(), exit_codes(job)) == ("Complete", 0, [0, 0]), job.report()
-    # It depends on the view whether Flux's PMI needs a library that the image lacks.
-    said = r"^rank (\d) on 13 with /conda and /cuda(?::/mnt/flux/run/for-pmi)?: Python runs$"
-    assert sorted(re.findall(said, job.logs(), re.M)) == ["0", "1"], job.report()
+    assert sorted(re.findall(r"^rank .*", job.logs(), re.M)) == [
+        f"rank {rank} on 13 with /conda and /cuda: Python runs" for rank in range(2)
+    ]
 
 
 def test_an_image_with_an_older_glibc_fails_with_the_remedy(training):
