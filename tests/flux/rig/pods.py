@@ -19,11 +19,20 @@ from support.control_plane import wait_for
 INDEX_FIELD = "metadata.annotations['batch.kubernetes.io/job-completion-index']"
 CLUSTER_DOMAIN = "svc.rig.internal"
 PATIENCE = 180
+AGENT = ("trainstack-agent", "trainstack-gate", "trainstack-verdict")
 
 
 def expand(text, env):
     """Kubernetes' own expansion: $(NAME) if it is set, and $$ for $."""
     return re.sub(r"\$\$|\$\((\w+)\)", lambda m: env.get(m[1], m[0]) if m[1] else "$", text)
+
+
+def without_agent(pod_spec):
+    """This rig runs one container at a time. tests/pods runs Flux beside the agent."""
+    return pod_spec | {
+        key: [each for each in pod_spec[key] if each["name"] not in AGENT]
+        for key in ("initContainers", "containers", "volumes")
+    }
 
 
 def first_child(pid):
@@ -40,7 +49,7 @@ class Job:
         self.name, self.namespace = jobset["metadata"]["name"], jobset["metadata"].get("namespace", "default")
         (replicated,) = jobset["spec"]["replicatedJobs"]
         spec = replicated["template"]["spec"]
-        self.pod_spec = spec["template"]["spec"]
+        self.pod_spec = without_agent(spec["template"]["spec"])
         self.packages = packages
         self.view = view_image(folder / "view-image", packages)
         self.network = Network(stack, ipv6)
