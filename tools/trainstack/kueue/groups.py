@@ -6,16 +6,12 @@ Without a group it fits each set alone: the launcher in one rack, and the nodes 
 from collections.abc import Mapping
 from typing import Any
 
-from trainstack.kueue.constants import GROUP
+from trainstack.kueue import topology
 
-NAME = f"{GROUP}/podset-group-name"
+NAME = topology.GROUP_NAME
 """The pod annotation whose value both sets share."""
-_LEVELS = (f"{GROUP}/podset-required-topology", f"{GROUP}/podset-preferred-topology")
-_SLICES = (
-    f"{GROUP}/podset-slice-size",
-    f"{GROUP}/podset-slice-required-topology",
-    f"{GROUP}/podset-slice-required-topology-constraints",
-)
+_LEVELS = (topology.REQUIRED, topology.PREFERRED)
+_SLICES = (topology.SLICE_SIZE, topology.SLICE_LEVEL, topology.SLICE_LAYERS)
 
 
 def level_of(annotations: Mapping[str, Any]) -> dict[str, Any]:

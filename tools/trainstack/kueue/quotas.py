@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Object, maps_in
 from trainstack.kube.quantity import Quantity, try_parse
+from trainstack.kueue.constants import OLDER_API
 
 _LIMITS = ("borrowingLimit", "lendingLimit")
 
@@ -53,6 +54,11 @@ def _nanos(entry: Object, field: str) -> int | None:
     return None if amount is None else amount.nanos
 
 
+def cohort_field(api_version: str) -> str:
+    """The field in which a ClusterQueue names its cohort."""
+    return "cohort" if api_version == OLDER_API else "cohortName"
+
+
 def cohort_of(spec: Object) -> str:
     """The cohort of a ClusterQueue in any version of the API, or the parent of a Cohort."""
     names = (dig(spec, field) for field in ("cohortName", "cohort", "parentName", "parent"))
@@ -70,13 +76,23 @@ class Cohorts:
             self._children[parent].append(member)
         self._holdings: dict[Member, dict[Slot, int]] = {}
 
+    def _line(self, queue: str) -> list[Member]:
+        """The queue and its ancestors, each once."""
+        line: list[Member] = [("ClusterQueue", queue)]
+        while (parent := self._parents.get(line[-1])) and parent not in line:
+            line.append(parent)
+        return line
+
+    def cycle(self, queue: str) -> tuple[str, ...]:
+        """The names of a queue's cohorts, if they form one."""
+        line = self._line(queue)
+        return tuple(name for _, name in line[1:]) if line[-1] in self._parents else ()
+
     def most(self, queue: str, slot: Slot) -> int | None:
         """None if its cohorts form a cycle."""
-        line: list[Member] = [("ClusterQueue", queue)]
-        while parent := self._parents.get(line[-1]):
-            if parent in line:
-                return None
-            line.append(parent)
+        if self.cycle(queue):
+            return None
+        line = self._line(queue)
         most = self._holding(line.pop()).get(slot, 0)
         for member in reversed(line):
             held, quota = self._holding(member).get(slot, 0), self._quota(member, slot)
@@ -130,7 +146,7 @@ def quota_refusals(data: Object) -> Iterator[tuple[FieldPath, str]]:
 
 def _quota(owner: Object, quota: Object, covered: str) -> Iterator[tuple[str, str]]:
     is_queue = owner["kind"] == "ClusterQueue"
-    parent = "cohortName" if is_queue else "parentName"
+    parent = cohort_field(owner["apiVersion"]) if is_queue else "parentName"
     if quota["name"] != covered:
         yield "name", f"coveredResources has {covered} in this position. List them in the same order."
     amounts = {key: try_parse(quota[key]) or Quantity() for key in ("nominalQuota", *_LIMITS) if key in quota}

@@ -7,7 +7,8 @@ from trainstack.kube.custom import CustomKind, Operator
 from trainstack.kube.manifest import Object
 from trainstack.kube.openapi.node import QUANTITY_PATTERN, Condition, Node, Schema, Types
 from trainstack.kube.schemas import SchemaSet
-from trainstack.kueue.constants import API, GROUP
+from trainstack.kueue.constants import API, GROUP, OLDER_API
+from trainstack.kueue.quotas import cohort_field
 from trainstack.trainer.schemas import dsl
 from trainstack.trainer.schemas.dsl import TEXT, choice, keyed, list_of, record, text, where
 
@@ -29,21 +30,18 @@ def schema_set(crds: Iterable[Object] = ()) -> SchemaSet:
 
 @cache
 def kinds() -> dict[str, dict[str, CustomKind]]:
-    """By API version and kind. The older versions, and a future v1, have no schema."""
+    """By API version and kind. The alpha versions, and a future v1, have no schema."""
     current = {
-        "ClusterQueue": _kind(_cluster_queue, has_status=True),
+        "ClusterQueue": _kind(partial(_cluster_queue, API), has_status=True),
         "Cohort": _kind(_cohort, has_status=True),
         "LocalQueue": _kind(_local_queue, has_status=True, namespaced=True),
         "ResourceFlavor": _kind(_flavor),
         "Topology": _kind(_topology),
         "WorkloadPriorityClass": _kind(lambda: record("value", value=dsl.INT32, description=text(most=2048))),
     }
-    others = {
-        f"{GROUP}/v1": tuple(current),
-        f"{GROUP}/v1beta1": tuple(current),
-        f"{GROUP}/v1alpha1": ("Cohort", "Topology"),
-    }
-    return {API: current} | {
+    older = current | {"ClusterQueue": _kind(partial(_cluster_queue, OLDER_API), has_status=True)}
+    others = {f"{GROUP}/v1": tuple(current), f"{GROUP}/v1alpha1": ("Cohort", "Topology")}
+    return {API: current, OLDER_API: older} | {
         api: {name: CustomKind(partial(_no_schema, name, api), current[name].namespaced) for name in names}
         for api, names in others.items()
     }
@@ -78,22 +76,41 @@ def _resource_groups() -> Schema:
     return list_of(where(group, covers_all), 16)
 
 
-def _cluster_queue() -> Schema:
+def _current_fields() -> dict[str, Schema]:
+    """Those of a ClusterQueue that differ between the two versions."""
     check = record("name", name=text(1, 316), onFlavors=dsl.set_of(_NAME, 64))
     migration = record(
         "mode",
         mode=where(choice("TryPreferredFlavors", "RetainFirstAdmission"), maxLength=253),
         constraints=record(lastAcceptableFlavorName=_NAME),
     )
-    expression = record("key operator", key=TEXT, operator=TEXT, values=list_of(TEXT))
     sharing = choice("UsageBasedAdmissionFairSharing", "NoAdmissionFairSharing")
+    return {
+        "admissionChecksStrategy": record("admissionChecks", admissionChecks=_some(check)),
+        "admissionScope": record("admissionMode", admissionMode=sharing),
+        "cohortName": _NAME,
+        "concurrentAdmissionPolicy": record("migration", migration=migration),
+        "flavorFungibility": _fungibility((), ()),
+    }
+
+
+def _older_fields() -> dict[str, Schema]:
+    check = record("name", name=text(most=316), onFlavors=list_of(_NAME))
+    return {
+        "admissionChecks": list_of(text(most=316)),
+        "admissionChecksStrategy": record(admissionChecks=list_of(check)),
+        "admissionScope": record("admissionMode", admissionMode=TEXT),
+        "cohort": _NAME,
+        "flavorFungibility": _fungibility(("Borrow",), ("Preempt",)),
+    }
+
+
+def _cluster_queue(api_version: str) -> Schema:
+    cohort = cohort_field(api_version)
+    expression = record("key operator", key=TEXT, operator=TEXT, values=list_of(TEXT))
     spec = record(
-        admissionChecksStrategy=record("admissionChecks", admissionChecks=_some(check)),
-        admissionScope=record("admissionMode", admissionMode=sharing),
-        cohortName=_NAME,
-        concurrentAdmissionPolicy=record("migration", migration=migration),
+        **(_current_fields() if api_version == API else _older_fields()),
         fairSharing=_FAIR_SHARING,
-        flavorFungibility=_fungibility(),
         namespaceSelector=record(matchLabels=dsl.TEXT_MAP, matchExpressions=list_of(expression)),
         preemption=_preemption(),
         queueingStrategy=choice("StrictFIFO", "BestEffortFIFO", default="BestEffortFIFO"),
@@ -101,8 +118,8 @@ def _cluster_queue() -> Schema:
         stopPolicy=_STOP_POLICY,
     )
     has_lender = Condition(
-        lambda spec: "cohortName" in spec or not _borrows(spec),
-        "A borrowingLimit needs a cohort to borrow from. Set cohortName, or remove the limit.",
+        lambda spec: cohort in spec or not _borrows(spec),
+        f"A borrowingLimit needs a cohort to borrow from. Set {cohort}, or remove the limit.",
     )
     return record(spec=where(spec, has_lender), status=_STATUS)
 
@@ -112,11 +129,12 @@ def _borrows(spec: Object) -> bool:
     return any("borrowingLimit" in quota for flavor in flavors for quota in flavor["resources"])
 
 
-def _fungibility() -> Schema:
+def _fungibility(borrow: tuple[str, ...], preempt: tuple[str, ...]) -> Schema:
+    """The arguments are the older names of MayStopSearch."""
     fields = record(
         preference=choice("BorrowingOverPreemption", "PreemptionOverBorrowing"),
-        whenCanBorrow=choice("MayStopSearch", _NEXT_FLAVOR, default="MayStopSearch"),
-        whenCanPreempt=choice("MayStopSearch", _NEXT_FLAVOR, default=_NEXT_FLAVOR),
+        whenCanBorrow=choice("MayStopSearch", _NEXT_FLAVOR, *borrow, default="MayStopSearch"),
+        whenCanPreempt=choice("MayStopSearch", _NEXT_FLAVOR, *preempt, default=_NEXT_FLAVOR),
     )
     tries_all = Condition(
         lambda it: "preference" not in it or it["whenCanBorrow"] == it["whenCanPreempt"] == _NEXT_FLAVOR,

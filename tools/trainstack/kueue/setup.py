@@ -1,37 +1,66 @@
 """A cluster's queues, read from the Kueue objects at hand. Those may be of any version, or malformed."""
 
 from collections import defaultdict
-from collections.abc import Iterable, KeysView
-from dataclasses import astuple, dataclass
-from functools import cached_property, reduce
+from collections.abc import Iterable, Iterator, KeysView
+from dataclasses import dataclass
+from functools import cache, cached_property
 
-from trainstack.kube.manifest import Manifest, Object, as_map, maps_in
+from trainstack.documents import FieldPath, dig
+from trainstack.kube.manifest import Manifest, Object, as_list, as_map, maps_in
+from trainstack.kube.native.metadata import selects
 from trainstack.kueue.constants import GROUP
+from trainstack.kueue.flavors import Flavor, ResourceGroup
 from trainstack.kueue.quotas import Cohorts, Quota, Slot, cohort_of, quotas_of
+from trainstack.kueue.settings import Settings, configurations_in
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+"""The API server gives each namespace this label."""
 
 
 @dataclass(frozen=True)
-class Ceiling:
-    """The most of one resource that a queue can ever admit, in billionths."""
+class Need:
+    """An object without which a ClusterQueue is inactive."""
 
-    in_one_flavor: int
-    """The pods of one template all get the same flavor."""
-    in_all: int
-    borrows: bool
+    kind: str
+    name: str
+    path: FieldPath
+    """The field of the ClusterQueue that leads to it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Queue:
-    """What a ClusterQueue can admit."""
+    """A ClusterQueue, with its flavors."""
 
-    name: str
-    """Empty if this stands for any of several."""
-    ceilings: dict[str, Ceiling | None]
-    """For each resource that has a quota. None if it borrows from queues that are not at hand."""
-    levels: frozenset[str] | None
-    """Those of its flavors' topologies. None if a flavor or a topology is not at hand."""
-    places_pods: bool
-    """Whether every flavor has a topology, so that Kueue admits only what it finds nodes for."""
+    manifest: Manifest
+    groups: tuple[ResourceGroup, ...]
+    absent: tuple[Need, ...]
+    """What it needs, and is not at hand."""
+    cycle: tuple[str, ...]
+    """Its cohorts, if they are their own ancestors."""
+
+    @property
+    def name(self) -> str:
+        return self.manifest.name
+
+    @property
+    def covered(self) -> set[str]:
+        return {resource for group in self.groups for resource in group.covered}
+
+    @property
+    def places_pods(self) -> bool:
+        """Whether every flavor has a topology, so that Kueue admits only what it finds nodes for."""
+        flavors = [flavor for group in self.groups for flavor in group.flavors]
+        return bool(flavors) and all(flavor.has_topology for flavor in flavors)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Route:
+    """One way that a job may go: a LocalQueue, and the ClusterQueue behind it."""
+
+    namespace: str
+    """Empty if neither the job nor the LocalQueue names one."""
+    local_queue: Manifest
+    queue: Queue
 
 
 class Setup:
@@ -42,105 +71,154 @@ class Setup:
 
     def __init__(self, manifests: Iterable[Manifest], *, whole: bool) -> None:
         self._whole = whole
-        self._specs: dict[str, dict[str, list[Object]]] = defaultdict(dict)
-        self._targets: dict[str, dict[str, set[str]]] = defaultdict(dict)
-        """For each namespace and each of its LocalQueues, the ClusterQueues behind it."""
-        self._anywhere: dict[str, set[str]] = {}
-        self._queues: dict[tuple[str, str], Queue | None] = {}
+        self._objects: dict[str, dict[str, list[Manifest]]] = defaultdict(dict)
+        """By kind and name."""
+        self._configurations: list[Object] = []
+        self.routes = cache(self._routes)
+        self.queue = cache(self._queue)
         for manifest in manifests:
-            if manifest.group == GROUP:
-                self._add(manifest, as_map(manifest.data.get("spec")))
-
-    def _add(self, manifest: Manifest, spec: Object) -> None:
-        if manifest.kind == "LocalQueue":
-            for queues in (self._targets[manifest.namespace], self._anywhere):
-                queues.setdefault(manifest.name, set()).add(str(spec.get("clusterQueue", "")))
-        elif spec not in (known := self._specs[manifest.kind].setdefault(manifest.name, [])):
-            known.append(spec)
+            if manifest.group == GROUP or (manifest.kind == "Namespace" and not manifest.group):
+                self._objects[manifest.kind].setdefault(manifest.name, []).append(manifest)
+            self._configurations += (x for x in configurations_in(manifest) if x not in self._configurations)
 
     def names(self, kind: str) -> KeysView[str]:
-        """Those of a kind that has no namespace."""
-        return self._specs[kind].keys()
+        return self._objects[kind].keys()
+
+    @cached_property
+    def settings(self) -> list[Settings]:
+        """Kueue's configuration. There is none if it is not at hand, and several if the inputs differ."""
+        return list(map(Settings, self._configurations))
 
     @property
     def has_queues(self) -> bool:
-        return bool(self._anywhere)
+        return bool(self._objects["LocalQueue"])
+
+    @cached_property
+    def _local(self) -> dict[str, dict[str, list[Manifest]]]:
+        """The LocalQueues, by namespace and name."""
+        found: dict[str, dict[str, list[Manifest]]] = {}
+        for name, queues in self._objects["LocalQueue"].items():
+            for queue in queues:
+                found.setdefault(queue.namespace, {}).setdefault(name, []).append(queue)
+        return found
 
     @cached_property
     def namespaces(self) -> list[str]:
         """Those that have a LocalQueue."""
-        return sorted(filter(None, self._targets))
+        return sorted(filter(None, self._local))
 
-    def local_queues(self, namespace: str) -> Iterable[str]:
-        """Their names. An object with no namespace, be it the job or the queue, may land in any."""
+    def local_queues(self, namespace: str) -> dict[str, list[Manifest]]:
+        """By name. An object with no namespace, be it the job or the queue, may land in any."""
         if not namespace:
-            return self._anywhere.keys()
-        return {*self._targets.get(namespace, ()), *self._targets.get("", ())}
+            return self._objects["LocalQueue"]
+        return self._local.get("", {}) | self._local.get(namespace, {})
 
     def cluster_queues(self, namespace: str, local_queue: str) -> set[str]:
         """The names of those that a LocalQueue may point at. Empty if there is no such LocalQueue."""
-        places = [self._targets.get(each, {}) for each in (namespace, "")] if namespace else [self._anywhere]
-        return next((each[local_queue] for each in places if local_queue in each), set())
+        return set(map(_target, self.local_queues(namespace).get(local_queue, ())))
 
-    def queue(self, namespace: str, local_queue: str) -> Queue | None:
-        """What stands behind a LocalQueue, if that is at hand."""
-        key = (namespace, local_queue)
-        if key not in self._queues:
-            names, specs = self.cluster_queues(*key), self._specs["ClusterQueue"]
-            is_known = names and all(name in specs for name in names)
-            found = (self._read(name, spec) for name in names for spec in specs[name])
-            self._queues[key] = reduce(_either, found) if is_known else None
-        return self._queues[key]
+    def takes_in(self, selector: Object, namespace: str) -> bool | None:
+        """Whether a namespace has the labels that a selector asks for. None if they are not at hand."""
+        own = {NAME_LABEL: namespace}
+        if known := self._objects["Namespace"].get(namespace):
+            return any(selects(selector, as_map(each.metadata.get("labels")) | own) for each in known)
+        exact, terms = as_map(selector.get("matchLabels")), maps_in(selector.get("matchExpressions"))
+        keys = {*exact, *(str(each.get("key")) for each in terms)}
+        by_name = {
+            "matchLabels": {key: exact[key] for key in exact.keys() & own},
+            "matchExpressions": [each for each in terms if each.get("key") == NAME_LABEL],
+        }
+        if namespace and not selects(by_name, own):
+            return False
+        return True if keys <= (own.keys() if namespace else set()) else None
+
+    def _routes(self, namespace: str, local_queue: str) -> tuple[Route, ...]:
+        """Those of a job that names this LocalQueue. None at all, unless every one is at hand."""
+        locals_, queues = self.local_queues(namespace).get(local_queue, ()), self._objects["ClusterQueue"]
+        if any(_target(each) not in queues for each in locals_):
+            return ()
+        distinct = {(each.namespace, repr(_spec(each))): each for each in locals_}.values()
+        return tuple(
+            Route(namespace or local.namespace, local, self.queue(queue))
+            for local in distinct
+            for queue in _distinct(queues[_target(local)])
+        )
+
+    def _queue(self, manifest: Manifest) -> Queue:
+        spec = _spec(manifest)
+        quotas = quotas_of(spec)
+        groups = []
+        for group in maps_in(spec.get("resourceGroups")):
+            names = (str(each.get("name")) for each in maps_in(group.get("flavors")))
+            flavors = (each for name in names for each in self._flavors(manifest, name, quotas))
+            groups.append(ResourceGroup(tuple(map(str, as_list(group.get("coveredResources")))), (*flavors,)))
+        absent = {(x.kind, x.name): x for x in self._needs(spec) if x.name not in self.names(x.kind)}
+        cycle = self._cohorts.cycle(manifest.name) if self._cohorts else ()
+        return Queue(manifest, tuple(groups), tuple(absent.values()), cycle)
+
+    def _needs(self, spec: Object) -> Iterator[Need]:
+        for index, group in enumerate(maps_in(spec.get("resourceGroups"))):
+            for at, flavor in enumerate(maps_in(group.get("flavors"))):
+                name, path = str(flavor.get("name")), ("spec", "resourceGroups", index, "flavors", at, "name")
+                yield Need("ResourceFlavor", name, path)
+                topologies = {_topology(each) for each in self._objects["ResourceFlavor"].get(name, ())}
+                if len(topologies) == 1 and "" not in topologies:
+                    yield Need("Topology", topologies.pop(), path)
+        for at, name in enumerate(as_list(spec.get("admissionChecks"))):
+            yield Need("AdmissionCheck", str(name), ("spec", "admissionChecks", at))
+        checks = ("admissionChecksStrategy", "admissionChecks")
+        for at, check in enumerate(maps_in(dig(spec, *checks))):
+            yield Need("AdmissionCheck", str(check.get("name")), ("spec", *checks, at, "name"))
+
+    def _flavors(self, queue: Manifest, name: str, quotas: dict[Slot, Quota]) -> Iterator[Flavor]:
+        """One for each definition of the name."""
+        own = {slot[1]: quota for slot, quota in quotas.items() if slot[0] == name}
+        most = {resource: self._most(queue, (name, resource), quota) for resource, quota in own.items()}
+        nominal = {resource: quota.nominal for resource, quota in own.items()}
+        definitions = _distinct(self._objects["ResourceFlavor"].get(name, ()))
+        for each in definitions:
+            yield Flavor(name, most, nominal, _spec(each), self._levels(_topology(each)))
+        if not definitions:
+            yield Flavor(name, most, nominal)
+
+    def _levels(self, topology: str) -> frozenset[str] | None:
+        if topology and topology not in self.names("Topology"):
+            return None
+        used = map(_spec, self._objects["Topology"].get(topology, ()))
+        return frozenset(
+            str(level.get("nodeLabel")) for spec in used for level in maps_in(spec.get("levels"))
+        )
 
     @cached_property
     def _cohorts(self) -> Cohorts | None:
         """None unless the members are all known, each by one definition."""
         kinds = ("ClusterQueue", "Cohort")
-        members = {(kind, name): specs for kind in kinds for name, specs in self._specs[kind].items()}
-        if not self._whole or any(len(specs) > 1 for specs in members.values()):
+        members = {
+            (kind, name): _distinct(all_) for kind in kinds for name, all_ in self._objects[kind].items()
+        }
+        if not self._whole or any(len(each) > 1 for each in members.values()):
             return None
-        return Cohorts({member: specs[0] for member, specs in members.items()})
+        return Cohorts({member: _spec(each[0]) for member, each in members.items()})
 
-    def _read(self, name: str, spec: Object) -> Queue:
-        quotas = quotas_of(spec)
-        by_resource: dict[str, list[tuple[int | None, Quota]]] = defaultdict(list)
-        for slot, quota in quotas.items():
-            by_resource[slot[1]].append((self._most(name, spec, slot, quota), quota))
-        ceilings = {resource: _ceiling(flavors) for resource, flavors in by_resource.items()}
-        flavors = [self._levels(flavor) for flavor in {flavor for flavor, _ in quotas}]
-        known = [levels for levels in flavors if levels is not None]
-        levels = frozenset().union(*known) if len(known) == len(flavors) else None
-        return Queue(name, ceilings, levels, places_pods=bool(flavors) and all(flavors))
-
-    def _most(self, name: str, spec: Object, slot: Slot, quota: Quota) -> int | None:
-        if not cohort_of(spec):
+    def _most(self, queue: Manifest, slot: Slot, quota: Quota) -> int | None:
+        if not cohort_of(_spec(queue)):
             return quota.nominal
         if self._cohorts:
-            return self._cohorts.most(name, slot)
+            return self._cohorts.most(queue.name, slot)
         return None if quota.borrowing is None else quota.nominal + quota.borrowing
 
-    def _levels(self, flavor: str) -> set[str] | None:
-        specs, topologies = self._specs["ResourceFlavor"].get(flavor), self._specs["Topology"]
-        names = {str(spec["topologyName"]) for spec in specs or () if spec.get("topologyName")}
-        if not specs or not names <= topologies.keys():
-            return None
-        used = (spec for name in names for spec in topologies[name])
-        return {str(level.get("nodeLabel")) for spec in used for level in maps_in(spec.get("levels"))}
+
+def _spec(manifest: Manifest) -> Object:
+    return as_map(manifest.data.get("spec"))
 
 
-def _ceiling(flavors: list[tuple[int | None, Quota]]) -> Ceiling | None:
-    amounts = [most for most, _ in flavors if most is not None]
-    if len(amounts) < len(flavors):
-        return None
-    return Ceiling(max(amounts), sum(amounts), sum(amounts) > sum(quota.nominal for _, quota in flavors))
+def _target(local_queue: Manifest) -> str:
+    return str(_spec(local_queue).get("clusterQueue", ""))
 
 
-def _either(first: Queue, second: Queue) -> Queue:
-    """A queue that admits whatever one of the two does."""
-    ceilings: dict[str, Ceiling | None] = {}
-    for resource in first.ceilings.keys() & second.ceilings.keys():
-        one, other = first.ceilings[resource], second.ceilings[resource]
-        ceilings[resource] = one and other and Ceiling(*map(max, astuple(one), astuple(other)))
-    levels = None if first.levels is None or second.levels is None else first.levels | second.levels
-    name = first.name if first.name == second.name else ""
-    return Queue(name, ceilings, levels, first.places_pods and second.places_pods)
+def _topology(flavor: Manifest) -> str:
+    return str(_spec(flavor).get("topologyName") or "")
+
+
+def _distinct(definitions: Iterable[Manifest]) -> list[Manifest]:
+    return list({repr(_spec(each)): each for each in definitions}.values())

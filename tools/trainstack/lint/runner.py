@@ -10,9 +10,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from trainstack.bundlefile.index import bundles_in, is_bundle
-from trainstack.documents import Location, TrainstackError, decode, read_text
+from trainstack.bundlefile.index import BundleIndex, bundles_in, is_bundle
+from trainstack.documents import Location, TrainstackError, decode, dig, parse, read_text
+from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
+from trainstack.kueue.constants import CONFIG_TEXT, KUEUE
+from trainstack.kueue.settings import configurations_of
 from trainstack.lint.engine import evaluate
 from trainstack.lint.inputs.discovery import STDIN, Permission, discover, kustomizations_above
 from trainstack.lint.inputs.plain import STDIN_NAME, read_crds, read_files, read_piped
@@ -162,4 +165,14 @@ def bundle_target(
     context = tuple(each for release in objects for each in release)
     if version and not version.has(Behaviour.HAS_ENV_INJECTION):
         context = tuple(replace(each, data=without_injection(each.data)) for each in context)
+    if with_objects:
+        context += tuple(_kueue_configuration(folder, index))
     return replace(Target.of_bundle(index, version), context=context, bundle=str(folder))
+
+
+def _kueue_configuration(folder: Path, index: BundleIndex) -> Iterator[Manifest]:
+    """The one that the bundle gives to Kueue's chart."""
+    files = (folder / each.values for each in index.releases if each.values and each.chart_name == KUEUE)
+    for values in (document for file in files for document in parse(read_text(file), str(file))):
+        for data in configurations_of(dig(values.data, *CONFIG_TEXT)):
+            yield Manifest(data, str(folder), lambda path: Location(str(folder)))

@@ -9,7 +9,7 @@ FAMILIES = {
     "job": (
         *("job.settings", "job.pods", "job.machine", "job.references", "job.job_set", "job.resources"),
         *("job.mpi", "job.flux", "job.world_size", "job.addresses", "job.waiting", "job.initializers"),
-        *("job.placement", "job.queues", "reading"),
+        *("job.placement", "job.queues", "job.queue_fit", "job.kueue_keys", "reading"),
     ),
     "values": ("values",),
 }

@@ -9,7 +9,7 @@ from trainstack.documents import dig
 from trainstack.kube.manifest import Object, as_map, maps_in
 from trainstack.kube.violations import Violation
 from trainstack.kueue import time_limits
-from trainstack.kueue.constants import API
+from trainstack.kueue.constants import API, OLDER_API
 from trainstack.kueue.policies import DEVICES, VISIBLE_DEVICES, shows_gpus
 from trainstack.kueue.quotas import quota_refusals
 from trainstack.lint.model import Unchecked
@@ -69,7 +69,7 @@ def _of_job(job: TrainerJob, priority_classes: set[str]) -> Iterator[Result]:
 @check(whole_run)
 def kueue_quotas(run: Run) -> Iterator[Violation]:
     for manifest in run.objects:
-        has_quotas = manifest.kind in ("ClusterQueue", "Cohort") and manifest.api_version == API
+        has_quotas = manifest.kind in ("ClusterQueue", "Cohort") and manifest.api_version in (API, OLDER_API)
         if has_quotas and (data := run.scope.stored(manifest)):
             for path, message in quota_refusals(data):
                 yield Violation("admission/kueue-quota", path, message, subject=manifest)

@@ -121,8 +121,7 @@ def amounts(job: Job) -> Iterator[Violation]:
         is_meant = isinstance(job, TrainerJob) or pods.gpu_workers or machine.gpus == 0
         if is_meant and _may_exceed(pods, offers):
             applicant = job.scope.shared(applicants_of).get(job)
-            is_placed = applicant and applicant.queue and applicant.queue.places_pods
-            as_sized = applicant.as_sized.get(pods.name) if applicant and is_placed else None
+            as_sized = applicant.as_sized.get(pods.name) if applicant and applicant.is_placed else None
             yield from _excessive_amounts(pods, as_sized, offers, machine.name or "a node")
 
 

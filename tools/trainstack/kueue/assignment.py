@@ -1,0 +1,184 @@
+"""Whether an idle ClusterQueue has flavors and quota for all the pods of a job at once.
+
+Each set of pods gets one flavor in each resource group that it asks something of. The two sets of a pod group
+get the same. We try every way to choose, so "no" holds whichever flavor Kueue prefers.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, product
+from math import prod
+
+from trainstack.documents.trees import grouped
+from trainstack.kube.quantity import Quantity
+from trainstack.kueue import topology
+from trainstack.kueue.flavors import Cause, Flavor, Misfit, PodSet, ResourceGroup, misfit_of
+from trainstack.kueue.setup import Queue
+from trainstack.trainer.resources import Amounts, combine
+
+_PODS = "pods"
+_ONE = Quantity(10**9)
+_MOST_CHOICES = 4096
+_SMALLER = "Make the job smaller, or raise the quota."
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Share:
+    """What some pods ask of one resource group, and the flavors that would take them."""
+
+    pods: PodSet
+    """Those of them that ask the most."""
+    amounts: Amounts
+    flavors: list[Flavor]
+    refusals: list[Misfit]
+    """Why the other flavors don't."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    """What is known of a job in one queue."""
+
+    misfits: list[Misfit]
+    """Each by itself keeps the job out."""
+    is_sure: bool
+    """False if the job needs quota that is not at hand, or has too many choices to try."""
+
+
+def uncovered(queue: Queue, pod_sets: Sequence[PodSet]) -> Iterator[Misfit]:
+    """Once for all the resources that the pods request, and the queue has no quota for."""
+    covered = queue.covered
+    asked = {x: pods for pods in pod_sets for x, amount in pods.requests.items() if amount * pods.count}
+    if names := sorted(asked.keys() - covered):
+        fact = (
+            f"it requests {', '.join(names)}, and the queue covers {', '.join(sorted(covered)) or 'nothing'}"
+        )
+        remedy = "Add quotas to the queue, or remove the requests."
+        yield Misfit(Cause.UNCOVERED, asked[names[0]], fact, remedy, resource=names[0])
+
+
+def fit(queue: Queue, pod_sets: Sequence[PodSet]) -> Fit:
+    """Resources that the queue doesn't cover are left out."""
+    is_mixed = any(flavor.lacks_topology for group in queue.groups for flavor in group.flavors)
+    units = grouped((pods.annotations.get(topology.GROUP_NAME, at), pods) for at, pods in enumerate(pod_sets))
+    table = [[_share(group, unit, is_mixed) for group in queue.groups] for unit in units.values()]
+    misfits = [_without_flavor(x) for row in table for x in row if x.amounts and not x.flavors and x.refusals]
+    if not misfits:
+        misfits = [each for row in table for each in _without_one_topology(queue, row)]
+    is_sure = True
+    for column in () if misfits else zip(*table, strict=True):
+        shares = [each for each in column if each.amounts and each.flavors]
+        misfits += list(_too_large(shares)) or _unpackable(shares)
+        is_sure = is_sure and _packs(shares, borrows_freely=False)
+    return Fit(misfits, is_sure)
+
+
+def _share(group: ResourceGroup, unit: list[PodSet], is_mixed: bool) -> _Share:
+    parts = {pods: _asked_of(group, pods) for pods in unit}
+    amounts: Amounts = {}
+    for part in parts.values():
+        amounts = combine(amounts, part)
+    flavors, refusals = [], []
+    for flavor in group.flavors if amounts else ():
+        found = (misfit_of(flavor, pods, group, is_mixed=is_mixed) for pods in unit)
+        if refusal := next(filter(None, found), None):
+            refusals.append(refusal)
+        else:
+            flavors.append(flavor)
+    largest = max(unit, key=lambda pods: sum(each.nanos for each in parts[pods].values()))
+    return _Share(largest, amounts, flavors, refusals)
+
+
+def _asked_of(group: ResourceGroup, pods: PodSet) -> Amounts:
+    each = pods.requests | {_PODS: _ONE}
+    return {name: each[name] * pods.count for name in group.covered if name in each}
+
+
+def _without_flavor(share: _Share) -> Misfit:
+    """A level is the cause only if it is that of every flavor."""
+    first = next((each for each in share.refusals if each.cause != Cause.LEVEL), share.refusals[0])
+    return replace(first, fact=_facts(share.refusals))
+
+
+def _facts(refusals: Sequence[Misfit]) -> str:
+    return "; ".join(dict.fromkeys(each.fact for each in refusals))
+
+
+def _without_one_topology(queue: Queue, row: list[_Share]) -> Iterator[Misfit]:
+    """Kueue places pods in the topology of exactly one of their flavors."""
+    pods, used = (row[0].pods, [each for each in row if each.amounts]) if row else (None, [])
+    if pods is None or pods.template is None or not pods.count:
+        return
+    if not (queue.places_pods or topology.request_in(pods.annotations)):
+        return
+    bound = [each for each in used if all(flavor.has_topology for flavor in each.flavors)]
+    if len(bound) > 1:
+        one, other = (min(each.amounts) for each in bound[:2])
+        fact = f"they need a topology, and {one} and {other} are in two resource groups, each with its own"
+        yield Misfit(Cause.NODES, pods, fact, "Cover both in one resource group.")
+    elif all(flavor.lacks_topology for each in used for flavor in each.flavors):
+        fact = "they need a topology, and request nothing that a flavor with one covers"
+        yield Misfit(Cause.NODES, pods, fact, "Request one of the queue's resources.")
+
+
+def _too_large(shares: list[_Share]) -> Iterator[Misfit]:
+    """Each resource of which the job, or one set of its pods, needs more than there is."""
+    for name in dict.fromkeys(name for share in shares for name in share.amounts):
+        users = [each for each in shares if name in each.amounts]
+        for part in (users, *([each] for each in users)):
+            flavors = list({flavor.name: flavor for each in part for flavor in each.flavors}.values())
+            limits = [most for flavor in flavors if (most := flavor.most.get(name)) is not None]
+            asked = sum((each.amounts[name] for each in part), Quantity())
+            most = sum(limits) if part is users else max(limits, default=0)
+            if len(limits) == len(flavors) and asked.nanos > most:
+                borrows = sum(limits) > sum(flavor.nominal[name] for flavor in flavors)
+                fact = (
+                    f"it needs {name}: {asked} at once, and the queue can give at most "
+                    f"{Quantity(most, asked.notation)}{'' if part is users else ' of one flavor'}"
+                    f"{', borrowing included' if borrows else ''}"
+                )
+                largest = max(part, key=lambda each: each.amounts[name])
+                yield _over_quota(largest, fact)
+                break
+
+
+def _over_quota(share: _Share, fact: str) -> Misfit:
+    others = f", as {_facts(share.refusals)}" if share.refusals else ""
+    return Misfit(Cause.QUOTA, share.pods, fact + others, _SMALLER)
+
+
+def _unpackable(shares: list[_Share]) -> list[Misfit]:
+    """There is enough of each resource, but maybe not in the same flavor, or not for all sets together."""
+    if prod(len(each.flavors) for each in shares) > _MOST_CHOICES or _packs(shares, borrows_freely=True):
+        return []
+    asked = " and ".join(f"{_braced(each.amounts)} for '{each.pods.name}'" for each in shares)
+    notations = {name: amount.notation for each in shares for name, amount in each.amounts.items()}
+    offers = []
+    for flavor in {flavor.name: flavor for each in shares for flavor in each.flavors}.values():
+        limits = {name: most for name in notations if (most := flavor.most.get(name)) is not None}
+        amounts = {name: Quantity(most, notations[name]) for name, most in limits.items()}
+        offers.append(f"{_braced(amounts)} in '{flavor.name}'")
+    fact = f"it needs {asked}, each from one flavor, and the queue can give at most {' and '.join(offers)}"
+    return [_over_quota(max(shares, key=lambda each: each.pods.count), fact)]
+
+
+def _packs(shares: list[_Share], *, borrows_freely: bool) -> bool:
+    """Whether some choice of flavors fits. Queues that are not at hand lend either anything or nothing."""
+
+    def holds(choice: tuple[Flavor, ...]) -> bool:
+        used: Counter[tuple[str, str]] = Counter()
+        for share, flavor in zip(shares, choice, strict=True):
+            for name, amount in share.amounts.items():
+                used[flavor.name, name] += amount.nanos
+                most = flavor.most.get(name)
+                if most is None and not borrows_freely:
+                    most = flavor.nominal.get(name)
+                if most is not None and used[flavor.name, name] > most:
+                    return False
+        return True
+
+    return any(map(holds, islice(product(*(each.flavors for each in shares)), _MOST_CHOICES)))
+
+
+def _braced(amounts: Amounts) -> str:
+    return "{" + ", ".join(f"{name}: {amount}" for name, amount in amounts.items()) + "}"

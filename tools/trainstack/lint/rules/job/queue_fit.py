@@ -1,0 +1,225 @@
+"""Whether the ClusterQueue behind a job's LocalQueue will ever admit it, and what it charges."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+
+from trainstack.documents import did_you_mean, dig
+from trainstack.kube.manifest import Object, as_map, maps_in
+from trainstack.kube.quantity import Quantity
+from trainstack.kube.violations import Severity, Violation
+from trainstack.kueue import assignment
+from trainstack.kueue.constants import GROUP, MIN_PARALLELISM, QUEUE_LABEL
+from trainstack.kueue.flavors import Cause, Misfit, PodSet, requirement_text
+from trainstack.kueue.setup import Queue, Route
+from trainstack.lint.model import Unchecked
+from trainstack.lint.rules.checks import Result, check, whole_run
+from trainstack.lint.rules.job.queues import Applicant, applicants, applicants_of, knows_all_queues, setup_of
+from trainstack.lint.run import Run
+from trainstack.trainer.agent import users_requests
+from trainstack.trainer.constants import NODES_PATH, REF_PATH, RESOURCES_PATH
+from trainstack.trainer.resources import Amounts, scheduled_requests
+from trainstack.workloads.model import Job, Place, Pods, whole_number
+from trainstack.workloads.scope import Scope
+from trainstack.workloads.trainjob import TrainerJob
+
+_RULES = {
+    Cause.UNCOVERED: "job/uncovered-resource",
+    Cause.NODES: "job/no-flavor",
+    Cause.LEVEL: "job/unknown-topology-level",
+    Cause.QUOTA: "job/exceeds-quota",
+}
+_INACTIVE = "job/inactive-queue"
+_NOTHING = Quantity()
+_UNLESS_IGNORED = "If Kueue is set to ignore such resources, add its configuration to the inputs."
+
+
+def _as_queued(applicant: Applicant) -> Hashable:
+    """All that these checks read."""
+    job = applicant.job
+    counts = tuple(pods.count for pods in job.sized_pods)
+    return job.shape or job, counts, applicant.routes, applicant.is_queued
+
+
+@check(applicants, alike=_as_queued)
+def admission(applicant: Applicant) -> Iterator[Result]:
+    """A job that may take several routes is reported only if every one is closed to it."""
+    outcomes = [list(_on_route(applicant, route)) for route in applicant.routes]
+    closed = [each for each in outcomes if any(isinstance(result, Violation) for result in each)]
+    if len(closed) < len(outcomes):
+        yield from min((each for each in outcomes if each not in closed), key=len)
+    elif len(closed) == 1:
+        yield from closed[0]
+    elif closed:
+        yield _of_several(applicant, [next(x for x in each if isinstance(x, Violation)) for each in closed])
+
+
+def _of_several(applicant: Applicant, reasons: list[Violation]) -> Violation:
+    texts = list(dict.fromkeys(each.message for each in reasons))
+    more = f" So it is with {len(texts) - 3} more." if len(texts) > 3 else ""
+    message = f"The job may go to several queues, and none admits it. {' '.join(texts[:3])}{more}"
+    is_sure = all(each.severity != "warning" for each in reasons)
+    return replace(reasons[0], message=message, severity=None if is_sure else "warning")
+
+
+def _on_route(applicant: Applicant, route: Route) -> Iterator[Result]:
+    job = applicant.job
+    path = ("metadata", "labels", QUEUE_LABEL) if applicant.label(QUEUE_LABEL) else ("metadata", "namespace")
+    place = Place(job.manifest, path)
+    yield from _inactivity(job.scope, route.queue, place)
+    for stopped in (route.local_queue, route.queue.manifest):
+        if (policy := dig(stopped.data, "spec", "stopPolicy")) in ("Hold", "HoldAndDrain"):
+            message = (
+                f"The {stopped.kind} '{stopped.name}' has stopPolicy: {policy}, so the job waits until that "
+                "is removed."
+            )
+            yield place.violation(_INACTIVE, message, "warning")
+    yield from _by_namespace(applicant, route)
+    yield from _by_pods(applicant, route.queue)
+
+
+@check(whole_run)
+def unused_queues(run: Run) -> Iterator[Result]:
+    """What makes a ClusterQueue inactive is told to its jobs. If it has none here, it is told itself."""
+    scope = run.scope
+    if queues := [each for each in run.objects if each.kind == "ClusterQueue" and each.group == GROUP]:
+        routes = {route for each in scope.shared(applicants_of).values() for route in each.routes}
+        used = {route.queue.name for route in routes}
+        for manifest in (each for each in queues if each.name not in used and not scope.is_bundle):
+            yield from _inactivity(scope, scope.shared(setup_of).queue(manifest), None)
+
+
+def _inactivity(scope: Scope, queue: Queue, job: Place | None) -> Iterator[Result]:
+    subject = job.subject if job else queue.manifest
+    result = f"the ClusterQueue '{queue.name}' is inactive and admits no job"
+    for need in queue.absent:
+        # No bundle makes an AdmissionCheck.
+        if scope.complete if need.kind == "AdmissionCheck" else knows_all_queues(scope):
+            remedy = did_you_mean(need.name, scope.shared(setup_of).names(need.kind)) or "Add it."
+            message = f"There is no {need.kind} '{need.name}', so {result}. {remedy}"
+            yield (job or Place(subject, need.path)).violation(_INACTIVE, message)
+        else:
+            yield Unchecked(subject, f"whether the {need.kind} '{need.name}' exists; add it to the inputs")
+    if queue.cycle:
+        message = f"The cohorts {', '.join(queue.cycle)} form a cycle, so {result}. Remove one parentName."
+        yield (job or Place(subject, ("spec",))).violation(_INACTIVE, message)
+
+
+def _by_namespace(applicant: Applicant, route: Route) -> Iterator[Result]:
+    job, name, namespace = applicant.job, route.queue.name, route.namespace
+    selector = dig(route.queue.manifest.data, "spec", "namespaceSelector")
+    if selector is None:
+        message = (
+            f"The ClusterQueue '{name}' has no namespaceSelector, so it admits no job of any namespace. "
+            "For all of them, write `namespaceSelector: {}`."
+        )
+    elif (is_in := applicant.setup.takes_in(as_map(selector), namespace)) is False:
+        message = (
+            f"The namespace '{namespace}' doesn't match the namespaceSelector of the ClusterQueue '{name}', "
+            f"which asks for {_selector_text(as_map(selector))}. So the job waits for ever. "
+            "Change the selector or the namespace's labels, or use another queue."
+        )
+    else:
+        if is_in is None:
+            lack = f"add the Namespace '{namespace}' to the inputs" if namespace else "the job names none"
+            yield Unchecked(job.manifest, f"whether the ClusterQueue '{name}' selects its namespace; {lack}")
+        return
+    yield job.at("job/queue-namespace", ("metadata", "namespace"), message)
+
+
+def _selector_text(selector: Object) -> str:
+    exact = [f"{key}={value}" for key, value in as_map(selector.get("matchLabels")).items()]
+    return ", ".join([*exact, *map(requirement_text, maps_in(selector.get("matchExpressions")))])
+
+
+def _by_pods(applicant: Applicant, queue: Queue) -> Iterator[Result]:
+    job, settings = applicant.job, applicant.setup.settings
+    if len(settings) > 1:
+        settings = []  # We don't know which is the cluster's.
+    sets = {}
+    for pods in job.sized_pods:
+        requests = _charged(applicant, pods)
+        charged = settings[0].charged(requests) if settings else requests
+        template = pods.template if job.pod_sets else None
+        sets[PodSet(pods.name, _admitted_together(job, pods), charged, template)] = pods
+    found = assignment.fit(queue, list(sets))
+    for each in found.misfits:
+        yield _violation(job, queue, each, sets[each.pods])
+    if not (found.misfits or found.is_sure):
+        reason = f"whether it fits the quota of the ClusterQueue '{queue.name}', whose cohort may lend more"
+        yield Unchecked(job.manifest, reason)
+    for each in assignment.uncovered(queue, list(sets)):
+        if settings and not settings[0].ignores_undeclared:
+            yield _violation(job, queue, each, sets[each.pods])
+        # The queues of a bundle or of a live cluster were made for a configuration that we don't see.
+        elif not applicant.setup.settings and queue.manifest not in job.scope.installed:
+            each = replace(each, remedy=f"{each.remedy} {_UNLESS_IGNORED}")
+            yield _violation(job, queue, each, sets[each.pods], None if job.scope.complete else "warning")
+
+
+def _charged(applicant: Applicant, pods: Pods) -> Amounts:
+    return scheduled_requests(applicant.as_sized.get(pods.name, pods.spec))
+
+
+def _violation(
+    job: Job, queue: Queue, misfit: Misfit, pods: Pods, severity: Severity | None = None
+) -> Violation:
+    owner = f"The ClusterQueue '{queue.name}'"
+    if misfit.cause == Cause.QUOTA:
+        place, claim = _place_of_size(job, pods), f"{owner} never admits the job"
+    elif misfit.cause == Cause.UNCOVERED:
+        asking = (x for x in pods.containers if misfit.resource in scheduled_requests({"containers": [x]}))
+        place = pods.place_of_amount(next(asking, pods.containers[0]), misfit.resource)
+        claim = f"{owner} never admits the job"
+    else:
+        place, claim = pods.place(*misfit.path), f"{owner} has no flavor for the pods of '{pods.name}'"
+        if place.subject is not job.manifest:  # The runtime may suit other jobs' queues.
+            place = Place(job.manifest, REF_PATH)
+    return place.violation(_RULES[misfit.cause], f"{claim}: {misfit.fact}. {misfit.remedy}", severity)
+
+
+def _admitted_together(job: Job, pods: Pods) -> int:
+    """The fewest of these pods that Kueue admits at once."""
+    if job.manifest.kind == "LeaderWorkerSet":
+        return pods.count // max(whole_number(job.spec.get("replicas"), 1), 1)
+    least = str(job.manifest.annotations.get(MIN_PARALLELISM, "")) if job.manifest.kind == "Job" else ""
+    return min(pods.count, int(least)) if least.isdecimal() and len(least) < 10 else pods.count
+
+
+def _place_of_size(job: Job, largest: Pods) -> Place:
+    if isinstance(job, TrainerJob):
+        return Place(job.manifest, NODES_PATH)
+    fields = ((*largest.path[:-1], field) for field in ("parallelism", "replicas", "size"))
+    path = next((each for each in fields if dig(job.manifest.data, *each) is not None), largest.path)
+    return Place(job.manifest, path)
+
+
+@check(applicants, alike=_as_queued)
+def undercharged(applicant: Applicant) -> Iterator[Violation]:
+    """Where the queue is not at hand, it is taken to count GPUs."""
+    job, routes = applicant.job, applicant.routes
+    if not applicant.as_sized:
+        return
+    gpus = job.scope.machine.gpu_resource
+    counted = set.intersection(*(each.queue.covered for each in routes)) if routes else {gpus}
+    real = {pods: scheduled_requests(pods.spec) for pods in job.pod_sets}
+    charged = {pods: _charged(applicant, pods) for pods in job.pod_sets}
+    short = {
+        name: users_requests(pods.spec).get(name, amounts[name])
+        for pods, amounts in real.items()
+        for name in sorted(counted)
+        if charged[pods].get(name, _NOTHING) < amounts.get(name, _NOTHING)
+    }
+    if short:
+        name = gpus if gpus in short else min(short)
+        used, paid = _total(real, name), _total(charged, name)
+        additions = ", ".join(f"{each}: {amount}" for each, amount in short.items())
+        message = (
+            f"The job would run on {name}: {used} and be charged {paid}, as Kueue sizes it from "
+            f"resourcesPerNode alone, and Trainer adds the runtime's resources. State {additions} here too, "
+            "or leave resourcesPerNode out."
+        )
+        yield job.at("job/undercharged", RESOURCES_PATH, message, None if routes else "warning")
+
+
+def _total(requests: dict[Pods, Amounts], name: str) -> Quantity:
+    return sum((amounts.get(name, _NOTHING) * pods.count for pods, amounts in requests.items()), _NOTHING)
