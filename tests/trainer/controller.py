@@ -9,7 +9,7 @@ import re
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 from support.control_plane import background, free_ports, wait_for
 from trainstack.documents import dump
@@ -57,8 +57,8 @@ def running(program, cluster, folder):
     }
     with _serving(program, config, cluster, folder) as client:
         cluster.apply(
-            _webhooks("Mutating", "mutate", client, f"{GROUP}/v1alpha1", "trainjob"),
-            _webhooks(
+            webhooks("Mutating", "mutate", client, f"{GROUP}/v1alpha1", "trainjob"),
+            webhooks(
                 "Validating", "validate", client, f"{GROUP}/v1alpha1", "trainjob", "clustertrainingruntime"
             ),
         )
@@ -72,16 +72,23 @@ def running_jobset(program, cluster, folder):
     certificates = {"certDir": str(folder / _CERTIFICATES)}
     with _serving(program, config, cluster, folder, certificates) as client:
         cluster.apply(
-            _webhooks("Mutating", "mutate", client, JOBSET_API, "jobset"),
-            _webhooks("Validating", "validate", client, JOBSET_API, "jobset"),
+            webhooks("Mutating", "mutate", client, JOBSET_API, "jobset"),
+            webhooks("Validating", "validate", client, JOBSET_API, "jobset"),
         )
         yield
 
 
 @contextlib.contextmanager
-def running_kueue(program, cluster, folder):
-    """Unless it may make a certificate in this Secret, it insists on one in /etc. It serves ours even so."""
-    cluster.kubectl("create", "secret", "generic", "kueue-webhook-server-cert", "-n", "kube-system").ok()
+def running_kueue(program, cluster, folder, settings=None):
+    """`settings` are more of its configuration. Gives the port of its webhooks, and their certificate."""
+    # Without a Secret it insists on a certificate in /etc, and it replaces one that it doesn't like.
+    _write_certificate(folder / _CERTIFICATES)
+    files = [
+        f"--from-file={name}.{part}={folder / _CERTIFICATES}/tls.{part}"
+        for name in ("ca", "tls")
+        for part in ("crt", "key")
+    ]
+    cluster.kubectl("create", "secret", "generic", "kueue-webhook-server-cert", "-nkube-system", *files).ok()
     config = {
         "apiVersion": "config.kueue.x-k8s.io/v1beta2",
         "namespace": "kube-system",
@@ -89,11 +96,12 @@ def running_kueue(program, cluster, folder):
         "featureGates": {"VisibilityOnDemand": False},
         "integrations": {"frameworks": ["jobset.x-k8s.io/jobset", f"{GROUP}/trainjob"]},
         "waitForPodsReady": {"timeout": "2h"},
+        **(settings or {}),
     }
     with _serving(program, config, cluster, folder, {"certDir": str(folder / _CERTIFICATES)}) as client:
-        webhooks = _webhooks("Mutating", "mutate", client, f"{GROUP}/v1alpha1", "trainjob")
-        cluster.apply({**webhooks, "metadata": {"name": "kueue"}})
-        yield
+        mutating = webhooks("Mutating", "mutate", client, f"{GROUP}/v1alpha1", "trainjob")
+        cluster.apply({**mutating, "metadata": {"name": "kueue"}})
+        yield client
 
 
 @contextlib.contextmanager
@@ -128,7 +136,7 @@ def failed_jobs(folder):
     return {each["name"] for each in errors if not re.fullmatch(r"JobSet\S+ \S+ not found", each["error"])}
 
 
-def _webhooks(kind, verb, client, api_version, *resources):
+def webhooks(kind, verb, client, api_version, *resources):
     (port, authority), group = client, api_version.partition("/")[0]
     return {
         "apiVersion": "admissionregistration.k8s.io/v1",
@@ -136,7 +144,7 @@ def _webhooks(kind, verb, client, api_version, *resources):
         "metadata": {"name": group},
         "webhooks": [
             {
-                "name": f"{resource}.{group}",
+                "name": f"{resource}.{group}.example.com",
                 "admissionReviewVersions": ["v1"],
                 "sideEffects": "None",
                 "timeoutSeconds": 30,
@@ -159,16 +167,19 @@ def _webhooks(kind, verb, client, api_version, *resources):
 
 
 def _write_certificate(folder):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=trainer")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    addresses = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(addresses, critical=False).sign(key, hashes.SHA256())
-    pem = serialization.Encoding.PEM
-    folder.mkdir(parents=True)
-    (folder / "tls.key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    (folder / "tls.crt").write_bytes(certificate.public_bytes(pem))
-    return certificate.public_bytes(pem)
+    """One that is its own authority, and that Kueue keeps: it has Kueue's names, and months to run."""
+    if not folder.exists():
+        key = rsa.generate_private_key(65537, 2048)
+        name = x509.Name.from_rfc4514_string("CN=trainer")
+        now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+        hosts = map(x509.DNSName, ("kueue-ca", "kueue-webhook-service.kube-system.svc"))
+        addresses = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1")), *hosts])
+        builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + 365 * day)
+        certificate = builder.add_extension(addresses, critical=False).sign(key, hashes.SHA256())
+        pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+        folder.mkdir(parents=True)
+        (folder / "tls.key").write_bytes(
+            key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, plain)
+        )
+        (folder / "tls.crt").write_bytes(certificate.public_bytes(pem))
+    return (folder / "tls.crt").read_bytes()

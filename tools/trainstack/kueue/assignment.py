@@ -15,7 +15,7 @@ from trainstack.kube.quantity import Quantity
 from trainstack.kueue import topology
 from trainstack.kueue.flavors import Cause, Flavor, Misfit, PodSet, ResourceGroup, misfit_of
 from trainstack.kueue.setup import Queue
-from trainstack.trainer.resources import Amounts, combine
+from trainstack.trainer.resources import Amounts, combine, scheduled_requests
 
 _PODS = "pods"
 _ONE = Quantity(10**9)
@@ -64,7 +64,8 @@ def fit(queue: Queue, pod_sets: Sequence[PodSet]) -> Fit:
     table = [[_share(group, unit, is_mixed) for group in queue.groups] for unit in units.values()]
     misfits = [_without_flavor(x) for row in table for x in row if x.amounts and not x.flavors and x.refusals]
     if not misfits:
-        misfits = [each for row in table for each in _without_one_topology(queue, row)]
+        rows = zip(units.values(), table, strict=True)
+        misfits = [x for unit, row in rows for pods in unit for x in _unplaceable(queue, pods, row)]
     is_sure = True
     for column in () if misfits else zip(*table, strict=True):
         shares = [each for each in column if each.amounts and each.flavors]
@@ -104,18 +105,19 @@ def _facts(refusals: Sequence[Misfit]) -> str:
     return "; ".join(dict.fromkeys(each.fact for each in refusals))
 
 
-def _without_one_topology(queue: Queue, row: list[_Share]) -> Iterator[Misfit]:
-    """Kueue places pods in the topology of exactly one of their flavors."""
-    pods, used = (row[0].pods, [each for each in row if each.amounts]) if row else (None, [])
-    if pods is None or pods.template is None or not pods.count:
+def _unplaceable(queue: Queue, pods: PodSet, row: list[_Share]) -> Iterator[Misfit]:
+    """Kueue places pods by what they request, in the topology of exactly one of their flavors."""
+    if not (pods.template and pods.count and (queue.places_pods or topology.request_in(pods.annotations))):
         return
-    if not (queue.places_pods or topology.request_in(pods.annotations)):
-        return
-    bound = [each for each in used if all(flavor.has_topology for flavor in each.flavors)]
+    used = [each for each in row if each.amounts]
+    bound = [each for each in used if {flavor.has_topology for flavor in each.flavors} == {True}]
     if len(bound) > 1:
         one, other = (min(each.amounts) for each in bound[:2])
         fact = f"they need a topology, and {one} and {other} are in two resource groups, each with its own"
         yield Misfit(Cause.NODES, pods, fact, "Cover both in one resource group.")
+    elif not scheduled_requests(pods.template["spec"]) and bound:
+        fact = "it places pods in a topology by what they request, and they request nothing"
+        yield Misfit(Cause.NODES, pods, fact, "Give them a request, such as cpu.", ("spec", "containers"))
     elif all(flavor.lacks_topology for each in used for flavor in each.flavors):
         fact = "they need a topology, and request nothing that a flavor with one covers"
         yield Misfit(Cause.NODES, pods, fact, "Request one of the queue's resources.")

@@ -8,13 +8,16 @@ from functools import cache, cached_property
 from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Manifest, Object, as_list, as_map, maps_in
 from trainstack.kube.native.metadata import selects
+from trainstack.kube.quantity import try_parse
 from trainstack.kueue.constants import GROUP
 from trainstack.kueue.flavors import Flavor, ResourceGroup
 from trainstack.kueue.quotas import Cohorts, Quota, Slot, cohort_of, quotas_of
 from trainstack.kueue.settings import Settings, configurations_in
+from trainstack.trainer.constants import CONTAINER_LISTS
 
 NAME_LABEL = "kubernetes.io/metadata.name"
 """The API server gives each namespace this label."""
+_OF_KUBERNETES = ("Namespace", "LimitRange")
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ class Setup:
         self.routes = cache(self._routes)
         self.queue = cache(self._queue)
         for manifest in manifests:
-            if manifest.group == GROUP or (manifest.kind == "Namespace" and not manifest.group):
+            if manifest.group == GROUP or (manifest.kind in _OF_KUBERNETES and not manifest.group):
                 self._objects[manifest.kind].setdefault(manifest.name, []).append(manifest)
             self._configurations += (x for x in configurations_in(manifest) if x not in self._configurations)
 
@@ -131,6 +134,26 @@ class Setup:
         if namespace and not selects(by_name, own):
             return False
         return True if keys <= (own.keys() if namespace else set()) else None
+
+    def with_default_requests(self, pod: Object, namespace: str) -> Object:
+        """A pod's spec with the requests that the LimitRanges of its namespace give to each container."""
+        ranges = (x for each in self._objects["LimitRange"].values() for x in each)
+        items = [
+            x for each in ranges if each.namespace == namespace for x in maps_in(_spec(each).get("limits"))
+        ]
+        defaults = {
+            name: amount
+            for item in items
+            for field in ("min", "max", "default", "defaultRequest")  # The last that is set counts.
+            for name, amount in as_map(item.get(field)).items()
+            if item.get("type") == "Container" and try_parse(amount) is not None
+        }
+
+        def filled(container: Object) -> Object:
+            given = container.get("resources", {})
+            return container | {"resources": given | {"requests": defaults | given.get("requests", {})}}
+
+        return pod | {key: list(map(filled, pod[key])) for key in CONTAINER_LISTS if defaults and key in pod}
 
     def _routes(self, namespace: str, local_queue: str) -> tuple[Route, ...]:
         """Those of a job that names this LocalQueue. None at all, unless every one is at hand."""

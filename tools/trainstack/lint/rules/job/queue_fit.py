@@ -74,7 +74,7 @@ def _on_route(applicant: Applicant, route: Route) -> Iterator[Result]:
             )
             yield place.violation(_INACTIVE, message, "warning")
     yield from _by_namespace(applicant, route)
-    yield from _by_pods(applicant, route.queue)
+    yield from _by_pods(applicant, route)
 
 
 @check(whole_run)
@@ -131,15 +131,16 @@ def _selector_text(selector: Object) -> str:
     return ", ".join([*exact, *map(requirement_text, maps_in(selector.get("matchExpressions")))])
 
 
-def _by_pods(applicant: Applicant, queue: Queue) -> Iterator[Result]:
-    job, settings = applicant.job, applicant.setup.settings
+def _by_pods(applicant: Applicant, route: Route) -> Iterator[Result]:
+    job, queue, settings = applicant.job, route.queue, applicant.setup.settings
     if len(settings) > 1:
         settings = []  # We don't know which is the cluster's.
     sets = {}
     for pods in job.sized_pods:
-        requests = _charged(applicant, pods)
+        spec = applicant.setup.with_default_requests(_as_sized(applicant, pods), route.namespace)
+        requests = scheduled_requests(spec)
         charged = settings[0].charged(requests) if settings else requests
-        template = pods.template if job.pod_sets else None
+        template = pods.template | {"spec": spec} if job.pod_sets else None
         sets[PodSet(pods.name, _admitted_together(job, pods), charged, template)] = pods
     found = assignment.fit(queue, list(sets))
     for each in found.misfits:
@@ -156,8 +157,8 @@ def _by_pods(applicant: Applicant, queue: Queue) -> Iterator[Result]:
             yield _violation(job, queue, each, sets[each.pods], None if job.scope.complete else "warning")
 
 
-def _charged(applicant: Applicant, pods: Pods) -> Amounts:
-    return scheduled_requests(applicant.as_sized.get(pods.name, pods.spec))
+def _as_sized(applicant: Applicant, pods: Pods) -> Object:
+    return applicant.as_sized.get(pods.name, pods.spec)
 
 
 def _violation(
@@ -168,12 +169,12 @@ def _violation(
         place, claim = _place_of_size(job, pods), f"{owner} never admits the job"
     elif misfit.cause == Cause.UNCOVERED:
         asking = (x for x in pods.containers if misfit.resource in scheduled_requests({"containers": [x]}))
-        place = pods.place_of_amount(next(asking, pods.containers[0]), misfit.resource)
+        place = pods.place_of_amount(each, misfit.resource) if (each := next(asking, None)) else pods.place()
         claim = f"{owner} never admits the job"
     else:
         place, claim = pods.place(*misfit.path), f"{owner} has no flavor for the pods of '{pods.name}'"
-        if place.subject is not job.manifest:  # The runtime may suit other jobs' queues.
-            place = Place(job.manifest, REF_PATH)
+    if place.subject is not job.manifest:  # The runtime may suit other jobs' queues.
+        place = Place(job.manifest, REF_PATH)
     return place.violation(_RULES[misfit.cause], f"{claim}: {misfit.fact}. {misfit.remedy}", severity)
 
 
@@ -202,7 +203,7 @@ def undercharged(applicant: Applicant) -> Iterator[Violation]:
     gpus = job.scope.machine.gpu_resource
     counted = set.intersection(*(each.queue.covered for each in routes)) if routes else {gpus}
     real = {pods: scheduled_requests(pods.spec) for pods in job.pod_sets}
-    charged = {pods: _charged(applicant, pods) for pods in job.pod_sets}
+    charged = {pods: scheduled_requests(_as_sized(applicant, pods)) for pods in job.pod_sets}
     short = {
         name: users_requests(pods.spec).get(name, amounts[name])
         for pods, amounts in real.items()
