@@ -7,7 +7,7 @@ import pytest
 from support.crds import differences
 from trainstack.documents import parse
 from trainstack.kube.openapi.node import Types
-from trainstack.kueue.constants import API, GROUP
+from trainstack.kueue.constants import API, GROUP, OLDER_API
 from trainstack.kueue.schemas import kinds
 
 
@@ -19,12 +19,13 @@ def crds(upstream_chart, program):
     return {x["spec"]["names"]["kind"]: x["spec"] for x in objects if x["kind"] == "CustomResourceDefinition"}
 
 
+@pytest.mark.parametrize("api", [API, OLDER_API])
 @pytest.mark.parametrize("kind", kinds()[API])
-def test_a_kind_equals_the_upstream_crd(crds, kind):
-    ours, served = kinds()[API][kind], {f"{GROUP}/{each['name']}": each for each in crds[kind]["versions"]}
+def test_a_kind_equals_the_upstream_crd(crds, kind, api):
+    ours, served = kinds()[api][kind], {f"{GROUP}/{each['name']}": each for each in crds[kind]["versions"]}
     assert all(kind in kinds()[version] for version in served)
     assert ours.namespaced == (crds[kind]["scope"] == "Namespaced")
-    assert ours.has_status == ("status" in served[API].get("subresources", {}))
-    theirs = Types().node(served[API]["schema"]["openAPIV3Schema"])
+    assert ours.has_status == ("status" in served[api].get("subresources", {}))
+    theirs = Types().node(served[api]["schema"]["openAPIV3Schema"])
     # The server drops a new object's status, so ours takes any.
     assert [each for each in differences(ours.node, theirs) if each[0] != "status"] == []

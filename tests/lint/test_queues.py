@@ -4,43 +4,23 @@ import pytest
 
 from support import job_kinds as kinds
 from support.job_kinds import KINDS, custom, job_set_of, member, messages, verdicts
-from support.linting import lint_json, manifest
+from support.linting import manifest
+from support.queues import (
+    ERROR,
+    FLAVORS,
+    HOME,
+    KUEUE,
+    LOCAL,
+    SETUP,
+    WARNING,
+    configuration,
+    holder,
+    kueue,
+    labelled,
+    quota,
+    unchecked,
+)
 from trainer.made import SHM, gpus, patch, replicated, runtime, train_job
-from trainstack.documents import dump_all
-
-ERROR, WARNING = "error", "warning"
-GPU, KUEUE = "nvidia.com/gpu", "kueue.x-k8s.io"
-HOME = {"namespace": "llm"}
-
-
-def kueue(kind, name, namespace=None, version="v1beta2", **spec):
-    return custom(
-        f"{KUEUE}/{version}", kind, spec, {"name": name, **({"namespace": namespace} if namespace else {})}
-    )
-
-
-def holder(name, *flavors, kind="ClusterQueue", resource=GPU, **spec):
-    """Each of `flavors` is the fields of one quota."""
-    entries = [{"name": f"f{at}", "resources": [{"name": resource, **x}]} for at, x in enumerate(flavors)]
-    return kueue(kind, name, resourceGroups=[{"coveredResources": [resource], "flavors": entries}], **spec)
-
-
-def quota(nominal, **limits):
-    return {"nominalQuota": nominal, **{f"{name}Limit": amount for name, amount in limits.items()}}
-
-
-LOCAL = kueue("LocalQueue", "default", "llm", clusterQueue="llm")
-SETUP = [LOCAL, holder("llm", quota(16))]
-
-
-def labelled(**labels):
-    return {**HOME, "labels": {f"{KUEUE}/{key.replace('_', '-')}": value for key, value in labels.items()}}
-
-
-def unchecked(objects, *flags):
-    report = lint_json("-", *flags, stdin=dump_all(objects))
-    assert report["findings"] == []
-    return [each["reason"] for each in report["unchecked"]]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -117,15 +97,18 @@ def cohort(*more, **limits):
 def test_the_most_that_a_queue_can_give(queues, most):
     for nodes, expected in ((most, []), (most + 1, [("job/exceeds-quota", ERROR)])):
         job = kinds.job(nodes, HOME, container={"resources": gpus(1)})
-        assert verdicts([LOCAL, *queues, *job], "--complete", "--disable=release/*") == expected
+        assert verdicts([LOCAL, *FLAVORS, *queues, *job], "--complete", "--disable=release/*") == expected
 
 
 def test_a_cohort_may_have_members_that_are_not_at_hand():
     job = kinds.job(100, HOME, container={"resources": gpus(1)})
-    assert len(unchecked([LOCAL, *cohort(), *job])) == 1
+    assert len(unchecked([LOCAL, *FLAVORS, *cohort(), *job])) == 1
+    assert (
+        unchecked([LOCAL, *FLAVORS, *cohort(), *kinds.job(8, HOME, container={"resources": gpus(1)})]) == []
+    )
     assert verdicts([LOCAL, *cohort(borrowing=8), *job]) == [("job/exceeds-quota", ERROR)]
     cycle = kueue("Cohort", "all", parentName="top"), kueue("Cohort", "top", parentName="all")
-    assert len(unchecked([LOCAL, *cohort(*cycle), *job], "--complete")) == 1
+    assert verdicts([LOCAL, *FLAVORS, *cohort(*cycle), *job], "--complete") == [("job/inactive-queue", ERROR)]
 
 
 def test_pods_that_are_not_admitted_together():
@@ -150,10 +133,12 @@ def test_a_job_without_a_namespace_must_fit_some_queue():
 def test_a_topology_level(kind):
     flavor = kueue("ResourceFlavor", "f0", topologyName="racks", nodeLabels={"a": "b"})
     topology = kueue("Topology", "racks", levels=[{"nodeLabel": "rack"}])
+    one_cpu = custom("v1", "LimitRange", {"limits": [{"type": "Container", "default": {"cpu": 1}}]}, HOME)
 
     def judged(level, *objects):
-        job = kind(metadata=HOME, annotations={f"{KUEUE}/podset-preferred-topology": level})
-        return verdicts([*SETUP, *objects, *job])
+        annotations = {f"{KUEUE}/podset-preferred-topology": level}
+        job = kind(metadata=HOME, annotations=annotations)
+        return verdicts([LOCAL, holder("llm", quota(16), resource="cpu"), one_cpu, *objects, *job])
 
     assert judged("rack", flavor, topology) == judged("block", flavor) == []
     expected = [("job/unknown-topology-level", ERROR)]
@@ -166,7 +151,10 @@ CPUS_ONLY = {"requests": {"cpu": 4}}
 
 def test_a_job_that_kueue_charges_too_little():
     def job(metadata=HOME, **trainer):
-        return [WHOLE_NODE, train_job(metadata=metadata, numNodes=2, **trainer)]
+        settings = configuration(
+            "trainer.kubeflow.org/trainjob", resources={"quotaCheckStrategy": "IgnoreUndeclared"}
+        )
+        return [settings, WHOLE_NODE, train_job(metadata=metadata, numNodes=2, **trainer)]
 
     (message,) = messages([*SETUP, *job(resourcesPerNode=CPUS_ONLY)])
     assert message.startswith("The job would run on nvidia.com/gpu: 16 and be charged 0")
@@ -254,6 +242,10 @@ def test_objects_that_something_else_makes_or_nothing_needs():
         (holder("a", quota(8), cohortNme="all"), "schema/unknown-field"),
         (holder("a", quota(8, borrowing=1)), "schema/validation-rule"),
         (holder("a", quota(8), preemption={"withinClusterQueue": "Always"}), "schema/invalid-value"),
+        (holder("a", quota(8), cohort="all"), "schema/unknown-field"),
+        (holder("a", quota(8), version="v1beta1", cohortName="all"), "schema/unknown-field"),
+        (holder("a", quota(8, borrowing=1), version="v1beta1"), "schema/validation-rule"),
+        (holder("a", quota(8, lending=9), version="v1beta1", cohort="all"), "admission/kueue-quota"),
         (holder("a", quota(-1)), "admission/kueue-quota"),
         (holder("a", quota(8, lending=1)), "admission/kueue-quota"),
         (holder("a", quota(8, borrowing=1), kind="Cohort"), "admission/kueue-quota"),
@@ -269,14 +261,13 @@ def test_kueues_own_objects_are_validated(made, rule):
     "made",
     [
         holder("a", quota(8), someLaterFeature={"on": True}),
-        holder("a", quota(8), version="v1beta1", cohort="all"),
         holder("a", quota(8), version="v1"),
         kueue("Topology", "a", version="v1alpha1"),
         kueue("AdmissionCheck", "a", controllerName="x"),
     ],
 )
 def test_what_our_schemas_do_not_describe_is_unchecked(made):
-    assert len(unchecked([made])) == 1
+    assert len(unchecked([made, *FLAVORS])) == 1
 
 
 @pytest.mark.parametrize(
@@ -290,5 +281,5 @@ def test_a_malformed_setup_stops_no_rule(spec):
         "Topology": "t",
         "Cohort": "c",
     }
-    broken = [kueue(kind, name, version="v1beta1") | {"spec": spec} for kind, name in names.items()]
+    broken = [kueue(kind, name, version="v1") | {"spec": spec} for kind, name in names.items()]
     assert verdicts([*SETUP, *broken, *kinds.job(metadata=HOME)], "--complete", "--disable=release/*") == []

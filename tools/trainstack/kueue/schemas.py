@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 
+from trainstack.documents import FieldPath
 from trainstack.kube.custom import CustomKind, Operator
 from trainstack.kube.manifest import Object
 from trainstack.kube.openapi.node import QUANTITY_PATTERN, Condition, Node, Schema, Types
@@ -25,7 +26,21 @@ _HOSTNAME = "kubernetes.io/hostname"
 def schema_set(crds: Iterable[Object] = ()) -> SchemaSet:
     """The kinds of a cluster that has Kueue, and these CRDs."""
     undescribed = "a later Kueue may have this field, but our schema doesn't; name its CRD with --crds"
-    return SchemaSet(crds, Operator(kinds(), undescribed=undescribed))
+    return SchemaSet(crds, Operator(kinds(), hint=_renaming, undescribed=undescribed))
+
+
+def _renaming(data: Object, path: FieldPath) -> str | None:
+    """The remedy for a field that has this name in another version."""
+    api_version = data["apiVersion"]
+    names = {
+        "ClusterQueue": {
+            **dict.fromkeys(("cohort", "cohortName"), cohort_field(api_version)),
+            "admissionChecks": "admissionChecksStrategy.admissionChecks",
+        },
+        "Cohort": {"parent": "parentName"},
+    }
+    name = names.get(data["kind"], {}).get(str(path[-1])) if path[:-1] == ("spec",) else None
+    return name and f"In {api_version} it is {name}."
 
 
 @cache
@@ -39,7 +54,10 @@ def kinds() -> dict[str, dict[str, CustomKind]]:
         "Topology": _kind(_topology),
         "WorkloadPriorityClass": _kind(lambda: record("value", value=dsl.INT32, description=text(most=2048))),
     }
-    older = current | {"ClusterQueue": _kind(partial(_cluster_queue, OLDER_API), has_status=True)}
+    older = current | {
+        "ClusterQueue": _kind(partial(_cluster_queue, OLDER_API), has_status=True),
+        "WorkloadPriorityClass": _kind(lambda: record("value", value=dsl.INT32, description=TEXT)),
+    }
     others = {f"{GROUP}/v1": tuple(current), f"{GROUP}/v1alpha1": ("Cohort", "Topology")}
     return {API: current, OLDER_API: older} | {
         api: {name: CustomKind(partial(_no_schema, name, api), current[name].namespaced) for name in names}

@@ -146,7 +146,7 @@ def _by_pods(applicant: Applicant, route: Route) -> Iterator[Result]:
     for each in found.misfits:
         yield _violation(job, queue, each, sets[each.pods])
     if not (found.misfits or found.is_sure):
-        reason = f"whether it fits the quota of the ClusterQueue '{queue.name}', whose cohort may lend more"
+        reason = f"whether it fits the quota of the ClusterQueue '{queue.name}'"
         yield Unchecked(job.manifest, reason)
     for each in assignment.uncovered(queue, list(sets)):
         if settings and not settings[0].ignores_undeclared:
