@@ -160,7 +160,9 @@ def test_lint_agrees_with_kueue(name, empty_cluster, crds, tmp_path):
         others = [each for objects in sets.values() for each in objects[:-1]]
         for start in range(0, len(others), 500):
             cluster.kubectl("create", "-f", "-", stdin=dump_all(others[start : start + 500])).ok()
-        wait_for(lambda: all("status" in x for x in cluster.get("localqueues", "-A")["items"]), "the queues")
+        wait_for(
+            lambda: all("status" in x for x in cluster.get("localqueues", "-A")["items"]), "the queues", 600
+        )
         created = cluster.kubectl("create", "-f", "-", stdin=dump_all([each[-1] for each in sets.values()]))
         assert [line for line in created.err.splitlines() if "denied the request" not in line] == []
         theirs = settled(cluster)

@@ -230,6 +230,15 @@ def test_a_resource_without_quota_where_the_configuration_is_not_at_hand():
     assert verdicts([defaults, *SETUP, *JOB]) == [("job/uncovered-resource", WARNING)]
 
 
+def test_a_launcher_that_gets_no_flavor():
+    settings = configuration("kubeflow.org/mpijob", resources={"quotaCheckStrategy": "IgnoreUndeclared"})
+    cpu = {"resources": {"requests": {"cpu": 1}}}
+    job = kinds.mpi_job(metadata=HOME, launcher=cpu, container=ONE)
+    assert verdicts([settings, *SETUP, *job]) == [("job/uncovered-resource", ERROR)]
+    assert verdicts([settings, LOCAL, groups([GPU, "pods"], f0={GPU: 8, "pods": 3}), *job]) == []
+    assert verdicts([settings, *SETUP, *kinds.mpi_job(metadata=HOME, launcher=ONE, container=cpu)]) == []
+
+
 def test_a_job_that_kueue_does_not_manage():
     job = kinds.job(17, labelled(queue_name="default"), container=ONE)
     elsewhere = {"matchExpressions": [term(NAME, "NotIn", "llm")]}

@@ -18,7 +18,7 @@ _QUOTAS = {
 }
 _REQUESTS = {GPU: (0, 1, 2, 4, 8), "cpu": ("500m", 1, 4), "memory": ("2Gi", "15Gi"), "example.org/nic": (1,)}
 _GROUPINGS = (
-    [[GPU]],
+    *[[[GPU]]] * 2,
     [[GPU, "pods"]],
     [["cpu", "memory"], [GPU]],
     *[[["cpu", "memory", GPU]]] * 3,
@@ -193,6 +193,7 @@ class _Set(random.Random):
     def resources(self):
         covered = {name for group in self.grouping for name in group}
         names = [name for name in _REQUESTS if self.chance(0.8 if name in covered else 0.08)]
+        names = ["cpu"] if self.chance(0.1) else names  # As a launcher does.
         return {"limits": {name: self.choice(_REQUESTS[name]) for name in names}}
 
     def template(self, name="node"):

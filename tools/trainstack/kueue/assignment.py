@@ -57,14 +57,36 @@ def uncovered(queue: Queue, pod_sets: Sequence[PodSet]) -> Iterator[Misfit]:
         yield Misfit(Cause.UNCOVERED, asked[names[0]], fact, remedy, resource=names[0])
 
 
+def stalled(queue: Queue, pod_sets: Sequence[PodSet]) -> Iterator[Misfit]:
+    """Kueue stops at a set of pods that has requests and gets no flavor. It can't admit the later sets then."""
+    for pods in [pods for unit in _units(pod_sets)[:-1] for pods in unit if _gets_no_flavor(queue, pods)][:1]:
+        names = ", ".join(sorted(pods.requests))
+        fact = (
+            f"the pods of '{pods.name}' request only {names}, which it doesn't cover, and others follow them"
+        )
+        remedy = f"Add a quota for {_PODS} to the queue."
+        yield Misfit(Cause.UNCOVERED, pods, fact, remedy, resource=min(pods.requests))
+
+
+def _gets_no_flavor(queue: Queue, pods: PodSet) -> bool:
+    return bool(pods.requests) and queue.covered.isdisjoint((*pods.requests, _PODS))
+
+
+def _units(pod_sets: Sequence[PodSet]) -> list[list[PodSet]]:
+    """The sets that get their flavors together."""
+    keys = (pods.annotations.get(topology.GROUP_NAME, at) for at, pods in enumerate(pod_sets))
+    return list(grouped(zip(keys, pod_sets, strict=True)).values())
+
+
 def fit(queue: Queue, pod_sets: Sequence[PodSet]) -> Fit:
-    """Resources that the queue doesn't cover are left out."""
+    """The sets are in Kueue's order. Resources that the queue doesn't cover are left out."""
     is_mixed = any(flavor.lacks_topology for group in queue.groups for flavor in group.flavors)
-    units = grouped((pods.annotations.get(topology.GROUP_NAME, at), pods) for at, pods in enumerate(pod_sets))
-    table = [[_share(group, unit, is_mixed) for group in queue.groups] for unit in units.values()]
+    units = _units(pod_sets)
+    table = [[_share(group, unit, is_mixed) for group in queue.groups] for unit in units]
     misfits = [_without_flavor(x) for row in table for x in row if x.amounts and not x.flavors and x.refusals]
-    if not misfits:
-        rows = zip(units.values(), table, strict=True)
+    # After a set that gets no flavor, Kueue leaves the topology aside.
+    if not misfits and not any(_gets_no_flavor(queue, pods) for pods in pod_sets):
+        rows = zip(units, table, strict=True)
         misfits = [x for unit, row in rows for pods in unit for x in _unplaceable(queue, pods, row)]
     is_sure = True
     for column in () if misfits else zip(*table, strict=True):

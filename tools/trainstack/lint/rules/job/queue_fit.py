@@ -18,6 +18,7 @@ from trainstack.lint.run import Run
 from trainstack.trainer.agent import users_requests
 from trainstack.trainer.constants import NODES_PATH, REF_PATH, RESOURCES_PATH
 from trainstack.trainer.resources import Amounts, scheduled_requests
+from trainstack.workloads.kubeflow import WORKER
 from trainstack.workloads.model import Job, Place, Pods, whole_number
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
@@ -133,28 +134,32 @@ def _selector_text(selector: Object) -> str:
 
 def _by_pods(applicant: Applicant, route: Route) -> Iterator[Result]:
     job, queue, settings = applicant.job, route.queue, applicant.setup.settings
-    if len(settings) > 1:
-        settings = []  # We don't know which is the cluster's.
-    sets = {}
-    for pods in job.sized_pods:
-        spec = applicant.setup.with_default_requests(_as_sized(applicant, pods), route.namespace)
-        requests = scheduled_requests(spec)
-        charged = settings[0].charged(requests) if settings else requests
-        template = pods.template | {"spec": spec} if job.pod_sets else None
-        sets[PodSet(pods.name, _admitted_together(job, pods), charged, template)] = pods
+    sets = _pod_sets(applicant, route)
     found = assignment.fit(queue, list(sets))
-    for each in found.misfits:
-        yield _violation(job, queue, each, sets[each.pods])
-    if not (found.misfits or found.is_sure):
-        reason = f"whether it fits the quota of the ClusterQueue '{queue.name}'"
-        yield Unchecked(job.manifest, reason)
-    for each in assignment.uncovered(queue, list(sets)):
-        if settings and not settings[0].ignores_undeclared:
-            yield _violation(job, queue, each, sets[each.pods])
-        # The queues of a bundle or of a live cluster were made for a configuration that we don't see.
-        elif not applicant.setup.settings and queue.manifest not in job.scope.installed:
+    misfits, uncovered = found.misfits, list(assignment.uncovered(queue, list(sets)))
+    if len(settings) == 1:
+        blocking = [] if settings[0].ignores_undeclared else uncovered
+        misfits = [*misfits, *(blocking or assignment.stalled(queue, list(sets)))]
+    # The queues of a bundle or of a live cluster were made for a configuration that we don't see.
+    elif not settings and queue.manifest not in job.scope.installed:
+        for each in uncovered:
             each = replace(each, remedy=f"{each.remedy} {_UNLESS_IGNORED}")
             yield _violation(job, queue, each, sets[each.pods], None if job.scope.complete else "warning")
+    yield from (_violation(job, queue, each, sets[each.pods]) for each in misfits)
+    if not (misfits or found.is_sure):
+        yield Unchecked(job.manifest, f"whether it fits the quota of the ClusterQueue '{queue.name}'")
+
+
+def _pod_sets(applicant: Applicant, route: Route) -> dict[PodSet, Pods]:
+    """The job's pods as Kueue sees them, and in its order."""
+    job, setup, sets = applicant.job, applicant.setup, {}
+    for pods in sorted(job.sized_pods, key=lambda pods: pods.name == WORKER):
+        spec = setup.with_default_requests(_as_sized(applicant, pods), route.namespace)
+        requests = scheduled_requests(spec)
+        charged = setup.settings[0].charged(requests) if len(setup.settings) == 1 else requests
+        template = pods.template | {"spec": spec} if job.pod_sets else None
+        sets[PodSet(pods.name, _admitted_together(job, pods), charged, template)] = pods
+    return sets
 
 
 def _as_sized(applicant: Applicant, pods: Pods) -> Object:
