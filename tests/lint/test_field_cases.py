@@ -9,6 +9,7 @@ from support import ROOT
 
 CASES = sorted(file.parent for file in (ROOT / "tests" / "cases" / "field").glob("*/case.json"))
 RACK = "{kueue.x-k8s.io/podset-required-topology: example.com/rack}"
+SUCCESS = "successPolicy: {operator: All, targetReplicatedJobs: [launcher]}"
 POD = "            template:\n"
 
 TWINS = {
@@ -37,9 +38,7 @@ TWINS = {
     "jobset-master-addr": ("job/unresolved-address", {".demo-workers}": ".demo}"}),
     "jobset-mount-without-volume": (
         "job/invalid-volume",
-        {
-            "            containers:": "            volumes: [{name: data, emptyDir: {}}]\n            containers:"
-        },
+        {"containers:": "volumes: [{name: data, emptyDir: {}}]\n            containers:"},
     ),
     "jobset-name-too-long": ("admission/name-too-long", {"-on-the-second-cluster-run": ""}),
     "kueue-config-unknown-field": ("release/recipe", {"              enable: true\n": ""}),
@@ -47,9 +46,7 @@ TWINS = {
     "log-named-json": ("yaml/syntax", {"  name: settings": "  name: [settings"}),
     "mpi-never-completes": (
         "job/never-completes",
-        {
-            "      replicatedJobs:": "      successPolicy: {operator: All, targetReplicatedJobs: [launcher]}\n      replicatedJobs:"
-        },
+        {"      replicatedJobs:": f"      {SUCCESS}\n      replicatedJobs:"},
     ),
     "mpirun-more-ranks-than-slots": (
         "RULE",

@@ -158,8 +158,9 @@ def test_which_pods_a_flavor_takes(spec, pod, expected):
 def test_only_the_flavors_that_take_the_pods_give_quota():
     queues = [LOCAL, holder("llm", quota(32), quota(8)), kueue("ResourceFlavor", "f0", nodeTaints=[TAINT])]
     assert messages([*queues, *kinds.job(9, HOME, container=ONE)]) == [
-        "The ClusterQueue 'llm' never admits the job: it needs nvidia.com/gpu: 9 at once, and the queue can give "
-        "at most 8, as the flavor 'f0' has the taint reserved=yes:NoSchedule, and they tolerate none. "
+        "The job needs nvidia.com/gpu: 9 at once, and the ClusterQueue 'llm' can give at most 8, as the "
+        "flavor 'f0' has the taint reserved=yes:NoSchedule, and the pods tolerate none. So the job waits "
+        "for ever. "
         "Make the job smaller, or raise the quota."
     ]
     assert verdicts([*queues, *kinds.job(8, HOME, container=ONE)]) == []

@@ -116,13 +116,26 @@ def test_words_and_variables_are_escaped_for_kubernetes(trial):
     assert job["metadata"]["labels"]["kueue.x-k8s.io/priority-class"] == "low"
 
 
-def test_the_namespaces_only_queue_is_named_if_kueue_would_not_find_it(trial, cluster):
+def test_the_namespaces_only_queue_is_named_if_kueue_would_not_find_it(submit, trial, cluster):
     spec = {"clusterQueue": "team-llm"}
     queue = {"apiVersion": "kueue.x-k8s.io/v1beta2", "kind": "LocalQueue", "spec": spec}
     cluster.kubectl("create", "namespace", "other").ok()
     cluster.apply({**queue, "metadata": {"name": "gpus", "namespace": "other"}})
     rights = ("--clusterrole=trainstack-team-member", "--group=llm-devs")
     cluster.kubectl("create", "rolebinding", "members", "-n", "other", *rights).ok()
+    assert "[job/queue-namespace]" in submit("-n", "other", "--", "true").err
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": "other"}}
+    cluster.apply(
+        {
+            **queue,
+            "kind": "ClusterQueue",
+            "metadata": {"name": "any"},
+            "spec": {"namespaceSelector": selector},
+        }
+    )
+    cluster.apply(
+        {**queue, "metadata": {"name": "gpus", "namespace": "other"}, "spec": {"clusterQueue": "any"}}
+    )
     assert trial("-n", "other", "--", "true")[-1]["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "gpus"
 
 

@@ -47,25 +47,28 @@ class Fit:
 
 def uncovered(queue: Queue, pod_sets: Sequence[PodSet]) -> Iterator[Misfit]:
     """Once for all the resources that the pods request, and the queue has no quota for."""
-    covered = queue.covered
     asked = {x: pods for pods in pod_sets for x, amount in pods.requests.items() if amount * pods.count}
-    if names := sorted(asked.keys() - covered):
-        fact = (
-            f"it requests {', '.join(names)}, and the queue covers {', '.join(sorted(covered)) or 'nothing'}"
-        )
+    if names := sorted(asked.keys() - queue.covered):
+        fact = f"The job requests {', '.join(names)}, and {_coverage(queue)}"
         remedy = "Add quotas to the queue, or remove the requests."
         yield Misfit(Cause.UNCOVERED, asked[names[0]], fact, remedy, resource=names[0])
 
 
 def stalled(queue: Queue, pod_sets: Sequence[PodSet]) -> Iterator[Misfit]:
-    """Kueue stops at a set of pods that has requests and gets no flavor. It can't admit the later sets then."""
-    for pods in [pods for unit in _units(pod_sets)[:-1] for pods in unit if _gets_no_flavor(queue, pods)][:1]:
-        names = ", ".join(sorted(pods.requests))
+    """Kueue stops at a set that has requests and gets no flavor, and never reaches the later sets."""
+    earlier = (pods for unit in _units(pod_sets)[:-1] for pods in unit)
+    if pods := next((each for each in earlier if _gets_no_flavor(queue, each)), None):
         fact = (
-            f"the pods of '{pods.name}' request only {names}, which it doesn't cover, and others follow them"
+            f"The pods of '{pods.name}' request only {', '.join(sorted(pods.requests))}, and "
+            f"{_coverage(queue)}. Kueue then stops short of the job's other pods"
         )
-        remedy = f"Add a quota for {_PODS} to the queue."
+        remedy = f"Give the queue a quota for `{_PODS}`."
         yield Misfit(Cause.UNCOVERED, pods, fact, remedy, resource=min(pods.requests))
+
+
+def _coverage(queue: Queue) -> str:
+    covered = ", ".join(sorted(queue.covered))
+    return f"the ClusterQueue '{queue.name}' covers {f'only {covered}' if covered else 'nothing'}"
 
 
 def _gets_no_flavor(queue: Queue, pods: PodSet) -> bool:
@@ -91,7 +94,7 @@ def fit(queue: Queue, pod_sets: Sequence[PodSet]) -> Fit:
     is_sure = True
     for column in () if misfits else zip(*table, strict=True):
         shares = [each for each in column if each.amounts and each.flavors]
-        misfits += list(_too_large(shares)) or _unpackable(shares)
+        misfits += list(_too_large(queue, shares)) or _unpackable(queue, shares)
         is_sure = is_sure and _packs(shares, borrows_freely=False)
     return Fit(misfits, is_sure)
 
@@ -145,7 +148,7 @@ def _unplaceable(queue: Queue, pods: PodSet, row: list[_Share]) -> Iterator[Misf
         yield Misfit(Cause.NODES, pods, fact, "Request one of the queue's resources.")
 
 
-def _too_large(shares: list[_Share]) -> Iterator[Misfit]:
+def _too_large(queue: Queue, shares: list[_Share]) -> Iterator[Misfit]:
     """Each resource of which the job, or one set of its pods, needs more than there is."""
     for name in dict.fromkeys(name for share in shares for name in share.amounts):
         users = [each for each in shares if name in each.amounts]
@@ -157,7 +160,8 @@ def _too_large(shares: list[_Share]) -> Iterator[Misfit]:
             if len(limits) == len(flavors) and asked.nanos > most:
                 borrows = sum(limits) > sum(flavor.nominal[name] for flavor in flavors)
                 fact = (
-                    f"it needs {name}: {asked} at once, and the queue can give at most "
+                    f"The job needs {name}: {asked} at once, and the ClusterQueue '{queue.name}' "
+                    "can give at most "
                     f"{Quantity(most, asked.notation)}{'' if part is users else ' of one flavor'}"
                     f"{', borrowing included' if borrows else ''}"
                 )
@@ -171,7 +175,7 @@ def _over_quota(share: _Share, fact: str) -> Misfit:
     return Misfit(Cause.QUOTA, share.pods, fact + others, _SMALLER)
 
 
-def _unpackable(shares: list[_Share]) -> list[Misfit]:
+def _unpackable(queue: Queue, shares: list[_Share]) -> list[Misfit]:
     """There is enough of each resource, but maybe not in the same flavor, or not for all sets together."""
     if prod(len(each.flavors) for each in shares) > _MOST_CHOICES or _packs(shares, borrows_freely=True):
         return []
@@ -182,7 +186,10 @@ def _unpackable(shares: list[_Share]) -> list[Misfit]:
         limits = {name: most for name in notations if (most := flavor.most.get(name)) is not None}
         amounts = {name: Quantity(most, notations[name]) for name, most in limits.items()}
         offers.append(f"{_braced(amounts)} in '{flavor.name}'")
-    fact = f"it needs {asked}, each from one flavor, and the queue can give at most {' and '.join(offers)}"
+    fact = (
+        f"The job needs {asked}, each from one flavor, and the ClusterQueue '{queue.name}' can give at most "
+        + " and ".join(offers)
+    )
     return [_over_quota(max(shares, key=lambda each: each.pods.count), fact)]
 
 

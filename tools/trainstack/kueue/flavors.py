@@ -122,7 +122,7 @@ def _by_taints(flavor: Flavor, pods: PodSet, spec: Object) -> Iterator[Misfit]:
             keys = ", ".join(_toleration_text(each) for each in tolerations[:4])
             fact = (
                 f"the flavor '{flavor.name}' has the taint {taint.get('key')}{value}:{taint['effect']}, "
-                f"and they tolerate {f'only {keys}' if keys else 'none'}"
+                f"and the pods tolerate {f'only {keys}' if keys else 'none'}"
             )
             remedy = "Add a toleration to the pods, or to the flavor."
             yield Misfit(Cause.NODES, pods, fact, remedy, ("spec", "tolerations"))
@@ -153,14 +153,14 @@ def _by_labels(flavor: Flavor, pods: PodSet, spec: Object) -> Iterator[Misfit]:
     for key, value in as_map(spec.get("nodeSelector")).items():
         if labels.get(key, value) != value:
             path = ("spec", "nodeSelector", key)
-            yield Misfit(Cause.NODES, pods, f"{fact(key)}, and they select {value}", remedy, path)
+            yield Misfit(Cause.NODES, pods, f"{fact(key)}, and the pods select {value}", remedy, path)
     unmet = [
         next((each for each in maps_in(term.get("matchExpressions")) if not _allows(each, labels)), None)
         for term in maps_in(dig(spec, *_TERMS))
     ]
     if terms := list(filter(None, unmet)) if all(unmet) else []:
         asked = " or ".join(map(requirement_text, terms))
-        text = f"{fact(terms[0]['key'])}, and their affinity asks for {asked}"
+        text = f"{fact(terms[0]['key'])}, and the pods' affinity asks for {asked}"
         yield Misfit(Cause.NODES, pods, text, remedy, ("spec", "affinity"))
 
 

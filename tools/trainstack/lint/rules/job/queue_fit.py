@@ -169,18 +169,19 @@ def _as_sized(applicant: Applicant, pods: Pods) -> Object:
 def _violation(
     job: Job, queue: Queue, misfit: Misfit, pods: Pods, severity: Severity | None = None
 ) -> Violation:
-    owner = f"The ClusterQueue '{queue.name}'"
+    fact, place = misfit.fact, pods.place(*misfit.path)
     if misfit.cause == Cause.QUOTA:
-        place, claim = _place_of_size(job, pods), f"{owner} never admits the job"
+        place = _place_of_size(job, pods)
     elif misfit.cause == Cause.UNCOVERED:
-        asking = (x for x in pods.containers if misfit.resource in scheduled_requests({"containers": [x]}))
-        place = pods.place_of_amount(each, misfit.resource) if (each := next(asking, None)) else pods.place()
-        claim = f"{owner} never admits the job"
+        asking = [x for x in pods.containers if misfit.resource in scheduled_requests({"containers": [x]})]
+        place = pods.place_of_amount(asking[0], misfit.resource) if asking else place
     else:
-        place, claim = pods.place(*misfit.path), f"{owner} has no flavor for the pods of '{pods.name}'"
+        fact = f"The ClusterQueue '{queue.name}' has no flavor for the pods of '{pods.name}': {fact}"
     if place.subject is not job.manifest:  # The runtime may suit other jobs' queues.
         place = Place(job.manifest, REF_PATH)
-    return place.violation(_RULES[misfit.cause], f"{claim}: {misfit.fact}. {misfit.remedy}", severity)
+    return place.violation(
+        _RULES[misfit.cause], f"{fact}. So the job waits for ever. {misfit.remedy}", severity
+    )
 
 
 def _admitted_together(job: Job, pods: Pods) -> int:
