@@ -31,6 +31,7 @@ _RULES = {
 }
 _INACTIVE = "job/inactive-queue"
 _NOTHING = Quantity()
+_TOLD = 3
 _UNLESS_IGNORED = "If Kueue is set to ignore such resources, add its configuration to the inputs."
 
 
@@ -44,20 +45,23 @@ def _as_queued(applicant: Applicant) -> Hashable:
 @check(applicants, alike=_as_queued)
 def admission(applicant: Applicant) -> Iterator[Result]:
     """A job that may take several routes is reported only if every one is closed to it."""
-    outcomes = [list(_on_route(applicant, route)) for route in applicant.routes]
-    closed = [each for each in outcomes if any(isinstance(result, Violation) for result in each)]
-    if len(closed) < len(outcomes):
-        yield from min((each for each in outcomes if each not in closed), key=len)
-    elif len(closed) == 1:
-        yield from closed[0]
-    elif closed:
-        yield _of_several(applicant, [next(x for x in each if isinstance(x, Violation)) for each in closed])
+    outcomes = []
+    for route in applicant.routes:
+        outcomes.append(list(_on_route(applicant, route)))
+        if not any(isinstance(each, Violation) for each in outcomes[-1]):
+            yield from outcomes[-1]
+            return
+    if len(outcomes) == 1:
+        yield from outcomes[0]
+    elif outcomes:
+        yield _of_several([next(x for x in each if isinstance(x, Violation)) for each in outcomes])
 
 
-def _of_several(applicant: Applicant, reasons: list[Violation]) -> Violation:
+def _of_several(reasons: list[Violation]) -> Violation:
+    """`reasons` has one for each route."""
     texts = list(dict.fromkeys(each.message for each in reasons))
-    more = f" So it is with {len(texts) - 3} more." if len(texts) > 3 else ""
-    message = f"The job may go to several queues, and none admits it. {' '.join(texts[:3])}{more}"
+    more = f" Nor do {len(texts) - _TOLD} more." if len(texts) > _TOLD else ""
+    message = f"The job may go to several queues, and none admits it. {' '.join(texts[:_TOLD])}{more}"
     is_sure = all(each.severity != "warning" for each in reasons)
     return replace(reasons[0], message=message, severity=None if is_sure else "warning")
 
