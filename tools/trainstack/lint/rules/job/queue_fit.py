@@ -59,9 +59,10 @@ def admission(applicant: Applicant) -> Iterator[Result]:
 
 def _of_several(reasons: list[Violation]) -> Violation:
     """`reasons` has one for each route."""
-    texts = list(dict.fromkeys(each.message for each in reasons))
-    more = f" Nor do {len(texts) - _TOLD} more." if len(texts) > _TOLD else ""
-    message = f"The job may go to several queues, and none admits it. {' '.join(texts[:_TOLD])}{more}"
+    facts = list(dict.fromkeys(each.message.partition(". ")[0].rstrip(".") for each in reasons))
+    told = [*facts[:_TOLD], *([f"There are {len(facts) - _TOLD} more reasons"] if facts[_TOLD:] else [])]
+    remedy = reasons[0].message.partition(". ")[2]
+    message = f"The job may go to several queues, and none admits it. {'. '.join(told)}. {remedy}".strip()
     is_sure = all(each.severity != "warning" for each in reasons)
     return replace(reasons[0], message=message, severity=None if is_sure else "warning")
 
