@@ -33,17 +33,27 @@ def for_field(root: Node, path: FieldPath) -> str:
 
 def for_slip(root: Node, path: FieldPath) -> str | None:
     """A remedy if the unknown field is plainly a known one, misspelt or one level off."""
-    key, siblings = str(path[-1]), _siblings(root, path)
-    match = nearest(key, siblings)
-    if match and _is_typo(key, match):
-        return f"Did you mean '{match}'?"
-    for name, child in siblings.items():
+    if remedy := for_typo(root, path):
+        return remedy
+    key = str(path[-1])
+    for name, child in _siblings(root, path).items():
         if key in child.fields and not (name == "status" and len(path) == 1):
             return f"It belongs under '{name}'."
     outer = path[:-3] if isinstance(path[-2:][0], int) else path[:-2]
     if len(path) > 1 and (above := root.at(outer)) and key in above.fields:
         return f"It belongs one level up, {f'under {format_path(outer)!r}' if outer else 'at the top'}."
     return None
+
+
+def for_typo(root: Node, path: FieldPath) -> str | None:
+    """A remedy if the unknown field is plainly a misspelling of one beside it."""
+    return for_word(str(path[-1]), _siblings(root, path))
+
+
+def for_word(word: str, known: Collection[str]) -> str | None:
+    """A remedy if the word is plainly a misspelling of a known one."""
+    match = nearest(word, known)
+    return f"Did you mean '{match}'?" if match and _is_typo(word, match) else None
 
 
 def _siblings(root: Node, path: FieldPath) -> Mapping[str, Node]:

@@ -1,11 +1,14 @@
 """PyTorchJob and MPIJob, of Training Operator v1 (1.9) and of the MPI Operator (`v2beta1`, 0.8)."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from trainstack.documents import FieldPath, dig
-from trainstack.kube import names
+from trainstack.documents import FieldPath, dig, format_path
+from trainstack.kube import hints, names
 from trainstack.kube.manifest import Manifest, as_map
-from trainstack.workloads.model import Job, whole_number
+from trainstack.kube.violations import Violation, shown
+from trainstack.workloads.kubeflow_fields import Layout, is_newer_pod_field, layout_of
+from trainstack.workloads.model import INVALID_POD, Job, whole_number
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.templates import Holder, MadeName, PodRole, job_of
 
@@ -64,13 +67,37 @@ def read_mpi_job(manifest: Manifest, scope: Scope) -> Job | None:
 
 def _job(manifest: Manifest, scope: Scope, roles: list[PodRole], made: list[MadeName]) -> Job | None:
     size = (*ROLES_PATH[manifest.kind], WORKER, "replicas")
-    return job_of(manifest, scope, roles, made, size)
+    job, layout = job_of(manifest, scope, roles, made, size), layout_of(manifest)
+    if not (job and layout):
+        return job
+    # A CRD among the inputs knows better than we do which fields there are.
+    strays = () if scope.verdict(manifest).has_schema else layout.strays(manifest)
+    judged = {path: layout.fault(path) for path in strays}
+    in_pods = layout.explained(each for each in job.faults if not is_newer_pod_field(each))
+    faults = (*filter(None, judged.values()), *_misspelt_roles(manifest, layout), *in_pods)
+    unknown = ", ".join(format_path(path) for path, fault in judged.items() if not fault)
+    return replace(
+        job,
+        faults=tuple(each.about(manifest) for each in faults),
+        unchecked=f"{job.unchecked}, such as {unknown}" if unknown else job.unchecked,
+    )
+
+
+def _misspelt_roles(manifest: Manifest, layout: Layout) -> Iterator[Violation]:
+    """The operators correct the case of a role's name themselves."""
+    path = ROLES_PATH[manifest.kind]
+    for name in as_map(dig(manifest.data, *path)):
+        if name.capitalize() not in layout.roles and (remedy := hints.for_word(name, layout.roles)):
+            message = f"The operator has no role {shown(name)}, and makes no pods of it. {remedy}"
+            yield Violation(INVALID_POD, (*path, name), message)
 
 
 def _roles(manifest: Manifest) -> list[PodRole]:
     """The one with the most pods comes last."""
-    roles = []
+    roles, layout = [], layout_of(manifest)
     for name, given in as_map(dig(manifest.data, *ROLES_PATH[manifest.kind])).items():
+        if layout and layout.is_no_role(name):
+            continue
         path, policy = (*ROLES_PATH[manifest.kind], name), restart_policy(manifest, name)
         role = PodRole(
             name,

@@ -11,6 +11,7 @@ from trainstack.kube.violations import SchemaRule, Violation, field_name
 from trainstack.lint.model import Target, Unchecked
 from trainstack.lint.rules.checks import Result, check, jobs, whole_run
 from trainstack.lint.run import Run
+from trainstack.workloads.kubeflow_fields import layout_of
 
 
 @check(whole_run)
@@ -19,7 +20,8 @@ def verdicts(run: Run) -> Iterator[Result]:
     yield from (each for job in jobs(run) for each in job.faults if each.rule.startswith("schema/"))
     for manifest in run.objects:
         verdict = run.scope.verdict(manifest)
-        for violation in verdict.violations:
+        layout = layout_of(manifest) if verdict.violations else None
+        for violation in layout.explained(verdict.violations) if layout else verdict.violations:
             if violation.rule == SchemaRule.UNKNOWN_KIND and _is_served(manifest, run.target):
                 reason = f"{manifest.kind} in {manifest.api_version} is not among the built-in schemas"
                 yield Unchecked(manifest, f"{reason}, which are those of Kubernetes {kubernetes.version()}")

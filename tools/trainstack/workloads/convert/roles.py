@@ -104,6 +104,8 @@ def read_roles(source: OldJob, main_containers: dict[str, str | None]) -> dict[s
     given = as_map(source.peek(*path))
     for name in given:
         if name not in main_containers:
+            if stray := next((each for each in source.job.faults if each.path == (*path, name)), None):
+                raise source.refusal(stray.path, stray.message)
             hint = did_you_mean(name, list(main_containers), listing="Roles")
             raise source.refusal((*path, name), "there is no such role", hint)
     roles = [_role(source, (*path, name), main) for name, main in main_containers.items() if name in given]

@@ -8,6 +8,7 @@ from trainstack.documents import FieldPath, Location, Quoted, TrainstackError, d
 from trainstack.kube import names
 from trainstack.kube.manifest import Manifest, Object, as_map
 from trainstack.kube.openapi.node import Node
+from trainstack.kube.violations import SchemaRule
 from trainstack.trainer.constants import MAX_NAME, NAMESPACED_RUNTIME, TRAIN_JOB, TRAINER_API
 from trainstack.trainer.model import Runtime
 from trainstack.trainer.schemas import kinds
@@ -170,9 +171,19 @@ def _objects(source: OldJob) -> tuple[Plan, list[Object]]:
     reference = {"kind": kind, "name": name} if kind == NAMESPACED_RUNTIME else {"name": name}
     spec: Object = {"runtimeRef": reference, **_run_policy(source)}
     spec |= filled(trainer=plan.trainer, runtimePatches=list(plan.patches))
+    _name_strays(source)
     for path in list(source.untaken()):
         source.lose(path, f"A TrainJob has no equal of it. {_REMEDIES.get(str(path[-1]), '')}".rstrip())
     return plan, [*made, {"apiVersion": TRAINER_API, "kind": TRAIN_JOB, "metadata": metadata, "spec": spec}]
+
+
+def _name_strays(source: OldJob) -> None:
+    """The misspelt and misplaced fields outside the pod templates. A TrainJob may well have their equal."""
+    for fault in source.job.faults:
+        if fault.rule == SchemaRule.UNKNOWN_FIELD and "template" not in fault.path[:-1]:
+            if any(source.untaken(fault.path)):
+                source.lose(fault.path, f"{fault.message} Until then it is left out.")
+            source.take(*fault.path)
 
 
 def _metadata(source: OldJob) -> Object:
