@@ -149,6 +149,8 @@ class _Attempt:
         if node and node.type == "boolean":
             self.has_numbers = True
             return self._number == 1
+        if path[-2:-1] == ("accessModes",):
+            return "ReadWriteMany"  # It holds back no job that mounts the claim.
         if node and node.schema.get("enum"):
             return node.schema["enum"][-1]
         word = self._words.put_in(text)
