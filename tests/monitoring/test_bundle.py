@@ -89,7 +89,11 @@ def test_nothing_asks_for_the_metrics_of_a_part_that_is_left_out(tmp_path):
 
 @pytest.mark.parametrize(("given", "is_on"), [("", True), (", enableClusterQueueResources: false", False)])
 def test_a_users_own_configuration_of_kueue_gets_the_quota_metrics(tmp_path, given, is_on):
-    text = f"{{kind: Configuration, metrics: {{bindAddress: ':8443'{given}}}}}"
+    text = (
+        f"metrics: {{bindAddress: ':8443'{given}}}\n"
+        "integrations: {frameworks: [trainer.kubeflow.org/trainjob]}\n"
+        "resources: {quotaCheckStrategy: IgnoreUndeclared}\n"
+    )
     (tmp_path / "kueue.yaml").write_text(dump({"managerConfig": {"controllerManagerConfigYaml": text}}))
     made = make(tmp_path, *on("eks"), *MONITORED, "--with=kueue", f"--values=kueue:{tmp_path}/kueue.yaml")
     (config,) = parse(made.values("kueue")["managerConfig"]["controllerManagerConfigYaml"], "text")

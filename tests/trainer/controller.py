@@ -79,7 +79,7 @@ def running_jobset(program, cluster, folder):
 
 
 @contextlib.contextmanager
-def running_kueue(program, cluster, folder, settings=None):
+def running_kueue(program, cluster, folder, **settings):
     """`settings` are more of its configuration. Gives the port of its webhooks, and their certificate."""
     # Without a Secret it insists on a certificate in /etc, and it replaces one that it doesn't like.
     _write_certificate(folder / _CERTIFICATES)
@@ -96,7 +96,7 @@ def running_kueue(program, cluster, folder, settings=None):
         "featureGates": {"VisibilityOnDemand": False},
         "integrations": {"frameworks": ["jobset.x-k8s.io/jobset", f"{GROUP}/trainjob"]},
         "waitForPodsReady": {"timeout": "2h"},
-        **(settings or {}),
+        **settings,
     }
     with _serving(program, config, cluster, folder, {"certDir": str(folder / _CERTIFICATES)}) as client:
         mutating = webhooks("Mutating", "mutate", client, f"{GROUP}/v1alpha1", "trainjob")

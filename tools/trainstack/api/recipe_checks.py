@@ -49,6 +49,9 @@ def _results(file: str, resolve: Resolver, extended: Collection[str]) -> Iterato
     """A file that another extends may be partial. It is then checked only as a part of that one."""
     try:
         for each in findings_on(resolve(file)):
+            if isinstance(each, str):
+                yield Unchecked(Location(file), each)
+                continue
             where, message = _placed(file, Location(each.file, each.line), each.message)
             yield Violation(each.rule, (), message, severity=each.severity, subject=where)
     except YamlError as error:

@@ -6,6 +6,7 @@ from pathlib import Path
 from trainstack.bundle.check import check_objects
 from trainstack.bundle.checksums import GIT_ATTRIBUTES, with_checksums
 from trainstack.bundle.deployers import steps_of, with_options
+from trainstack.bundle.kueue_check import check_kueue
 from trainstack.bundle.lock import Lock, earlier_lock
 from trainstack.bundle.model import Bundle
 from trainstack.bundle.plan import plan
@@ -25,6 +26,7 @@ def build(recipe: Recipe, replaces: Path | None = None, *, relock: bool = False)
     """
     recipe, bundle = _objects(recipe)
     results: list[Finding | str] = [*check_objects(bundle, recipe)]
+    results += (f"Not checked: {x}." if isinstance(x, str) else x for x in check_kueue(bundle, recipe))
     if charts := recipe.options.charts:
         from trainstack.bundle.chart_values import check_values
 
@@ -42,9 +44,10 @@ def outline(recipe: Recipe) -> Bundle:
     return steps_of(bundle.index.traits).arrange(bundle, recipe.options, Lock())
 
 
-def findings_on(recipe: Recipe) -> list[Finding]:
-    """What `build` would say of the recipe's own objects. It needs no chart."""
-    return check_objects(_objects(recipe)[1], recipe)
+def findings_on(recipe: Recipe) -> list[Finding | str]:
+    """What `build` would say of the recipe with no chart at hand. A text names what is unchecked."""
+    bundle = _objects(recipe)[1]
+    return [*check_objects(bundle, recipe), *check_kueue(bundle, recipe)]
 
 
 def seal(bundle: Bundle) -> Bundle:

@@ -24,6 +24,11 @@ _LINE_BREAK = "\r\n|[\n\r\x85\u2028\u2029]"
 _MAX_SYNTAX_ERRORS = 20
 
 
+def text_line(number: int) -> str:
+    """As the last step of a path, a line of a `|` text, counted from 1. Other text is located as a whole."""
+    return f"line {number}"
+
+
 class SourceText:
     """The text of one file, shared by its documents. Positions are found on demand, as few are needed."""
 
@@ -67,6 +72,9 @@ class SourceText:
         children: dict[str | int, _Position] = {}
         if isinstance(event, yaml.AliasEvent):
             children = anchors.get(str(event.anchor), {})
+        elif getattr(event, "style", None) == "|":
+            first, end = event.start_mark.line, event.end_mark.line
+            children = {text_line(line - first): (line, 0, {}) for line in range(first + 1, end + 1)}
         elif isinstance(event, yaml.SequenceStartEvent):
             while not isinstance(item := parser.get_event(), yaml.SequenceEndEvent):
                 children[len(children)] = self._place(parser, item, anchors)

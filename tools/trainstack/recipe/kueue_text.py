@@ -29,7 +29,7 @@ from trainstack.recipe.values import SetBy, Setting
 
 CHART = "kueue"
 _KEY = "timeouts"
-_TEXT = ("managerConfig", "controllerManagerConfigYaml")
+TEXT = ("managerConfig", "controllerManagerConfigYaml")
 _QUOTA_METRICS = ("metrics", "enableClusterQueueResources")
 _SECTION = "waitForPodsReady"
 _FIELDS: dict[str, FieldPath] = {
@@ -45,9 +45,9 @@ _KUEUES_OWN = {"podsReady": "30m", "requeueBackoff": "1m", "requeueBackoffMax": 
 
 def turn_on_quota_metrics(draft: Draft) -> None:
     """An alert and the dashboards read them, and a user's own text may not mention them."""
-    config = _parsed(dig(draft.values, *_TEXT))
+    config = _parsed(dig(draft.values, *TEXT))
     if config and isinstance(config.get("metrics", {}), dict) and dig(config, *_QUOTA_METRICS) is None:
-        draft.values = assign(draft.values, _TEXT, dump(assign(config, _QUOTA_METRICS, True)))
+        draft.values = assign(draft.values, TEXT, dump(assign(config, _QUOTA_METRICS, True)))
 
 
 def write_timeouts(draft: Draft) -> list[str]:
@@ -58,37 +58,35 @@ def write_timeouts(draft: Draft) -> list[str]:
     if not given:
         return []
     config, remarks = _configuration(draft, next(iter(given))), []
-    is_users = draft.setter(*_TEXT).source not in (SetBy.DEFAULTS, SetBy.STORED)
+    is_users = draft.setter(*TEXT).source not in (SetBy.DEFAULTS, SetBy.STORED)
     for name, value in given.items():
         path = _FIELDS[name]
         if is_users and (old := dig(config, *path)) not in (None, value):
-            where, text = draft.origin(_KEY, name).location, draft.origin(*_TEXT).location
+            where, text = draft.origin(_KEY, name).location, draft.origin(*TEXT).location
             lost = f"{format_path(path)}: {spelling(old)} in the configuration from {text}"
             remarks.append(f"{where}: {draft.name}:{_KEY}.{name} wins over {lost}.")
         config = without_field(config, path) if value is None else assign(config, path, value)
-    draft.values = assign(draft.values, _TEXT, dump(config))
+    draft.values = assign(draft.values, TEXT, dump(config))
     _refuse_idle_backoff(draft, given, _in_force(config))
     return remarks
 
 
 def with_timeouts(component: Component) -> Component:
     """Kueue's component with the `timeouts` that hold, to be shown. Any other is left as it is."""
-    config = _parsed(dig(component.values, *_TEXT)) if component.chart == CHART else None
-    if config is None or not (text := component.setting_of(_TEXT)):
+    config = _parsed(dig(component.values, *TEXT)) if component.chart == CHART else None
+    if config is None or not (text := component.setting_of(TEXT)):
         return component
     in_force, settings = _in_force(config), list(component.settings)
     for name, path in _FIELDS.items():
         if dig(config, *path) is not None and not component.setting_of((_KEY, name)):
-            entry = Entry(
-                {_KEY: {name: in_force[name]}}, lambda _: text.entry.locate(_TEXT), text.entry.label
-            )
+            entry = Entry({_KEY: {name: in_force[name]}}, lambda _: text.entry.locate(TEXT), text.entry.label)
             settings.append(Setting(text.layer, entry, text.source))
     return replace(component, values={**component.values, _KEY: in_force}, settings=tuple(settings))
 
 
 def _refuse_misplaced(draft: Draft) -> None:
     """The chart would ignore such a key."""
-    for owner in ((), _TEXT[:1]):
+    for owner in ((), TEXT[:1]):
         for key in as_map(dig(draft.values, *owner)):
             if (*owner, key) != (_KEY,) and nearest(key, (_KEY, _SECTION), likeness=0.75):
                 remedy = f"Did you mean {draft.name}:{_KEY}? It has {', '.join(_FIELDS)}."
@@ -132,21 +130,21 @@ def _refuse_idle_backoff(draft: Draft, given: Mapping[str, Any], in_force: Mappi
 
 def _configuration(draft: Draft, name: str) -> dict[str, Any]:
     """`name` is a setting that needs it."""
-    if (text := dig(draft.values, *_TEXT)) is None:
-        cause = f"it goes into {format_path(_TEXT)}, which this recipe lacks"
+    if (text := dig(draft.values, *TEXT)) is None:
+        cause = f"it goes into {format_path(TEXT)}, which this recipe lacks"
         raise _error(draft, name, cause, "Set that text too, or don't remove it.")
     config = _parsed(text)
     sections = (dig(config, *_FIELDS["requeueLimit"][:length]) for length in (1, 2))
     if config is None or not all(each is None or isinstance(each, dict) for each in sections):
         cause = f"this is no configuration of Kueue's, so {_KEY}.{name} can't be written into it"
         remedy = f"Give one YAML map as text, in which {_SECTION} is a map too."
-        raise draft.origin(*_TEXT).error(f"{draft.name}:{format_path(_TEXT)}: {cause}", remedy)
+        raise draft.origin(*TEXT).error(f"{draft.name}:{format_path(TEXT)}: {cause}", remedy)
     return config
 
 
 def _parsed(text: Any) -> dict[str, Any] | None:
     try:
-        documents = parse(text, _TEXT[-1]) if isinstance(text, str) else []
+        documents = parse(text, TEXT[-1]) if isinstance(text, str) else []
     except TrainstackError:
         return None
     return documents[0].data if len(documents) == 1 and isinstance(documents[0].data, dict) else None

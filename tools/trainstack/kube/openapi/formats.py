@@ -10,6 +10,8 @@ from trainstack.kube import names
 _TIME = r"([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.,][0-9]+)?(Z|[+-][0-9]{2}:[0-9]{2})"
 _BASE64 = r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 _GO_SPAN = r"([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)"
+_GO_UNITS = {"ns": 1e-9, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+"""Each other unit is a spelling of the microsecond."""
 _WORDY_SPAN = r"[0-9]\s*((ns|us|µs|ms|s|m|h|hr|d|w|wk)(?![a-zµ])|nano|micro|milli|sec|min|hour|day|week)"
 _UNCHECKED = ("isbn", "isbn10", "isbn13", "creditcard", "ssn", "rgbcolor")
 
@@ -57,6 +59,12 @@ def is_cidr(text: str) -> bool:
 def is_go_duration(text: str) -> bool:
     """A duration such as `1h30m`."""
     return re.fullmatch(rf"[+-]?(0|({_GO_SPAN})++)", text) is not None
+
+
+def go_seconds(text: str) -> float:
+    """The length of a duration that `is_go_duration` accepts."""
+    seconds = sum(float(count) * _GO_UNITS.get(unit, 1e-6) for count, _, unit in re.findall(_GO_SPAN, text))
+    return -seconds if text.startswith("-") else seconds
 
 
 def _is_duration(text: str) -> bool:

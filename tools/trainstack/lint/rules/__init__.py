@@ -5,7 +5,7 @@ FAMILIES = {
     "schema": ("schema",),
     "admission": ("admission", "reading"),
     "hook": ("hook_spelling", "hook_life"),
-    "release": ("release",),
+    "release": ("release", "kueue_release"),
     "job": (
         *("job.settings", "job.pods", "job.machine", "job.references", "job.job_set", "job.resources"),
         "job.claims",
