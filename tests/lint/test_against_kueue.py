@@ -37,10 +37,8 @@ CONFIGURATIONS = {
     "Kueue's defaults": {},
     "excluded resources": {
         "resources": {
-            "excludeResourcePrefixes": ["example.org/", "memory"],
-            "transformations": [
-                {"input": "cpu", "strategy": "Replace", "outputs": {"example.com/credits": 1}}
-            ],
+            "excludeResourcePrefixes": ["memory"],
+            "transformations": [{"input": "example.org/nic", "strategy": "Replace", "outputs": {GPU: 1}}],
         }
     },
     "undeclared resources": {
@@ -153,7 +151,9 @@ def test_lint_agrees_with_kueue(name, empty_cluster, crds, tmp_path):
         "integrations": {"frameworks": frameworks},
         **CONFIGURATIONS[name],
     }
-    with controller.running_kueue(os.environ["TRAINSTACK_TEST_KUEUE"], cluster, tmp_path, **settings) as client:
+    with controller.running_kueue(
+        os.environ["TRAINSTACK_TEST_KUEUE"], cluster, tmp_path, **settings
+    ) as client:
         connect(cluster, crds, client)
         cluster.kubectl("create", "-f", "-", stdin=dump_all(list(roomy_nodes()))).ok()
         cluster.kubectl("taint", "nodes", "--all", "node.kubernetes.io/not-ready-").ok()

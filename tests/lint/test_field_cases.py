@@ -41,7 +41,7 @@ TWINS = {
         {"containers:": "volumes: [{name: data, emptyDir: {}}]\n            containers:"},
     ),
     "jobset-name-too-long": ("admission/name-too-long", {"-on-the-second-cluster-run": ""}),
-    "kueue-config-unknown-field": ("release/recipe", {"              enable: true\n": ""}),
+    "kueue-config-unknown-field": ("release/kueue-configuration", {"              enable: true\n": ""}),
     "kustomize-patch": ("schema/missing-field", {"  selector:\n    matchLabels: {app: app}\n": ""}),
     "log-named-json": ("yaml/syntax", {"  name: settings": "  name: [settings"}),
     "mpi-never-completes": (
@@ -67,7 +67,7 @@ TWINS = {
     ),
     "queue-missing-flavor": ("job/inactive-queue", {"h100-nodes": "h100"}),
     "queue-selector-other-namespace": ("job/queue-namespace", {"speech": "lab"}),
-    "rwo-claim-many-nodes": ("RULE", {"ReadWriteOnce": "ReadWriteMany"}),
+    "rwo-claim-many-nodes": ("job/single-node-claim", {"ReadWriteOnce": "ReadWriteMany"}),
     "storage-uri-missing": (
         "job/storage-uri",
         {"  trainer:\n": "  initializer: {dataset: {storageUri: 'hf://team/corpus'}}\n  trainer:\n"},

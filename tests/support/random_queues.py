@@ -10,9 +10,9 @@ RACK, HOST = "example.com/rack", "kubernetes.io/hostname"
 LABELS = {"pool": ("a", "b"), "generation": ("1", "2", "3")}
 """The labels of flavors, and the values that nodes have."""
 _QUOTAS = {
-    GPU: (0, 4, 8, 16, 32, 64, 64),
-    "cpu": ("3500m", 8, 64, 64),
-    "memory": ("8Gi", "60G", "1Ti"),
+    GPU: (0, 8, 16, 32, 64, 64),
+    "cpu": ("3500m", 16, 64, 64),
+    "memory": ("8Gi", "60G", "1Ti", "1Ti"),
     "pods": (3, 50),
     "example.com/credits": (20, 200),
 }
@@ -135,7 +135,7 @@ class _Set(random.Random):
 
     def flavor(self, suffix):
         spec = {"nodeLabels": self.node_labels(), **self.sometimes(0.1, tolerations=[self.toleration()])}
-        if self.chance(0.3):
+        if self.chance(0.2):
             effect = self.choice(("NoSchedule", "NoSchedule", "NoExecute", "PreferNoSchedule"))
             spec["nodeTaints"] = [{"key": "reserved", "value": self.choice("xy"), "effect": effect}]
         if self.chance(self.topologies):
@@ -180,7 +180,7 @@ class _Set(random.Random):
         slices = {"slice-required-topology": HOST, "slice-size": "1"}
         chosen = self.choice(
             (
-                *[{"required-topology": level}, {"preferred-topology": level}] * 4,
+                *[{"required-topology": level}, {"preferred-topology": level}] * 6,
                 *[{"unconstrained-topology": "true"}, slices] * 3,
                 {"unconstrained-topology": "false"},
                 {"required-topology": level, "preferred-topology": level},

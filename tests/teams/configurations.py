@@ -4,9 +4,9 @@ import copy
 import random
 
 from trainstack.documents import dig, dump, parse
-from trainstack.kueue.configuration import KNOWN_VERSION, review
-from trainstack.kueue.configuration_fit import Surroundings
-from trainstack.kueue.configuration_gates import DEFAULTS
+from trainstack.kueue.configuration.feature_gates import DEFAULTS
+from trainstack.kueue.configuration.fit import Surroundings
+from trainstack.kueue.configuration.review import KNOWN_VERSION, review
 
 _SHARED = """\
 kind: Configuration

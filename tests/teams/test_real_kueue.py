@@ -12,8 +12,8 @@ from support.teams import KUEUE, QUEUE_LABEL
 from teams.configurations import mutations, reasons_to_exit
 from trainer import controller
 from trainstack.documents import dig, dump
-from trainstack.kueue.configuration_gates import DEFAULTS, NAMES
-from trainstack.kueue.configuration_rules import FRAMEWORKS, JOB, JOB_SET, TRAIN_JOB
+from trainstack.kueue.configuration.feature_gates import DEFAULTS, NAMES
+from trainstack.kueue.configuration.rules import FRAMEWORKS, JOB, JOB_SET, TRAIN_JOB
 
 PROGRAM = os.environ.get("TRAINSTACK_TEST_KUEUE")
 pytestmark = pytest.mark.skipif(not PROGRAM, reason="TRAINSTACK_TEST_KUEUE does not name a build of Kueue")

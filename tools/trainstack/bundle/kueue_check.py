@@ -18,8 +18,8 @@ def check_kueue(bundle: Bundle, recipe: Recipe) -> Iterator[Finding | str]:
     kueue = next((each for each in recipe.installed if each.chart == KUEUE), None)
     if kueue is None or deployer_named(recipe.options.deployer).wraps_trainer:
         return
-    from trainstack.kueue.configuration import review  # Many bundles have no Kueue.
-    from trainstack.kueue.configuration_fit import Surroundings
+    from trainstack.kueue.configuration.fit import Surroundings
+    from trainstack.kueue.configuration.review import review  # Many bundles have no Kueue.
 
     releases = [each for each in bundle.index.releases if each.chart_name != KUEUE]
     objects = [

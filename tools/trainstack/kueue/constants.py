@@ -7,8 +7,8 @@ API = f"{GROUP}/v1beta2"
 OLDER_API = f"{GROUP}/v1beta1"
 CONFIG_GROUP = f"config.{GROUP}"
 """That of the controller's own Configuration."""
-CONFIG_TEXT = ("managerConfig", "controllerManagerConfigYaml")
-"""The value in which the chart takes it."""
+IGNORE_UNDECLARED = "IgnoreUndeclared"
+"""The `quotaCheckStrategy` there that admits requests of resources which have no quota."""
 
 QUEUE_LABEL = f"{GROUP}/queue-name"
 PRIORITY_LABEL = f"{GROUP}/priority-class"

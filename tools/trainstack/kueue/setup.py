@@ -9,14 +9,13 @@ from trainstack.documents import FieldPath, dig
 from trainstack.kube.manifest import Manifest, Object, as_list, as_map, maps_in
 from trainstack.kube.native.metadata import selects
 from trainstack.kube.quantity import try_parse
+from trainstack.kueue.configuration.settings import Settings, configurations_in
 from trainstack.kueue.constants import GROUP
 from trainstack.kueue.flavors import Flavor, ResourceGroup
+from trainstack.kueue.namespaces import NAME_LABEL, selects_by
 from trainstack.kueue.quotas import Cohorts, Quota, Slot, cohort_of, quotas_of
-from trainstack.kueue.settings import Settings, configurations_in
 from trainstack.trainer.constants import CONTAINER_LISTS
 
-NAME_LABEL = "kubernetes.io/metadata.name"
-"""The API server gives each namespace this label."""
 _OF_KUBERNETES = ("Namespace", "LimitRange")
 
 
@@ -125,15 +124,7 @@ class Setup:
         own = {NAME_LABEL: namespace}
         if known := self._objects["Namespace"].get(namespace):
             return any(selects(selector, as_map(each.metadata.get("labels")) | own) for each in known)
-        exact, terms = as_map(selector.get("matchLabels")), maps_in(selector.get("matchExpressions"))
-        keys = {*exact, *(str(each.get("key")) for each in terms)}
-        by_name = {
-            "matchLabels": {key: exact[key] for key in exact.keys() & own},
-            "matchExpressions": [each for each in terms if each.get("key") == NAME_LABEL],
-        }
-        if namespace and not selects(by_name, own):
-            return False
-        return True if keys <= (own.keys() if namespace else set()) else None
+        return selects_by(selector, own if namespace else {})
 
     def with_default_requests(self, pod: Object, namespace: str) -> Object:
         """A pod's spec with the requests that the LimitRanges of its namespace give to each container."""

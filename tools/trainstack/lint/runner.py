@@ -14,8 +14,8 @@ from trainstack.bundlefile.index import BundleIndex, bundles_in, is_bundle
 from trainstack.documents import Location, TrainstackError, decode, dig, parse, read_text
 from trainstack.kube.manifest import Manifest
 from trainstack.kube.violations import Violation
-from trainstack.kueue.constants import CONFIG_TEXT, KUEUE
-from trainstack.kueue.settings import configurations_of
+from trainstack.kueue.configuration.settings import configurations_of
+from trainstack.kueue.constants import KUEUE
 from trainstack.lint.engine import evaluate
 from trainstack.lint.inputs.discovery import STDIN, Permission, discover, kustomizations_above
 from trainstack.lint.inputs.plain import STDIN_NAME, read_crds, read_files, read_piped
@@ -174,5 +174,7 @@ def _kueue_configuration(folder: Path, index: BundleIndex) -> Iterator[Manifest]
     """The one that the bundle gives to Kueue's chart."""
     files = (folder / each.values for each in index.releases if each.values and each.chart_name == KUEUE)
     for values in (document for file in files for document in parse(read_text(file), str(file))):
-        for data in configurations_of(dig(values.data, *CONFIG_TEXT)):
+        from trainstack.recipe.kueue_text import TEXT  # Many bundles have no Kueue.
+
+        for data in configurations_of(dig(values.data, *TEXT)):
             yield Manifest(data, str(folder), lambda path: Location(str(folder)))

@@ -8,7 +8,7 @@ from trainstack.documents import dig
 from trainstack.kube.manifest import Object, as_map
 from trainstack.kube.native.metadata import selects
 from trainstack.kube.quantity import parse
-from trainstack.kueue.constants import LEVEL_ANNOTATIONS
+from trainstack.kueue import topology
 from trainstack.trainer.resources import scheduled_requests
 from trainstack.workloads.model import Job, Pods
 
@@ -51,10 +51,7 @@ def _ended_before(job: Job) -> dict[str, set[str]]:
 
 def are_on_one_node(group: Sequence[Pods]) -> bool:
     """Whether they all name one node, or ask to be on the node of other pods."""
-    if (
-        len(group) == 1
-        and dig(group[0].template, "metadata", "annotations", LEVEL_ANNOTATIONS[0]) == _HOSTNAME
-    ):
+    if len(group) == 1 and dig(group[0].template, "metadata", "annotations", topology.REQUIRED) == _HOSTNAME:
         return True
     leaders = [each for each in group if not _terms(each, "podAffinity")]
     nodes = {_labels_of_node(each).get(_HOSTNAME) for each in leaders}

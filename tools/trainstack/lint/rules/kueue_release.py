@@ -1,4 +1,4 @@
-"""The configuration of a bundle's Kueue. `kueue.configuration` holds the logic."""
+"""The configuration of a bundle's Kueue. `kueue.configuration.review` holds the logic."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,8 +14,8 @@ def configuration(run: Run) -> Iterator[Result]:
     kueue = next(filter(_is_kueue, run.installations), None) if run.bundle else None
     if kueue is None or not kueue.values:
         return
-    from trainstack.kueue.configuration import review  # Most runs have no bundle with Kueue.
-    from trainstack.kueue.configuration_fit import Surroundings
+    from trainstack.kueue.configuration.fit import Surroundings
+    from trainstack.kueue.configuration.review import review  # Most runs have no bundle with Kueue.
 
     namespace = next((each.default_namespace for each in kueue.manifests if each.default_namespace), None)
     others = [x for each in run.installations if each is not kueue for x in each.manifests if not x.masked]

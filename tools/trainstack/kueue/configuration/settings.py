@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from trainstack.documents import TrainstackError, dig, parse
 from trainstack.kube.manifest import Manifest, Object, as_list, as_map, maps_in
 from trainstack.kube.quantity import Quantity, try_parse
-from trainstack.kueue.constants import CONFIG_GROUP
+from trainstack.kueue.constants import CONFIG_GROUP, IGNORE_UNDECLARED
 from trainstack.trainer.resources import Amounts, combine
 
 _FILE = "controller_manager_config.yaml"
@@ -24,7 +24,7 @@ class Settings:
     @property
     def ignores_undeclared(self) -> bool:
         """Whether it admits a job that requests a resource for which the queue has no quota."""
-        return bool(dig(self.data, "resources", "quotaCheckStrategy") == "IgnoreUndeclared")
+        return bool(dig(self.data, "resources", "quotaCheckStrategy") == IGNORE_UNDECLARED)
 
     @property
     def namespace_selector(self) -> Object:

@@ -12,10 +12,10 @@ from trainstack.kube.native.decoding import decode
 from trainstack.kube.native.field import Field
 from trainstack.kube.openapi.formats import is_go_duration
 from trainstack.kube.violations import SchemaRule, Severity, Violation, invalid_value
-from trainstack.kueue import configuration_gates
-from trainstack.kueue.configuration_fit import WONT_START, Surroundings, misfits
-from trainstack.kueue.configuration_rules import FRAMEWORKS, check_configuration
-from trainstack.kueue.configuration_schema import CURRENT, DURATIONS, OLDER, root
+from trainstack.kueue.configuration import feature_gates
+from trainstack.kueue.configuration.fit import WONT_START, Surroundings, misfits
+from trainstack.kueue.configuration.rules import FRAMEWORKS, check_configuration
+from trainstack.kueue.configuration.schema import CURRENT, DURATIONS, OLDER, root
 from trainstack.recipe.kueue_text import TEXT
 
 KNOWN_VERSION = "0.19.2"
@@ -123,8 +123,8 @@ def _gates(config: Object, values: Mapping[str, Any], found: list[Violation]) ->
     given = Field(flagged, _FLAG, found) if flagged else Field(config, (), found)["featureGates"]
     if flagged and "featureGates" in config:
         given.conflict(f"can't be set both here and in {format_path(TEXT)}. Move these gates into that text.")
-    gates = configuration_gates.DEFAULTS | (given.value or {})
-    configuration_gates.check_gates(given, gates)
+    gates = feature_gates.DEFAULTS | (given.value or {})
+    feature_gates.check_gates(given, gates)
     return gates
 
 
@@ -136,7 +136,7 @@ def _may_be_newer(violation: Violation, written: Object) -> bool:
     if violation.rule != SchemaRule.UNKNOWN_FIELD:
         return False
     if "featureGates" in path[:-1]:
-        return not hints.for_word(str(path[-1]), configuration_gates.NAMES)
+        return not hints.for_word(str(path[-1]), feature_gates.NAMES)
     if isinstance(path[-1], int):
         return not hints.for_word(str(dig(written, *path)), FRAMEWORKS)
     return not hints.for_slip(root(CURRENT), path) and not root(OLDER).at(path)

@@ -7,11 +7,13 @@ from ipaddress import ip_address
 from trainstack.documents import did_you_mean
 from trainstack.kube import names
 from trainstack.kube.manifest import Object
+from trainstack.kueue.constants import IGNORE_UNDECLARED
+from trainstack.kueue.namespaces import NAME_LABEL
 from trainstack.kube.native.field import Field, unique
 from trainstack.kube.native.metadata import check_selector, selects
 from trainstack.kube.openapi.formats import go_seconds
 from trainstack.kube.violations import SchemaRule, shown
-from trainstack.kueue.configuration_schema import DURATIONS, OLDER
+from trainstack.kueue.configuration.schema import DURATIONS, OLDER
 
 JOB, JOB_SET, TRAIN_JOB = "batch/job", "jobset.x-k8s.io/jobset", "trainer.kubeflow.org/trainjob"
 OF_PODS = ("pod", "deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset")
@@ -22,8 +24,6 @@ FRAMEWORKS = (
     *(f"kubeflow.org/{name}job" for name in ("jax", "mpi", "paddle", "pytorch", "tf", "xgboost")),
     *(f"ray.io/ray{name}" for name in ("cluster", "job", "service")),
 )
-NAME_LABEL = "kubernetes.io/metadata.name"
-IGNORE_UNDECLARED = "IgnoreUndeclared"
 _STRATEGIES = ["LessThanOrEqualToFinalShare", "LessThanInitialShare"]
 _INCREMENTAL = "kueue.x-k8s.io/multikueue-dispatcher-incremental"
 _CIPHER = (

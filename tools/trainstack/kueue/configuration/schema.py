@@ -5,9 +5,10 @@ from functools import cache
 from trainstack.documents import FieldPath
 from trainstack.kube.builtin.kubernetes import TYPES
 from trainstack.kube.openapi.node import Node, Schema
+from trainstack.kueue.constants import CONFIG_GROUP
 from trainstack.trainer.schemas.dsl import BOOL, INT32, INT64, TEXT, list_of, record, ref
 
-CURRENT, OLDER = "config.kueue.x-k8s.io/v1beta2", "config.kueue.x-k8s.io/v1beta1"
+CURRENT, OLDER = f"{CONFIG_GROUP}/v1beta2", f"{CONFIG_GROUP}/v1beta1"
 
 DURATIONS: tuple[FieldPath, ...] = (
     *(("waitForPodsReady", name) for name in ("timeout", "recoveryTimeout")),

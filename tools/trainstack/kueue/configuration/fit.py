@@ -8,16 +8,16 @@ from trainstack.documents import FieldPath, dig, format_path
 from trainstack.kube.manifest import Manifest, Object, as_list, as_map, maps_in
 from trainstack.kube.native.metadata import selects
 from trainstack.kube.violations import Severity, Violation
-from trainstack.kueue.configuration_gates import DEVICES, TOPOLOGY
-from trainstack.kueue.configuration_rules import (
-    IGNORE_UNDECLARED,
+from trainstack.kueue.configuration.feature_gates import DEVICES, TOPOLOGY
+from trainstack.kueue.configuration.rules import (
     JOB,
     JOB_SET,
-    NAME_LABEL,
     OF_PODS,
     TRAIN_JOB,
 )
-from trainstack.kueue.configuration_schema import OLDER
+from trainstack.kueue.configuration.schema import OLDER
+from trainstack.kueue.constants import IGNORE_UNDECLARED
+from trainstack.kueue.namespaces import NAME_LABEL, selects_by
 from trainstack.kueue.quotas import quotas_of
 from trainstack.trainer.constants import CONTAINER_LISTS, JOBS_PATH, POD_PATH, RUNTIME_KINDS
 
@@ -162,12 +162,7 @@ def _namespaces(config: Object, queued: list[str], around: Surroundings) -> Iter
     selector, made = config.get(_SELECTOR, {}), {each.name for each in around.of_kind("Namespace")}
     left_out: dict[Severity, list[str]] = {}
     for namespace in (each for each in queued if not _is_managed(config, each, around)):
-        labels = _labels(namespace, around)
-        settled = {
-            "matchLabels": {key: x for key, x in selector.get("matchLabels", {}).items() if key in labels},
-            "matchExpressions": [x for x in selector.get("matchExpressions", ()) if x["key"] in labels],
-        }
-        is_settled = not selector or not selects(settled, labels)
+        is_settled = not selector or selects_by(selector, _labels(namespace, around)) is False
         if is_settled or namespace in made:
             left_out.setdefault(_sure(is_settled and namespace in made), []).append(namespace)
         else:
