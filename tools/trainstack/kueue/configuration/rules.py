@@ -7,13 +7,13 @@ from ipaddress import ip_address
 from trainstack.documents import did_you_mean
 from trainstack.kube import names
 from trainstack.kube.manifest import Object
-from trainstack.kueue.constants import IGNORE_UNDECLARED
-from trainstack.kueue.namespaces import NAME_LABEL
 from trainstack.kube.native.field import Field, unique
 from trainstack.kube.native.metadata import check_selector, selects
 from trainstack.kube.openapi.formats import go_seconds
 from trainstack.kube.violations import SchemaRule, shown
 from trainstack.kueue.configuration.schema import DURATIONS, OLDER
+from trainstack.kueue.constants import IGNORE_UNDECLARED
+from trainstack.kueue.namespaces import NAME_LABEL
 
 JOB, JOB_SET, TRAIN_JOB = "batch/job", "jobset.x-k8s.io/jobset", "trainer.kubeflow.org/trainjob"
 OF_PODS = ("pod", "deployment", "statefulset", "leaderworkerset.x-k8s.io/leaderworkerset")
