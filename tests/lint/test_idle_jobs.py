@@ -15,6 +15,7 @@ SIZE = "job/world-size"
 ONE_GROUP = [kinds.trainjob, kinds.pytorch_job]
 FREE_FORM = [kinds.job, kinds.job_set, kinds.leader_worker_set]
 SSHD = {"command": ["/usr/sbin/sshd", "-De"]}
+C10D = "--rdzv-backend=c10d --rdzv-endpoint=lead"
 MPIRUN = {"command": ["mpirun", "./solver"]}
 
 
@@ -31,8 +32,8 @@ def test_torchrun_with_other_nodes_than_the_job_has(kind, flags):
 
 @pytest.mark.parametrize("kind", ONE_GROUP + FREE_FORM)
 def test_torchrun_that_fits_the_job(kind):
-    assert verdicts(kind(4, container=running("torchrun --nnodes=4 t.py"))) == []
-    assert verdicts(kind(4, container=running("torchrun --nnodes=2:8 t.py"))) == []
+    assert verdicts(kind(4, container=running(f"torchrun {C10D} --nnodes=4 t.py"))) == []
+    assert verdicts(kind(4, container=running(f"torchrun {C10D} --nnodes=2:8 t.py"))) == []
     assert verdicts(kind(4, container=running("torchrun t.py"))) == [(SIZE, WARNING)] * (kind in FREE_FORM)
     assert verdicts(kind(1, container=running("torchrun --standalone t.py"))) == []
 
@@ -40,13 +41,15 @@ def test_torchrun_that_fits_the_job(kind):
 @pytest.mark.parametrize("kind", ONE_GROUP + FREE_FORM)
 def test_fewer_processes_than_gpus(kind):
     for processes, expected in ((1, [(SIZE, WARNING)]), (8, []), ("gpu", [])):
-        container = running(f"torchrun --nnodes=2 --nproc_per_node={processes} t.py", resources=gpus(8))
+        container = running(
+            f"torchrun {C10D} --nnodes=2 --nproc_per_node={processes} t.py", resources=gpus(8)
+        )
         assert verdicts(kind(container=container)) == expected
 
 
 def test_the_jobs_of_a_jobset_may_train_together_or_apart():
     for nodes, expected in ((4, []), (2, []), (8, [(SIZE, WARNING)])):
-        container = running(f"torchrun --nnodes={nodes} t.py")
+        container = running(f"torchrun {C10D} --nnodes={nodes} t.py")
         assert verdicts(job_set_of(*(member(name, 2, container=container) for name in "ab"))) == expected
 
 
@@ -65,7 +68,7 @@ def test_a_sweep_of_lone_pods_is_left_alone():
         (kinds.trainjob(1, container=running("python t.py", resources={"requests": {"cpu": 8}})), False),
         (kinds.trainjob(container=running("python -c 'print(1)'")), False),
         (kinds.trainjob(container=running("python t.py --node-rank=$(PET_NODE_RANK)")), False),
-        (kinds.trainjob(container=running("python t.py", env=env(RANK="$(JOB_COMPLETION_INDEX)"))), False),
+        (kinds.trainjob(container=running("python t.py", env=env(RANK="0"))), False),
         (kinds.trainjob(container=running("bash -c 'read SCRIPT << EOM\nEOM\npython t.py'")), False),
         (kinds.trainjob(container=running("sh -c '. env.sh; python t.py'")), False),
         (kinds.trainjob(container=running("sh -c '. env.sh; python t.py'", resources=gpus(8))), True),
@@ -98,7 +101,7 @@ def test_a_command_is_reported_where_it_is_written():
         (kinds.job_set, "train", True),
         (kinds.job_set, "etcd-0.etcd", True),
         (kinds.job_set, "10.0.0.1", True),
-        (kinds.job_set, "$(NAME)-node-0-0.other", True),
+        (kinds.job_set, "$(KUBERNETES_SERVICE_HOST)-node-0-0.other", True),
         (kinds.job_set, "train-node-0-0", False),
         (kinds.job_set, "train-node-0-0.train-node", False),
         (kinds.job_set, "train-node-0.train", False),
@@ -121,7 +124,7 @@ def test_a_command_is_reported_where_it_is_written():
 )
 def test_the_rendezvous_address(kind, address, resolves):
     expected = [] if resolves else [("job/unresolved-address", WARNING)]
-    as_flag = running(f"torchrun --nnodes=2 --rdzv-endpoint {address} t.py")
+    as_flag = running(f"torchrun --nnodes=2 --rdzv-backend=c10d --rdzv-endpoint {address} t.py")
     for container in ({"env": env(MASTER_ADDR=address)}, as_flag):
         assert verdicts(kind(metadata={"namespace": "ml"}, container=container)) == expected
 
@@ -163,8 +166,9 @@ def test_pods_have_no_names_without_dns_hostnames():
 
 def test_localhost_is_wrong_only_where_torchrun_needs_other_nodes():
     local = env(MASTER_ADDR="localhost")
-    container = running("torchrun --nnodes=2 --master_addr=$(MASTER_ADDR) t.py", env=local)
-    assert verdicts(kinds.job_set(container=container)) == [("job/unresolved-address", WARNING)]
+    flags = "--nnodes=2 --node_rank=$(JOB_COMPLETION_INDEX) --master_addr=$(MASTER_ADDR)"
+    container = running(f"torchrun {flags} t.py", env=local)
+    assert verdicts(kinds.job_set(container=container)) == [("job/rendezvous", WARNING)]
     assert verdicts(kinds.job_set(container=running("./run.sh", env=local))) == []
 
 
@@ -366,4 +370,6 @@ FIELD_CASES = {
 @pytest.mark.parametrize("name", FIELD_CASES)
 def test_a_reported_case_has_just_its_finding(name):
     file = ROOT / "tests" / "cases" / "field" / name / "input.yaml"
-    assert found(file, keys=("rule", "severity")) == [FIELD_CASES[name]]
+    # That case's torchrun is given no address at all, as it doesn't read MASTER_ADDR.
+    also = [("job/rendezvous", WARNING)] if name == "jobset-master-addr" else []
+    assert found(file, keys=("rule", "severity")) == [*also, FIELD_CASES[name]]

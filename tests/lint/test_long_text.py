@@ -66,6 +66,28 @@ def test_a_long_default_of_a_placeholder(tmp_path):
     assert [rule for rule, _, _ in found] == ["yaml/placeholder"]
 
 
+@pytest.mark.parametrize("unit", ["$(", "${A", "$A", "'$(", "-a", "a.py", "--a=b ", "1", "a"])
+def test_a_long_word_of_a_command(tmp_path, unit):
+    word = unit * (LONG // len(unit))
+    variables = [{"name": "NCCL_IB_HCA", "value": word}]
+    commands = (
+        ["torchrun", f"--nnodes={word}", word],
+        ["mpirun", "-x", word],
+        ["sh", "-c", word, word],
+        [word],
+    )
+    jobs = [job(name=f"j{at}", container={"command": x, "env": variables}) for at, x in enumerate(commands)]
+    assert all(
+        len(message) < 500 for _, _, message in findings(write_files(tmp_path, {"a.yaml": as_yaml(*jobs)}))
+    )
+
+
+def test_values_that_double_each_other(tmp_path):
+    variables = [{"name": f"V{at}", "value": f"$(V{at - 1})" * 2 if at else "a"} for at in range(99)]
+    text = as_yaml(job(container={"command": ["echo", "$(V98)"], "env": variables}))
+    assert findings(write_files(tmp_path, {"a.yaml": text})) == []
+
+
 def test_looking_for_secrets():
     units = (
         "a",

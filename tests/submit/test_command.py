@@ -3,10 +3,12 @@
 import json
 import random
 import re
+import shlex
 
 import pytest
 
 from support.commands import trainstack, write_files
+from support.linting import found
 from support.submitting import archive_of
 from trainstack import api
 from trainstack.cluster.connection import Connection, Refused
@@ -88,6 +90,11 @@ def test_the_job_runs_on_a_volume_that_it_can_write_to(trial, flags, folder):
         ("--nodes 6 -- torchrun train.py", "can give at most 40"),
         ("--env PET_NNODES=2 -- true", "[admission/reserved-env]"),
         ("--nodes 2 -- torchrun --nnodes=4 train.py", "[job/world-size]"),
+        ("--nodes 2 -- torchrun --rdzv-backend=c10d train.py", "[job/rendezvous]"),
+        ("--dry-run --nodes 2 -- torchrun --node-rank=0 train.py", "[job/rendezvous]"),
+        ("-- torchrun --nproc-per-node=$GPUS train.py", "Run it with `bash -c`. [job/unexpanded-variable]"),
+        ("-- torchrun --node-rank=$(PET_NODE_RANK) train.py", "submit passes $(PET_NODE_RANK) on as it is"),
+        ("--nodes 2 -- mpirun -np 32 python train.py", "[job/mpi-slots]"),
         ("--env 1=2 -- true", "--env: a variable's name or value can't be used"),
         ("--env UNSET_HERE -- true", "write NAME=VALUE"),
         ("--time soon -- true", "--time: 'soon' is not a time"),
@@ -101,6 +108,28 @@ def test_a_job_that_would_not_run_is_refused_and_nothing_is_sent(submit, stored,
     result = submit(*words.split())
     assert (result.code, result.out, error in result.err) == (2, "", True), result.err
     assert stored() == []
+
+
+@pytest.mark.parametrize(
+    ("words", "rules"),
+    [
+        ("--nodes 2 -- bash -c 'torchrun --node-rank=$PET_NODE_RANK train.py $(hostname) $$'", []),
+        ("--env 'A=$(B)' -- torchrun train.py '$(C)' '$D'", []),
+        ("--nodes 2 -- mpirun -np 16 python train.py", []),
+        ("--env A=1 -- torchrun train.py '$A'", ["job/unexpanded-variable"]),
+        ("--env A=1 -- bash -c 'torchrun train.py $(A)'", ["job/unexpanded-variable"]),
+        ("--env A=1 --runtime flux-launch -- python train.py '$(A)'", ["job/unexpanded-variable"]),
+        ("--gpus 2 -- torchrun --nproc-per-node=4 train.py", ["job/processes-and-gpus"]),
+        ("--env GLOO_SOCKET_IFNAME=^lo -- torchrun train.py", ["job/collective-setting"]),
+        ("-- torchrun train.py '&&' ls", ["job/shell-syntax"]),
+    ],
+)
+def test_the_command_is_checked_as_it_will_run(submit, logins, words, rules):
+    result = submit("--dry-run", *shlex.split(words)).ok()
+    assert re.findall(r"\[(job/[a-z-]+)\]", result.err) == rules
+    # The printed job has start.sh before those words.
+    bundle = logins["llm"].with_name("bundle")
+    assert found("-", "--bundle", bundle, stdin=result.out) == rules
 
 
 def test_words_and_variables_are_escaped_for_kubernetes(trial):
@@ -167,7 +196,7 @@ def test_a_dry_run_stores_nothing_and_kubectl_applies_what_it_prints(
     submit, stored, cluster, logins, project
 ):
     (project / "weights").write_bytes(random.Random(1).randbytes(2**20))
-    printed = submit("--dry-run", "--", "python", "train.py").ok()
+    printed = submit("--dry-run", "--", "torchrun", "train.py").ok()
     assert stored() == []
     cluster.kubectl("apply", "--kubeconfig", logins["llm"], "-f-", stdin=printed.out).ok()
     assert archive_of(stored()).getnames() == ["train.py", "weights"]

@@ -1,5 +1,6 @@
 """Reading a container's command, and what `render --summary` counts from it."""
 
+import re
 import shlex
 
 import pytest
@@ -121,10 +122,24 @@ def test_the_nodes_that_torchrun_gets(text, nodes):
         (runtime, "python -m torch.distributed.run train.py", (4, 8, 32)),
         (runtime, "python train.py", (4, 1, 4)),
         (runtime, "bash -c 'cd /app; python train.py'", (4, 1, 4)),
-        (runtime, "torchrun --standalone --nproc_per_node=1 train.py", (4, 1, 4)),
+        (runtime, "torchrun --standalone --nnodes=1 --nproc_per_node=1 train.py", (4, 1, 4)),
+        (runtime, "torchrun --standalone train.py", (4, 0, 0)),
+        (runtime, "torchrun --nnodes=5 train.py", (4, 0, 0)),
+        (runtime, "torchrun --rdzv-backend=c10d train.py", (4, 0, 0)),
+        (runtime, "torchrun --node-rank=0 train.py", (4, 0, 0)),
+        (runtime, "torchrun --node-rank=$PET_NODE_RANK train.py", (4, 0, 0)),
+        (runtime, "torchrun --node-rank=$(PET_NODE_RANK) train.py", (4, 8, 32)),
+        (runtime, "torchrun --nproc-per-node=$GPUS train.py", (4, 8, 32)),
+        (runtime, "torchrun --nproc-per-node=all train.py", (4, 0, 0)),
+        (runtime, "'torchrun train.py'", (4, 0, 0)),
+        (runtime, "bash /etc/trainstack-job/start.sh /code torchrun --nproc-per-node=2 t.py", (4, 2, 8)),
         (runtime, "torchrun --nnodes=2 --nproc-per-node 4 train.py", (2, 4, 8)),
         (mpi_runtime, "mpirun python train.py -n 3", (4, 8, 32)),
         (mpi_runtime, "mpirun -x A --mca a b -np 12 python train.py", (2, 8, 12)),
+        (mpi_runtime, "mpirun -N 2 python train.py", (4, 2, 8)),
+        (mpi_runtime, "mpirun -np 12 --map-by node python train.py", (4, 3, 12)),
+        (mpi_runtime, "mpirun -np 64 --oversubscribe python train.py", (4, 16, 64)),
+        (mpi_runtime, "mpirun -np 64 python train.py", (4, 0, 0)),
         (mpi_runtime, "python train.py", (1, 1, 1)),
     ],
 )
@@ -132,3 +147,13 @@ def test_the_summary_counts_what_the_command_starts(on, command, counts):
     objects = [on(), train_job(numNodes=4, resourcesPerNode=gpus(8), command=shlex.split(command))]
     (row,) = trainstack("render", "-", "--summary", "--format=json", stdin=dump_all(objects)).ok().json
     assert (row["nodes"], row["processesPerNode"], row["processes"]) == counts
+
+
+def test_the_table_says_that_no_rank_starts():
+    objects = [
+        mpi_runtime(),
+        train_job(numNodes=2, resourcesPerNode=gpus(8), command=["mpirun", "-np", "32", "x"]),
+    ]
+    result = trainstack("render", "-", "--summary", stdin=dump_all(objects)).ok()
+    assert re.split(r"\s{2,}", result.out.splitlines()[1])[3] == "0 (none starts)"
+    assert re.findall(r"\[(job/.*)\]", result.err) == ["job/mpi-slots"]

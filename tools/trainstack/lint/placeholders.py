@@ -34,6 +34,19 @@ def names_of(text: str) -> str:
     return ", ".join(dict.fromkeys(found))
 
 
+def variables_in(text: str) -> set[str]:
+    """The bare names of the text's placeholders."""
+    return {each.strip("${}") for each in names_of(text).split(", ") if each}
+
+
+def holder_of(field: OpenField) -> FieldPath | None:
+    """The container in whose command or `env` the field is."""
+    path = field.path
+    if not field.is_key and len(path) > 2 and path[-2] in _COMMANDS:
+        return path[:-2]
+    return path[:-3] if not field.is_key and path[-3::2] == ("env", "value") else None
+
+
 def find_fields(value: Any, path: FieldPath = ()) -> Iterator[OpenField]:
     """The fields of an object that have placeholders."""
     if isinstance(value, dict):

@@ -17,10 +17,20 @@ from trainstack.kube.manifest import Manifest, as_map
 from trainstack.kube.openapi.node import Node
 from trainstack.kube.violations import SchemaRule, Violation, field_name
 from trainstack.lint.model import Unchecked, needs_whole_object
-from trainstack.lint.placeholders import PLACEHOLDER, OpenField, find_fields, names_of
+from trainstack.lint.placeholders import (
+    PLACEHOLDER,
+    OpenField,
+    find_fields,
+    holder_of,
+    names_of,
+    variables_in,
+)
 from trainstack.lint.rules.checks import Checker, Result
 from trainstack.lint.run import Run
+from trainstack.trainer import unexpanded
+from trainstack.trainer.kubelet import UNKNOWN
 from trainstack.workloads.model import Stands
+from trainstack.workloads.programs import likely_variables
 
 _BETWEEN_FIELDS = (SchemaRule.INCONSISTENT_FIELDS, SchemaRule.VALIDATION_RULE, SchemaRule.INVALID_VALUE)
 _EQUAL_FIELDS = (
@@ -44,6 +54,7 @@ def _results(
     results_of: Checker, run: Run, stands: Stands, fields: Mapping[Manifest, list[OpenField]]
 ) -> Iterator[Result]:
     """What the checks say of a run in which some objects have these `fields`."""
+    fields = {each: kept for each in fields if (kept := _left_to_a_template(each, fields[each], run))}
     words = _Words()
     first, second = (_Attempt(run, fields, words, number) for number in (1, 2))
     results = first.results(results_of, stands)
@@ -61,19 +72,32 @@ def _results(
             yield Unchecked(manifest, f"fields with placeholders: {', '.join(listed)}")
 
 
+def _left_to_a_template(manifest: Manifest, fields: list[OpenField], run: Run) -> list[OpenField]:
+    """Less those that name only their pod's variables. A name that is a placeholder once is one always."""
+    filled_in: set[str] = set()
+    for field in fields:
+        names, path = variables_in(field.text), holder_of(field)
+        container = as_map(dig(manifest.data, *path)) if path else {}
+        known = likely_variables(manifest, container, run.scope) if path else None
+        own_name = dig(manifest.data, *field.path[:-1], "name")  # As in `{name: TOKEN, value: ${TOKEN}}`.
+        pods_own = set() if known is None else (known | unexpanded.PER_POD) - {str(own_name)}
+        filled_in |= names - pods_own
+    return [field for field in fields if variables_in(field.text) & filled_in]
+
+
 class _Words:
     """A word for each placeholder. Four small letters are a valid name, a valid label and base64."""
 
     def __init__(self) -> None:
         self._words: dict[str, str] = {}
 
-    def put_in(self, text: str) -> str:
-        return PLACEHOLDER.sub(lambda match: self._word(names_of(match[0])), text)
+    def put_in(self, text: str, mark: str = "") -> str:
+        return PLACEHOLDER.sub(lambda match: mark + self._word(names_of(match[0])), text)
 
     def take_out(self, message: str) -> str:
         for placeholder, word in self._words.items():
             message = message.replace(word, placeholder)
-        return message
+        return message.replace(UNKNOWN, "")
 
     def _word(self, placeholder: str) -> str:
         name = placeholder.strip("${}")
@@ -153,7 +177,7 @@ class _Attempt:
             return "ReadWriteMany"  # It holds back no job that mounts the claim.
         if node and node.schema.get("enum"):
             return node.schema["enum"][-1]
-        word = self._words.put_in(text)
+        word = self._words.put_in(text, UNKNOWN if holder_of(field) else "")
         return f"s3://{word}/{word}" if path[-1] == "storageUri" and "://" not in word else word
 
     def _as_number(self, node: Node | None, path: FieldPath) -> int | str | None:
@@ -191,6 +215,10 @@ class _Attempt:
         subject = violation.subject
         if not isinstance(subject, Manifest):
             return True
+        if violation.rule == unexpanded.RULE:
+            filled_in = {name for each in self._fields.get(subject, ()) for name in variables_in(each.text)}
+            if not filled_in.isdisjoint(variables_in(violation.message)):
+                return False
         if subject in self._open and needs_whole_object(violation):
             return False
         return not any(_may_cause(field, violation) for field in self._fields.get(subject, ()))

@@ -1,242 +1,176 @@
-"""How a container starts its training processes: by torchrun, by mpirun, or as one plain Python.
-
-Whatever could arrange more than we see, such as `./run.sh` or `accelerate launch`, gives no answer.
-"""
+"""A container's command as the kubelet, a shell and a launcher read it, one after the other."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import cached_property, lru_cache
 
 from trainstack.kube.manifest import Object
-from trainstack.trainer import shell
+from trainstack.trainer import options, shell, starters
+from trainstack.trainer.kubelet import OWN_ADDRESS, UNKNOWN, Environment
+from trainstack.trainer.options import Options
 from trainstack.trainer.pods import command_line
+from trainstack.trainer.shell import is_known
+from trainstack.trainer.starters import Start
+from trainstack.trainer.starters import Starter as Starter
 
-_CHORES = frozenset(
-    """
-    : [ [[ test true false for break continue cd pushd popd pwd set unset ulimit umask trap wait exit
-    echo printf cat tee head grep sed awk cut tr sort wc ls df du mkdir rm cp mv ln touch chmod chown
-    tar unzip date hostname env printenv which sleep ldconfig nvidia-smi pip pip3 apt apt-get git curl wget
-    aws gsutil gcloud hf huggingface-cli wandb
-    """.split()  # noqa: SIM905
-)
-"""Programs that start no training."""
-_PYTHON = re.compile(r"python[\d.]*")
-_TORCHRUN_MODULES = ("torch.distributed.run", "torch.distributed.launch")
-_OTHER_LAUNCHERS = re.compile(
-    r"launch|accelerate|deepspeed(?!\w)|torchtune|torchx|torchrun|horovod|composer|(?:^|/)(?:tune|ray)(?:\.|$)|\$"
-)
-"""Found in the name of a Python module or script that may start others."""
-_STARTS_TRAINING = re.compile(r"run|train|start|launch|entry")
-"""Found in the name of a sourced file that may do more than set variables."""
-_IDLE_LOOP = re.compile(r"\bwhile\s+(?:true|:)\s*(?:;\s*)?do\s+sleep\s+\w+\s*(?:;\s*)?done[\s;]*\Z")
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_WEEK = 7 * _SECONDS["d"]
-_MPIRUN = re.compile(r"(?:mpirun|mpiexec|orterun|prterun)(?:\.\w+)?")
-_MPIRUN_VALUES = frozenset(
-    f"{dashes}{name}"
-    for name in ("x", "N", "H", "host", "hostfile", "npernode", "bind-to", "map-by", "wdir", "mca")
-    for dashes in ("-", "--")
-)
-"""The common options of mpirun that take a value."""
-_SWITCHES = ("standalone", "m", "module", "no-python", "run-path", "virtual-local-rank")
-"""The options of torchrun that take no value."""
-_READ_OPTIONS = ("nnodes", "nproc-per-node", "master-addr", "rdzv-endpoint")
-_VARIABLE = re.compile(r"\$+(?:\((\w+)\)|\{(\w+)\}|(\w+))")
-_UNKNOWN = "$?"
+SUBMIT_TOOLS = "/etc/trainstack-job"
+"""Where a pod of `trainstack submit` has start.sh and the archive's parts."""
+SUBMIT_START = ("bash", f"{SUBMIT_TOOLS}/start.sh")
+"""Given a folder and then a command, it runs that command as it is."""
+
+_VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
+_HOSTNAME = re.compile(r"(?:\$\(|`)hostname(?: -[ifs])?[)`]")
 
 
-class Starter(Enum):
-    PYTHON = auto()
-    TORCHRUN = auto()
-    MPIRUN = auto()
-    CHORE = auto()
-    OTHER = auto()
+@dataclass(frozen=True, eq=False, repr=False)
+class Fault:
+    """A way in which a command doesn't start as it is meant to."""
 
-
-@dataclass(frozen=True)
-class Start:
-    """A program, and its arguments."""
-
-    starter: Starter
-    arguments: Sequence[str] = ()
+    rule: str
+    message: str
+    source: str
+    """The variable at fault, or else a piece of the command's word."""
+    is_fatal: bool = False
+    """Whether no training process starts."""
 
 
 class Command:
-    """A container's command with its variables. A value that is known only in the pod has a `$` in it."""
+    """A container's command with its variables, after the kubelet and as far as a shell shows them."""
 
     start: Start
     """What starts the training. `Starter.OTHER` if we can't tell."""
-    flags: Mapping[str, str]
-    """The options on torchrun's command line. The key `$` stands for some that a variable may hold."""
+    options: Options
+    """Those of torchrun or mpirun."""
     runs_for_ever: bool
     """Whether it ends in a program that never exits, as `sshd -D` and `sleep infinity`."""
     sources_a_file: bool
     """Whether a file that we don't see may set any variable."""
 
-    def __init__(self, container: Object) -> None:
-        self._container, self._words = container, tuple(command_line(container))
-        self._script, self.start, self.flags, self.runs_for_ever, self.sources_a_file = _read(self._words)
+    def __init__(self, container: Object, *, is_partial: bool = False, is_as_typed: bool = False) -> None:
+        """With `is_partial`, the container lacks what the other half of its TrainJob adds."""
+        self.container, self._is_partial = container, is_partial
+        self.is_as_typed = is_as_typed
+        """Whether `submit` wrote it, which keeps the kubelet from expanding anything."""
+        written = tuple(command_line(container))
+        self.written = written[3:] if written[:2] == SUBMIT_START else written
+        self.words = self.written
+        """As the kubelet hands them on."""
+        if "$" in "".join(self.written):
+            self.words = tuple(map(self.environment.expand, self.written))
+        self.script, self.start, self.options, self.runs_for_ever, self.sources_a_file = _read(self.words)
+
+    @cached_property
+    def environment(self) -> Environment:
+        return Environment(self.container, is_partial=self._is_partial)
+
+    @property
+    def flags(self) -> Mapping[str, str]:
+        """The options on torchrun's command line."""
+        return self.options.flags if self.start.starter == Starter.TORCHRUN else {}
+
+    @property
+    def replaces_entrypoint(self) -> bool:
+        """If not, the words are arguments of a program that only the image names."""
+        return bool(self.container.get("command"))
+
+    @property
+    def set_variables(self) -> list[tuple[str, str]]:
+        """What the command itself sets, in its order: by the shell, by `env` and by `mpirun -x`."""
+        return [*self.script.assignments, *self.options.exported]
+
+    @property
+    def may_have_more_variables(self) -> bool:
+        return self.sources_a_file or bool(self.container.get("envFrom"))
 
     @property
     def is_from_sdk(self) -> bool:
         """Whether it is the script in which the Kubeflow SDK sends a function."""
-        return any("SCRIPT << EOM" in word for word in self._words)
+        return any("SCRIPT << EOM" in word for word in self.written)
 
     def mentions(self, pattern: re.Pattern[str]) -> bool:
         """Whether the pattern is found in its text, inline programs included."""
-        return any(map(pattern.search, self._words))
+        return any(map(pattern.search, self.written))
 
     @cached_property
     def variables(self) -> dict[str, str]:
         """The container's and the script's. One that the script sets anew is not known."""
-        return self.variables_ending("")
-
-    def variables_ending(self, suffixes: str | tuple[str, ...]) -> dict[str, str]:
-        """Some of `variables`, without the cost of the others."""
-        found = {}
-        for each in self._container.get("env", ()):
-            if "name" in each and each["name"].endswith(suffixes):
-                found[each["name"]] = _UNKNOWN if each.get("valueFrom") else str(each.get("value") or "")
-        for name, value in self._script.assignments:
-            if name.endswith(suffixes):
-                found[name] = value if found.get(name, value) == value else _UNKNOWN
+        found = {name: shell.literal(value) for name, value in self.environment.values.items()}
+        for name, value in self.script.assignments:
+            found[name] = value if found.get(name, value) == value else UNKNOWN
         return found
 
-    def expand(self, text: str) -> str | None:
-        """The text with the variables put in, or None if one is not known."""
-        for _ in range(3 if "$" in text and not self.sources_a_file else 0):
+    def variables_ending(self, suffixes: tuple[str, ...]) -> dict[str, str]:
+        """Some of `variables`. Most containers have none of them, and are spared the others."""
+        names = [each.get("name", "") for each in self.container.get("env", ())]
+        names += (name for name, _ in self.script.assignments)
+        return {name: self._variable(name) for name in names if name.endswith(suffixes)}
+
+    def _variable(self, name: str) -> str:
+        return self.variables.get(name, OWN_ADDRESS if name == "HOSTNAME" else UNKNOWN)
+
+    def resolve(self, text: str) -> str:
+        """The text with what the shell puts in, as far as that is known."""
+        for _ in range(0 if is_known(text) or self.sources_a_file else 3):
             if len(text) < 1000:
-                text = _VARIABLE.sub(lambda it: self.variables.get(it[1] or it[2] or it[3], _UNKNOWN), text)
-        return None if "$" in text or "`" in text else text
+                text = _VARIABLE.sub(lambda it: self._variable(it[1] or it[2]), text)
+                text = _HOSTNAME.sub(OWN_ADDRESS, text)
+        return text
 
-    def option(self, name: str, default: str | None = None) -> str | None:
-        """What torchrun gets for an option: the flag, else its `PET_` variable, else `default`."""
-        variable = f"PET_{name.upper().replace('-', '_')}"
+    def expand(self, text: str) -> str | None:
+        """The same, or None unless all of it is known."""
+        resolved = self.resolve(text)
+        return resolved if is_known(resolved) else None
+
+    def setting(self, name: str, default: str = UNKNOWN) -> str:
+        """What torchrun gets for an option, resolved: the flag, else its `PET_` variable, else `default`."""
         if name in self.flags:
-            return self.expand(self.flags[name])
-        if "$" in self.flags or self.sources_a_file:
-            return None
-        if variable in self.variables:
-            return self.expand(self.variables[variable])
-        return None if "envFrom" in self._container else default
+            return self.resolve(self.flags[name])
+        if self.options.is_partial or self.sources_a_file:
+            return UNKNOWN
+        if _variable_of(name) in self.variables:
+            return self.resolve(self.variables[_variable_of(name)])
+        return UNKNOWN if self.may_have_more_variables else default
 
-    def nodes(self, default: str | None = None) -> tuple[int, int] | None:
+    def source_of(self, name: str) -> str:
+        """The flag as it is spelt, or the variable, that gives a launcher's option. Empty if none does."""
+        variable = _variable_of(name)
+        return self.options.written.get(name) or (variable if variable in self.variables else "")
+
+    @property
+    def is_standalone(self) -> bool:
+        """Whether it is a torchrun that looks for its peers in its own pod."""
+        if self.start.starter != Starter.TORCHRUN:
+            return False
+        return "standalone" in self.flags or self.setting("standalone") == "1"
+
+    def nodes(self, default: str = UNKNOWN) -> tuple[int, int] | None:
         """The least and the most nodes that torchrun runs with."""
-        match = re.fullmatch(r"(\d{1,9})(?::(\d{1,9}))?", self.option("nnodes", default) or "")
+        match = re.fullmatch(r"(\d{1,9})(?::(\d{1,9}))?", self.setting("nnodes", default))
         return (int(match[1]), int(match[2] or match[1])) if match else None
+
+    def count(self, flag: str) -> int | None:
+        """The number that one of the launcher's flags gives."""
+        text = self.resolve(self.options.flags.get(flag, ""))
+        return int(text) if re.fullmatch(r"[1-9]\d{0,8}", text) else None
 
     @property
     def processes(self) -> int | None:
         """How many the command itself fixes: on each node or, for mpirun, in all."""
-        starter, arguments = self.start.starter, self.start.arguments
-        if starter == Starter.PYTHON:
+        if self.start.starter == Starter.PYTHON:
             return 1
-        text = self.flags.get("nproc-per-node")
-        if starter == Starter.MPIRUN and ":" not in arguments:
-            text = _mpirun_count(arguments)
-        count = self.expand(text) if text else None
-        return int(count) if count and re.fullmatch(r"[1-9]\d{0,8}", count) else None
+        return self.count("np" if self.start.starter == Starter.MPIRUN else "nproc-per-node")
+
+
+def _variable_of(option: str) -> str:
+    return f"PET_{option.upper().replace('-', '_')}"
 
 
 @lru_cache(maxsize=256)
-def _read(words: tuple[str, ...]) -> tuple[shell.ShellScript, Start, Mapping[str, str], bool, bool]:
+def _read(words: tuple[str, ...]) -> tuple[shell.ShellScript, Start, Options, bool, bool]:
     """What follows from the words alone. Many jobs have the same, so it is worked out once."""
     script = shell.read(words)
-    start = _start(script)
-    flags = _flags(start.arguments) if start.starter == Starter.TORCHRUN else {}
-    sourcing = (each for each in script.commands if each[0] in ("source", "."))
-    sources_a_file = any(_classify(each).starter != Starter.CHORE for each in sourcing)
-    return script, start, flags, _runs_for_ever(script, words), sources_a_file
-
-
-def _start(script: shell.ShellScript) -> Start:
-    commands = (each for each in script.commands if script.branches or not _only_sets_up(each))
-    starts = [each for each in map(_classify, commands) if each.starter != Starter.CHORE]
-    launchers = [each for each in starts if each.starter != Starter.PYTHON]
-    if not launchers:
-        return starts[-1] if starts else Start(Starter.OTHER)
-    # An unknown program before the launcher prepares something. After it, or in its stead, it may train.
-    rivals = launchers if script.branches else [x for x in launchers if x.starter != Starter.OTHER]
-    return launchers[-1] if all(each == launchers[-1] for each in rivals) else Start(Starter.OTHER)
-
-
-def _only_sets_up(words: Sequence[str]) -> bool:
-    """As `source env.sh` does."""
-    return words[0] in ("source", ".") and not _STARTS_TRAINING.search(shell.program("".join(words[1:2])))
-
-
-def _runs_for_ever(script: shell.ShellScript, words: Sequence[str]) -> bool:
-    if not script.commands or script.has_timeout or words[-1].rstrip().endswith("&"):
-        return False
-    *earlier, last = script.commands
-    if list(last) == ["wait"]:
-        return any(map(_is_endless, earlier)) and not any("kill" in each[0] for each in earlier)
-    return _is_endless(last) or (last[0] == "sleep" and bool(_IDLE_LOOP.search(words[-1])))
-
-
-def _is_endless(words: Sequence[str]) -> bool:
-    name, rest = shell.program(words[0]), words[1:]
-    if name == "sshd":
-        return any(re.fullmatch(r"-[a-z]*D[a-z]*", word) for word in rest)
-    if name == "tail":
-        return len(rest) == 2 and rest[0] in ("-f", "-F")
-    if name != "sleep" or len(rest) != 1:
-        return False
-    time = re.fullmatch(r"(\d{1,20})([smhd]?)", rest[0])
-    return int(time[1]) * _SECONDS[time[2]] >= _WEEK if time else rest[0] in ("inf", "infinity")
-
-
-def _flags(arguments: Sequence[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    words = iter(arguments)
-    for word in words:
-        if not word.startswith("-"):
-            return found | ({"$": word} if word.startswith("$") else {})
-        name, equals, value = word.lstrip("-").partition("=")
-        name = name.replace("_", "-")
-        if word.startswith("--"):  # It takes any abbreviation.
-            name = next((each for each in (*_READ_OPTIONS, *_SWITCHES) if each.startswith(name)), name)
-        found[name] = value if equals or name in _SWITCHES else next(words, _UNKNOWN)
-    return found
-
-
-def _classify(words: Sequence[str]) -> Start:
-    name, rest = shell.program(words[0]), words[1:]
-    if name == "torchrun":
-        return Start(Starter.TORCHRUN, rest)
-    if _MPIRUN.fullmatch(name):
-        return Start(Starter.MPIRUN, rest)
-    if _PYTHON.fullmatch(name):
-        return _classify_python(rest)
-    if name.endswith(".py"):
-        return _classify_python(words)
-    activates = (name in ("source", ".", "conda") and "activate" in " ".join(rest)) or name in _CHORES
-    return Start(Starter.CHORE if activates else Starter.OTHER)
-
-
-def _classify_python(arguments: Sequence[str]) -> Start:
-    at = 0
-    while at < len(arguments) and arguments[at].startswith("-") and arguments[at] not in ("-c", "-"):
-        at += 2 if arguments[at] in ("-W", "-X") else 1
-    target, rest = "".join(arguments[at : at + 1]), arguments[at + 1 :]
-    if target in _TORCHRUN_MODULES or shell.program(target) == "torchrun":
-        return Start(Starter.TORCHRUN, [word for word in rest if word not in ("--use-env", "--use_env")])
-    if target in ("pip", "venv", "ensurepip"):
-        return Start(Starter.CHORE)
-    if _OTHER_LAUNCHERS.search(shell.program(target)):
-        return Start(Starter.OTHER)
-    return Start(Starter.PYTHON, arguments[at:] or ("-",))
-
-
-def _mpirun_count(arguments: Sequence[str]) -> str | None:
-    """A later `-n` may be the program's own, so it counts only before any word that could be a program."""
-    for at, word in enumerate(arguments[:-1]):
-        if word in ("-np", "--np", "-n", "--n"):
-            return arguments[at + 1]
-        earlier = arguments[max(at - 2, 0) : at]
-        is_value = earlier and (earlier[-1] in _MPIRUN_VALUES or earlier[0].endswith("-mca"))
-        if not (word.startswith("-") or is_value):
-            break
-    return None
+    start = starters.start_of(script)
+    split = {Starter.TORCHRUN: options.of_torchrun, Starter.MPIRUN: options.of_mpirun}.get(start.starter)
+    given = split(start.arguments) if split else Options()
+    return script, start, given, starters.runs_for_ever(script, words), starters.sources_a_file(script)

@@ -28,6 +28,8 @@ RENDEZVOUS_PORT = 29500
 MAX_NAME = 63
 
 LAUNCHER_LABEL = "trainstack.io/launcher"
+SUBMIT_LABEL = "trainstack.io/submit"
+"""It is on the TrainJob of a `submit` and on each of its ConfigMaps, with the id of the run."""
 AGENT, GATE, VERDICT = "trainstack-agent", "trainstack-gate", "trainstack-verdict"
 """The containers that a bundle's runtimes put beside `node`. docs/agent.md describes them."""
 LOST = 75

@@ -8,11 +8,19 @@ has the commands `cd /app` and `torchrun --nnodes=$N train.py`, and the assignme
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
+
+from trainstack.trainer.kubelet import OWN_ADDRESS, UNKNOWN
+
+LITERAL = "\ue012"
+"""It stands for a `$` that no shell expands: one in single quotes, or in a command that has no shell."""
 
 _SHELLS = ("sh", "bash", "dash", "ash", "zsh")
 _PREFIXES = frozenset({"exec", "time", "nohup", "export", "{", "}", "!", "do", "done", "then", "fi"})
 """Words after which a command, or nothing, follows."""
 _BRANCHES = frozenset({"if", "elif", "else", "while", "until"})
+_SETTERS = frozenset({"read", "for", "unset", "let", "declare", "typeset", "local", "readonly"})
+"""These change the variables that they name."""
 _WRAPPERS = {
     "env": "-u --unset -C --chdir",
     "timeout": "-s --signal -k --kill-after",
@@ -27,14 +35,20 @@ _WRAPPERS = {
     **dict.fromkeys(("conda run", "mamba run", "micromamba run"), "-n --name -p --prefix --cwd"),
 }
 """Programs that run the rest of their arguments, each with its options that take a value."""
+_INTERPRETER = re.compile(
+    r"(?:ba|da|z|a|k|c|fi|s|pw)?sh|-[a-z]*c|.*\.(?:ba)?sh|.*entrypoint.*"
+    r"|powershell|batch|su|sudo|watch|xargs|find|envsubst|java|ray"
+)
+"""A program or a flag after which the words may reach a shell, or are expanded in some other way."""
 _MAX_DEPTH = 5
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_USES_ARGUMENTS = re.compile(r"\$\{?[\d@*#!]|\b(?:getopts|source|BASH_ARGV)\b|(?:^|[\s;&])\.\s")
 _HERE_DOCUMENT = re.compile(
     r"(?<!<)<<-?[ \t]*\\?(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2[ \t]*$|\Z)", re.M | re.S
 )
 _QUOTED = r"""'[^']*+'|"(?:\\.|[^"\\])*+"|\\."""
-_SUBSTITUTED = r"\$\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|\$\{[^}]*+\}|`[^`]*+`"
+_SUBSTITUTED = r"\$\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)|\$\{[^}]{0,300}+\}|`[^`]*+`"
 _TOKEN = re.compile(
     rf"""[ \t\r]+ | \#[^\n]*
     | (?P<redirection> &>>? | \d*[<>]+[&|]? )
@@ -44,6 +58,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _QUOTES = re.compile(_QUOTED, re.DOTALL)
+_OPEN = re.compile(f"[$`{UNKNOWN}{OWN_ADDRESS}{LITERAL}]")
 
 
 @dataclass(eq=False, repr=False)
@@ -55,13 +70,27 @@ class ShellScript:
     branches: bool = False
     """Whether some of the commands may not run."""
     has_timeout: bool = False
+    has_shell: bool = False
+    """Whether the commands come from the text of a `-c`."""
+    dropped: Sequence[str] = ()
+    """The words after the text of `-c`, if that text never looks at its arguments."""
 
 
 def read(command_line: Sequence[str]) -> ShellScript:
     """What can't be parsed becomes the command `?`, which like any unknown program may do anything."""
     script = ShellScript()
-    _add(script, command_line, depth=0)
+    _add(script, list(map(literal, command_line)), depth=0)
     return script
+
+
+def is_known(text: str) -> bool:
+    """Whether it has no part that only the pod will know, and no `$`."""
+    return not _OPEN.search(text)
+
+
+def before_interpreter(words: Sequence[str]) -> list[str]:
+    """The words that no further shell is likely to read."""
+    return list(takewhile(lambda word: not _INTERPRETER.fullmatch(program(word)[:99]), words))
 
 
 def program(word: str) -> str:
@@ -76,7 +105,7 @@ def _add(script: ShellScript, words: Sequence[str], depth: int) -> None:
         elif word in _BRANCHES:
             script.branches = True
         elif program(word) in _SHELLS and depth < _MAX_DEPTH and (inline := _inline(words[at + 1 :])):
-            _add_script(script, inline[0], inline[2:], depth + 1)
+            _add_script(script, inline[0], inline[1:], depth + 1)
             return
         elif depth < _MAX_DEPTH and (wrapped := _wrapped(words[at:])):
             script.has_timeout |= program(word) == "timeout"
@@ -85,6 +114,8 @@ def _add(script: ShellScript, words: Sequence[str], depth: int) -> None:
         elif program(word) not in _PREFIXES:
             script.branches |= word == "case"
             script.commands.append(words[at:])
+            if word in _SETTERS:
+                script.assignments += ((each.partition("=")[0], UNKNOWN) for each in words[at + 1 :])
             return
 
 
@@ -111,9 +142,15 @@ def _inline(arguments: Sequence[str]) -> Sequence[str]:
     return ()
 
 
-def _add_script(script: ShellScript, text: str, arguments: Sequence[str], depth: int) -> None:
+def _add_script(script: ShellScript, word: str, after: Sequence[str], depth: int) -> None:
+    """The first word after the text is the script's `$0`, and the others are its arguments."""
+    text, script.has_shell = word.replace(LITERAL, "$"), True
+    if after and not _USES_ARGUMENTS.search(text):
+        script.dropped = after
+    is_expanded = "$" in word  # By an outer shell, to which this one's quotes are plain text.
     for words in _split(script, _HERE_DOCUMENT.sub(r"\3", text).replace("\\\n", "")):
-        given = [each for word in words for each in (arguments if word in ("$@", "${@}") else (word,))]
+        own = [each.replace(LITERAL, "$") for each in words] if is_expanded else words
+        given = [each for one in own for each in (after[1:] if one in ("$@", "${@}") else (one,))]
         _add(script, given, depth)
 
 
@@ -138,5 +175,12 @@ def _split(script: ShellScript, text: str) -> Iterator[list[str]]:
 def _unquoted(match: re.Match[str]) -> str:
     text = match[0]
     if text.startswith("\\"):
-        return text[1:]
-    return re.sub(r'\\(["\\$`])', r"\1", text[1:-1]) if text.startswith('"') else text[1:-1]
+        return literal(text[1:])
+    if text.startswith("'"):
+        return literal(text[1:-1])
+    return re.sub(r'\\(["\\$`])', lambda escape: literal(escape[1]), text[1:-1])
+
+
+def literal(text: str) -> str:
+    """The text, for a place where no shell expands it."""
+    return text.replace("$", LITERAL)

@@ -8,10 +8,12 @@ from typing import Any
 
 from trainstack.documents import tables
 from trainstack.documents.tables import printable
+from trainstack.trainer import mpirun, shell_syntax, torchrun, unexpanded
 from trainstack.trainer.commands import Command, Starter
 from trainstack.trainer.constants import LAUNCHER
 from trainstack.trainer.join import Joined
 from trainstack.trainer.pods import command_line
+from trainstack.trainer.policies.mpi import hostfile_of
 from trainstack.trainer.resources import devices
 
 _HEADER = ("TRAINJOB", "RUNTIME", "PODS", "PROCESSES", "GPUS", "COMMAND")
@@ -29,6 +31,7 @@ class Summary:
     nodes: int
     """The pods that train."""
     processes_per_node: int
+    """0 if the command starts none."""
     gpus: int
     """In all pods together."""
     command: list[str]
@@ -69,23 +72,46 @@ def summarize(joined: Joined, gpu_resource: str = "") -> Summary:
         nodes = pods[main.name] if main else sum(pods.values())
     container = (main.container() if main else None) or {}
     command = list(launch.command or command_line(container))
-    nodes, per_node, total = _started(joined, Command(container), nodes)
+    started = Command(container)
+    if joined.runtime.policy != "flux" and _starts_nothing(joined, started, nodes):
+        per_node, total = 0, None
+    else:
+        nodes, per_node, total = _started(joined, started, nodes)
     job = joined.job
     return Summary(job.name, job.namespace, joined.runtime.name, pods, nodes, per_node, gpus, command, total)
+
+
+def _starts_nothing(joined: Joined, command: Command, nodes: int) -> bool:
+    """Whether the command exits at once, or waits for peers that never come."""
+    faults = [*shell_syntax.faults(command), *unexpanded.faults(command)]
+    if command.start.starter == Starter.MPIRUN and joined.runtime.policy == "mpi":
+        placement = mpirun.place(command, hostfile_of(joined))
+        faults += [placement.refusal] if placement and placement.refusal else []
+    elif command.start.starter == Starter.TORCHRUN:
+        member = torchrun.Member(command, nodes)
+        faults += torchrun.option_faults(command)
+        faults += torchrun.missing_gpus(command)
+        if wanted := command.nodes():
+            faults += torchrun.Meeting([member]).faults(member)
+            if wanted[0] > (1 if command.is_standalone else nodes):
+                return True
+    return any(each.is_fatal for each in faults)
 
 
 def _started(joined: Joined, command: Command, nodes: int) -> tuple[int, int, int | None]:
     """The nodes, the processes on each, and their total if not the product. The command overrules Trainer."""
     policy, offered = joined.runtime.policy, joined.launch.processes
     starter, count = command.start.starter, command.processes
-    if policy == "mpi" and starter == Starter.MPIRUN and count and offered > 0 and nodes > 0:
-        used = min(nodes, ceil(count / offered))  # mpirun fills a node's slots before it takes the next.
-        return used, max(min(count, offered), ceil(count / used)), count
+    if policy == "mpi" and starter == Starter.MPIRUN:
+        if placement := mpirun.place(command, hostfile_of(joined)):
+            return placement.nodes, placement.per_node, placement.ranks
+        if count and nodes > 0:  # Where they run is not known.
+            return min(nodes, count), ceil(count / nodes), count
     if policy == "mpi" and starter in (Starter.PYTHON, Starter.TORCHRUN):
         return 1, count or 1, None
     if policy != "torch" or starter not in (Starter.PYTHON, Starter.TORCHRUN):
         return nodes, offered, None
-    if "nnodes" in command.flags and "standalone" not in command.flags and (fixed := command.nodes()):
+    if "nnodes" in command.flags and not command.is_standalone and (fixed := command.nodes()):
         nodes = min(nodes, fixed[1])
     return nodes, count or offered, None
 
@@ -101,7 +127,7 @@ def _cells(job: Summary) -> tuple[str, ...]:
         f"{job.namespace}/{job.name}" if job.namespace else job.name,
         job.runtime,
         f"{sum(job.pods.values())}" + (f" ({parts})" if len(job.pods) > 1 else ""),
-        f"{job.processes} ({job.nodes} x {job.processes_per_node})",
+        f"{job.processes} ({job.nodes} x {job.processes_per_node})" if job.processes else "0 (none starts)",
         str(job.gpus),
         printable(shlex.join(map(_first_line, job.command))) or "(the image's own)",
     )

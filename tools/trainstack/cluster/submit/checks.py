@@ -63,8 +63,10 @@ def _lint(live: Live, job: Object, runtime: Runtime, runtimes: Runtimes) -> tupl
         known += ({**each, "apiVersion": kueue.API} for each in queues)
     machine = Machine({"gpus": runtimes.gpus_of_a_node or None, "gpuResource": runtimes.gpu_resource})
     target = Target(context=tuple(_manifest(each, "the cluster") for each in known), machine=machine)
+    # In the pod, the user's words take the place of any args that the runtime has.
+    plain = {**job, "spec": {**job["spec"], "trainer": {"args": [], **job["spec"]["trainer"]}}}
     reading = Reading.of(
-        Installation("submit", Location("submit"), by_helm=False), [_manifest(job, "submit")]
+        Installation("submit", Location("submit"), by_helm=False), [_manifest(plain, "submit")]
     )
     return evaluate([Batch(reading, target, lists_gaps=False)], LintSettings())[0].findings
 

@@ -14,13 +14,12 @@ from trainstack.kube import quantity
 from trainstack.kube.manifest import Object
 from trainstack.resident.names import GROUP
 from trainstack.trainer import constants as trainer
+from trainstack.trainer.commands import SUBMIT_START, SUBMIT_TOOLS
 from trainstack.trainer.pods import field_env
 
-RUN_LABEL = f"{GROUP}/submit"
-"""It is on the TrainJob and on each ConfigMap, with the id of the run."""
+RUN_LABEL = trainer.SUBMIT_LABEL
 SIZE_ANNOTATION = f"{GROUP}/bytes"
-TOOLS = "/etc/trainstack-job"
-"""Where a pod has start.sh and the archive's parts."""
+TOOLS = SUBMIT_TOOLS
 LOCAL_FOLDER = "/trainstack/code"
 PART_BYTES = 1_000_000
 """A ConfigMap holds 1 MiB."""
@@ -123,7 +122,7 @@ def in_snapshot(
     entrypoint = runtime.container["command"] if runtime.is_flux else []
     started = {
         **given,
-        "command": ["bash", f"{TOOLS}/start.sh", _as_typed(folder), *entrypoint],
+        "command": [*SUBMIT_START, _as_typed(folder), *entrypoint],
         "args": given.get("command") or given["args"],
     }
     if program.commands:

@@ -8,9 +8,9 @@ FAMILIES = {
     "release": ("release", "kueue_release"),
     "job": (
         *("job.settings", "job.pods", "job.machine", "job.references", "job.job_set", "job.resources"),
-        "job.claims",
         *("job.mpi", "job.flux", "job.world_size", "job.addresses", "job.waiting", "job.initializers"),
-        *("job.placement", "job.queues", "job.queue_fit", "job.kueue_keys", "reading"),
+        *("job.claims", "job.start", "job.placement", "job.queues", "job.queue_fit", "job.kueue_keys"),
+        "reading",
     ),
     "values": ("values",),
 }

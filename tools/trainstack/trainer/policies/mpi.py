@@ -6,6 +6,7 @@ from functools import partial
 from trainstack.kube.violations import Violation
 from trainstack.trainer.constants import LAUNCHER, NODE, NODES_PATH, PROCESSES_PATH, REF_PATH
 from trainstack.trainer.join import Attachment, Joined, Launch, PodSet, RenderError
+from trainstack.trainer.mpirun import HOSTFILE, Hosts
 from trainstack.trainer.pods import env, mount, set_env
 from trainstack.trainer.rendezvous import refuse_together
 from trainstack.trainer.resources import counted_resources, gpu_count
@@ -74,9 +75,15 @@ def hosts(joined: Joined) -> list[PodSet]:
     return [pod_set for pod_set in joined.pod_sets if pod_set.name in names]
 
 
+def hostfile_of(joined: Joined) -> Hosts:
+    """What mpirun finds in the hostfile of a completed join."""
+    is_open_mpi = joined.runtime.settings["mpiImplementation"] == "OpenMPI"
+    return Hosts(joined.launch.nodes or 0, max(joined.launch.processes, 0), "numProcPerNode", is_open_mpi)
+
+
 def launcher_env(version: TrainerVersion, slots: int = 1) -> dict[str, object]:
     """What the launcher's `mpirun` is told. Open MPI 5 reads the `PRTE_` names."""
-    hostfile, ssh_options = "/etc/mpi/hostfile", "-o ConnectionAttempts=10"
+    hostfile, ssh_options = HOSTFILE, "-o ConnectionAttempts=10"
     variables: dict[str, object] = {
         "OMPI_MCA_orte_default_hostfile": hostfile,
         "OMPI_MCA_orte_keep_fqdn_hostnames": "true",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from trainstack.documents import dig
 from trainstack.kube.violations import Violation
 from trainstack.lint.rules.checks import check, jobs
-from trainstack.trainer.commands import Starter
+from trainstack.trainer.commands import Command, Starter
 from trainstack.trainer.constants import LAUNCHER, PLAIN
 from trainstack.trainer.rendezvous import master_address
 from trainstack.workloads.kinds import read_jobs
@@ -101,13 +101,17 @@ def _addresses(program: Program) -> Iterator[tuple[str, str | None]]:
     """Each variable or flag that holds one, and its host. That is None if only the pod will know."""
     command = program.command
     written = command.variables_ending(_VARIABLES)
+    hosts = {name: _host(command, text) for name, text in written.items()}
     if command.flags and (flag := next((each for each in _FLAGS if each in command.flags), None)):
-        text = command.flags[flag]
-        if not any(name in text for name in written):
-            written[f"--{flag}"] = text
-    for source, text in written.items():
-        host = command.expand(text.rpartition("://")[2].partition(":")[0])
-        yield source, host and host.lower()
+        host = _host(command, command.flags[flag])
+        if host not in hosts.values():
+            hosts[f"--{flag}"] = host
+    yield from hosts.items()
+
+
+def _host(command: Command, address: str) -> str | None:
+    host = command.expand(address.rpartition("://")[2].partition(":")[0])
+    return host and host.lower()
 
 
 @check(jobs)
@@ -115,22 +119,19 @@ def addresses(job: Job) -> Iterator[Violation]:
     trainers_own = master_address(job.joined) if isinstance(job, TrainerJob) else None
     for program in job.programs:
         for source, host in _addresses(program):
-            if not host or host == trainers_own:
-                continue  # For Trainer's own, see job/master-address.
-            if fault := _fault(job, program, source, host) or _no_service(job, program, host):
+            if not host or host == trainers_own or host in _LOOPBACK:
+                continue  # See job/master-address and job/rendezvous.
+            if fault := _fault(job, program, host) or _no_service(job, program, host):
                 is_flag = source.startswith("-")
                 place = program.place_of_command(host) if is_flag else program.place_of_variable(source)
                 yield place.violation("job/unresolved-address", f"{source} is {host}, {fault}")
 
 
-def _fault(job: Job, program: Program, source: str, host: str) -> str | None:
+def _fault(job: Job, program: Program, host: str) -> str | None:
     hosts = _hosts_of(job)
     if hosts is None:
         return None
     remedy = hosts.obstacle or f"The first pod is {hosts.first}."
-    if host in _LOOPBACK:
-        has_peers = job.has_peers and program.pods.count > 1 and _needs_peers(job, program, source)
-        return f"where each pod finds only itself. {remedy}" if has_peers else None
     match = _NAME.fullmatch(host)
     if not match or _has_own_names(program):
         return None
@@ -151,7 +152,7 @@ def _fault(job: Job, program: Program, source: str, host: str) -> str | None:
 def _no_service(job: Job, program: Program, host: str) -> str | None:
     """A name without a dot is a Service's. A Job, unlike the other kinds, makes none for its pods."""
     hosts = _hosts_of(job) if job.scope.complete else None
-    if hosts is None or host in _LOOPBACK or _has_own_names(program):
+    if hosts is None or _has_own_names(program):
         return None
     servers = job.scope.shared(_Servers)
     name, _, rest = host.partition(".")
@@ -166,17 +167,6 @@ def _no_service(job: Job, program: Program, host: str) -> str | None:
 
 def _has_own_names(program: Program) -> bool:
     return bool(program.pods.spec.get("hostAliases") or dig(program.pods.spec, "dnsConfig", "searches"))
-
-
-def _needs_peers(job: Job, program: Program, source: str) -> bool:
-    """Whether torchrun uses the address to reach other nodes. A script may use its own for one pod."""
-    command = program.command
-    if command.start.starter != Starter.TORCHRUN or "standalone" in command.flags:
-        return False
-    flag = next((command.flags[each] for each in _FLAGS if each in command.flags), None)
-    is_used = source.startswith("-") or (source in flag if flag else source.startswith("PET_"))
-    nodes = command.nodes(default=str(program.pods.count) if job.manifest.kind == "PyTorchJob" else None)
-    return is_used and nodes is not None and nodes[0] > 1
 
 
 class _Servers:

@@ -8,11 +8,14 @@ from trainstack.documents import dig
 from trainstack.kube.violations import Severity, Violation
 from trainstack.lint.rules.checks import check, jobs
 from trainstack.lint.rules.job import count_of
+from trainstack.lint.rules.job.alike import by_command
 from trainstack.trainer.commands import Command, Starter
-from trainstack.trainer.constants import NODE, TRAINER_PATH
+from trainstack.trainer.constants import NODE, PLAIN
+from trainstack.trainer.kubelet import UNKNOWN
 from trainstack.trainer.pods import find
 from trainstack.trainer.rendezvous import is_configured
 from trainstack.workloads.model import Job, Program, whole_number
+from trainstack.workloads.programs import programs_of
 from trainstack.workloads.trainjob import TrainerJob
 
 WORLD_SIZE = "job/world-size"
@@ -35,46 +38,58 @@ class Size:
     """Whether the kind of job says that its pods are one group, and gives torchrun their number."""
 
 
-@check(jobs)
+@check(jobs, alike=by_command)
 def commands(job: Job) -> Iterator[Violation]:
-    if isinstance(job, TrainerJob):
-        yield from _train_job(job)
-    elif job.manifest.kind == "MPIJob":
-        nodes = sum(pods.count for pods in job.pod_sets if pods.name == "Worker")
-        for program in job.programs:
-            if program.pods.name == "Launcher" and program.container is program.pods.spec["containers"][0]:
-                yield from _under_mpi(program, nodes, nodes + 1)
-    else:
-        for program in job.programs:
-            if program.command.start.starter == Starter.TORCHRUN:
-                yield from _torchrun(job, program, _size(job, program))
-            elif job.manifest.kind == "PyTorchJob" and program.container["name"] == "pytorch":
-                yield from _python_in_pytorch_job(job, program)
-
-
-def _train_job(job: TrainerJob) -> Iterator[Violation]:
-    joined = job.joined
-    trainer, runtime, launch = joined.trainer, joined.runtime, joined.launch
-    given = job.given.trainer
-    if job.lacks_runtime and joined.nodes > 1 and "standalone" in Command(given).flags:
-        # No runtime can put this right.
-        part = "args" if "--standalone" in " ".join(given.get("args", ())) else "command"
-        yield job.at(WORLD_SIZE, (*TRAINER_PATH, part), _standalone(joined.nodes), "error")
-    if job.is_runtime or trainer is None or runtime.is_flux_launch or runtime.policy not in ("torch", "mpi"):
-        return
-    nodes = launch.nodes or joined.nodes
-    for program in job.programs:
-        if program.pods.name != trainer.name or program.container["name"] != NODE:
-            continue
-        if runtime.policy == "mpi" and trainer.name != NODE:
-            yield from _under_mpi(program, nodes, nodes * launch.processes)
-        elif runtime.policy == "torch" and is_configured(joined):
-            # Without GPUs Trainer offers a process for each CPU, which nobody asked for.
-            is_asked = "numProcPerNode" in joined.job.trainer or program.gpus
-            size = Size(nodes, nodes, nodes, launch.processes if is_asked else 1, is_stated=True)
+    for program in programs_of(job):
+        if program.command.start.starter == Starter.TORCHRUN and (size := size_of(job, program)):
             yield from _torchrun(job, program, size)
-            if nodes * size.processes > 1 and _is_lone_python(program.command, size.processes):
-                yield _not_torchrun(program, size)
+    # The variables that a controller adds are no sign that a plain Python finds its peers.
+    for program in job.programs:
+        if isinstance(job, TrainerJob):
+            yield from _in_train_job(job, program)
+        elif job.manifest.kind == "PyTorchJob" and program.container["name"] == "pytorch":
+            yield from _python_in_pytorch_job(job, program)
+        elif job.manifest.kind == "MPIJob" and program.pods.name == "Launcher":
+            nodes = sum(pods.count for pods in job.pod_sets if pods.name == "Worker")
+            if program.container is program.pods.spec["containers"][0]:
+                yield from _under_mpi(program, nodes, nodes + 1)
+
+
+def size_of(job: Job, program: Program) -> Size | None:
+    """The group that a torchrun in this container is meant for. None if that is not known."""
+    if program.container not in program.pods.spec["containers"] or job.manifest.kind == "MPIJob":
+        return None
+    if not isinstance(job, TrainerJob):
+        return _size(job, program)
+    joined, nodes = job.joined, job.joined.nodes
+    if not _is_trainer(job, program):
+        return None
+    if job.lacks_runtime:
+        return Size(nodes, nodes, nodes, 1, is_stated=True) if "numNodes" in job.given.trainer else None
+    if joined.runtime.policy == PLAIN:
+        return Size(nodes, nodes, sum(pods.count for pods in job.pod_sets), program.gpus)
+    if joined.runtime.policy != "torch" or not is_configured(joined):
+        return None
+    # Without GPUs Trainer offers a process for each CPU, which nobody asked for.
+    is_asked = "numProcPerNode" in joined.job.trainer or program.gpus
+    return Size(nodes, nodes, nodes, joined.launch.processes if is_asked else 1, is_stated=True)
+
+
+def _is_trainer(job: TrainerJob, program: Program) -> bool:
+    trainer = job.joined.trainer
+    if job.is_runtime or trainer is None or job.joined.runtime.is_flux_launch:
+        return False
+    return program.pods.name == trainer.name and program.container["name"] == NODE
+
+
+def _in_train_job(job: TrainerJob, program: Program) -> Iterator[Violation]:
+    joined = job.joined
+    if joined.runtime.policy == "mpi" and program.pods.name != NODE and _is_trainer(job, program):
+        nodes = joined.launch.nodes or joined.nodes
+        yield from _under_mpi(program, nodes, nodes * joined.launch.processes)
+    size = size_of(job, program) if joined.runtime.policy == "torch" else None
+    if size and size.pods * size.processes > 1 and _is_lone_python(program.command, size.processes):
+        yield _not_torchrun(program, size)
 
 
 def _size(job: Job, program: Program) -> Size:
@@ -102,10 +117,8 @@ def _size(job: Job, program: Program) -> Size:
 
 def _torchrun(job: Job, program: Program, size: Size) -> Iterator[Violation]:
     command = program.command
-    if command.start.starter != Starter.TORCHRUN:
-        return
     severity: Severity | None = "error" if size.is_stated else None
-    if fault := _node_fault(command, size):
+    if fault := node_fault(command, size):
         word, message = fault
         yield program.place_of_command(word).violation(WORLD_SIZE, message, severity)
     elif (processes := command.processes) and processes < min(size.processes, program.gpus or size.processes):
@@ -118,16 +131,16 @@ def _torchrun(job: Job, program: Program, size: Size) -> Iterator[Violation]:
         yield program.place_of_command("nproc").violation(WORLD_SIZE, message)
 
 
-def _node_fault(command: Command, size: Size) -> tuple[str, str] | None:
+def node_fault(command: Command, size: Size) -> tuple[str, str] | None:
     """The word at fault, and the message."""
     pods = count_of(size.pods, "pod")
     remedy = (
         "Leave --nnodes out: torchrun reads PET_NNODES." if size.is_stated else f"Set --nnodes={size.pods}."
     )
-    if "standalone" in command.flags and size.pods > 1:
+    if command.is_standalone and size.pods > 1:
         return "--standalone", _standalone(size.pods)
-    nodes = command.nodes(default=None if size.is_stated else "1")
-    if nodes is None:
+    nodes = command.nodes(default=UNKNOWN if size.is_stated else "1")
+    if nodes is None or not 0 < nodes[0] <= nodes[1]:
         return None
     least, most = nodes
     if least > size.most:
