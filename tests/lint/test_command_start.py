@@ -235,9 +235,18 @@ def test_the_rendezvous_may_come_from_variables():
     assert given(env=env(PET_RDZV_BACKEND="c10d")) == [(MEETING, ERROR)]
     assert given(env=env(PET_RDZV_BACKEND="c10d", PET_RDZV_ENDPOINT="lead")) == []
     assert given(env=env(PET_RDZV_BACKEND="c10d"), **FROM_SECRET) == []
-    for start, expected in (("", [(MEETING, ERROR)]), ("source env.sh;", []), ("read R;", [])):
+    for start in ("", "source env.sh;", "read R;", "for h in $HOSTS; do ((R++)); done;"):
         container = in_shell(f"{start} torchrun --node-rank=$R t.py", env=env(R="0"))
-        assert verdicts(kinds.trainjob(container=container)) == expected
+        assert verdicts(kinds.trainjob(container=container)) == ([] if start else [(MEETING, ERROR)])
+
+
+def test_a_later_stage_on_one_node_is_no_peer():
+    lead = member("lead", container=running(f"{STATIC} --node-rank=0 t.py"))
+    others = member("others", 2, container=in_shell(f"{STATIC} --node-rank=$((JOB_COMPLETION_INDEX+1)) t.py"))
+    after = {"dependsOn": [{"name": "others", "status": "Complete"}]}
+    assert (
+        verdicts(job_set_of(lead, others, member("test", 1, after, container=running("torchrun e.py")))) == []
+    )
 
 
 def test_a_pytorch_job_without_a_master_needs_its_elastic_policy():

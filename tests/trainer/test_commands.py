@@ -129,6 +129,7 @@ def test_the_nodes_that_torchrun_gets(text, nodes):
         (runtime, "torchrun --node-rank=0 train.py", (4, 0, 0)),
         (runtime, "torchrun --node-rank=$PET_NODE_RANK train.py", (4, 0, 0)),
         (runtime, "torchrun --node-rank=$(PET_NODE_RANK) train.py", (4, 8, 32)),
+        (runtime, "torchrun --node-rank=$(JOB_COMPLETION_INDEX) train.py", (4, 8, 32)),
         (runtime, "torchrun --nproc-per-node=$GPUS train.py", (4, 8, 32)),
         (runtime, "torchrun --nproc-per-node=all train.py", (4, 0, 0)),
         (runtime, "'torchrun train.py'", (4, 0, 0)),

@@ -101,10 +101,11 @@ class Command:
         return found
 
     def variables_ending(self, suffixes: tuple[str, ...]) -> dict[str, str]:
-        """Some of `variables`. Most containers have none of them, and are spared the others."""
-        names = [each.get("name", "") for each in self.container.get("env", ())]
-        names += (name for name, _ in self.script.assignments)
-        return {name: self._variable(name) for name in names if name.endswith(suffixes)}
+        """Some of `variables`. If those are plain, it is without the cost of the others."""
+        entries = (each for each in self.container.get("env", ()) if each.get("name", "").endswith(suffixes))
+        found = {each["name"]: each.get("value") or "$" for each in entries}
+        found |= {name: "$" for name, _ in self.script.assignments if name.endswith(suffixes)}
+        return {name: self.variables[name] if "$" in value else value for name, value in found.items()}
 
     def _variable(self, name: str) -> str:
         return self.variables.get(name, OWN_ADDRESS if name == "HOSTNAME" else UNKNOWN)

@@ -8,9 +8,11 @@ from trainstack.kube.violations import Violation
 from trainstack.trainer.constants import NODE, RENDEZVOUS_PORT, TRAINER_PATH
 from trainstack.trainer.join import Joined
 from trainstack.trainer.model import TrainJob
+from trainstack.trainer.pods import find, rank_env
 from trainstack.trainer.versions import Behaviour, TrainerVersion
 
 PORT = {"containerPort": RENDEZVOUS_PORT, "protocol": "TCP"}
+INDEX = "JOB_COMPLETION_INDEX"
 _ENV_PATH = (*TRAINER_PATH, "env")
 
 
@@ -27,6 +29,12 @@ def is_configured(joined: Joined) -> bool:
 def configured_container(joined: Joined) -> Object | None:
     """The container that gets the policy's variables, if any does."""
     return joined.trainer_container if is_configured(joined) else None
+
+
+def with_index(container: Object) -> Object:
+    """The container as an indexed Job makes it, with its pod's index after its own variables."""
+    own = container.get("env", ())
+    return container if find(own, INDEX) else {**container, "env": [*own, rank_env(INDEX)]}
 
 
 def same_port(first: Object, second: Object, version: TrainerVersion) -> bool:

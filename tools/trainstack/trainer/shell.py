@@ -44,6 +44,8 @@ _MAX_DEPTH = 5
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _USES_ARGUMENTS = re.compile(r"\$\{?[\d@*#!]|\b(?:getopts|source|BASH_ARGV)\b|(?:^|[\s;&])\.\s")
+_COUNTED = re.compile(r"(?<![\w${-])([A-Za-z_]\w*+)(?:\+\+| ?[-+]=| = )|\+\+(\w+)")
+"""A variable that arithmetic changes, as in `((rank++))`."""
 _HERE_DOCUMENT = re.compile(
     r"(?<!<)<<-?[ \t]*\\?(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2[ \t]*$|\Z)", re.M | re.S
 )
@@ -147,6 +149,7 @@ def _add_script(script: ShellScript, word: str, after: Sequence[str], depth: int
     text, script.has_shell = word.replace(LITERAL, "$"), True
     if after and not _USES_ARGUMENTS.search(text):
         script.dropped = after
+    script.assignments += ((each[1] or each[2], UNKNOWN) for each in _COUNTED.finditer(text))
     is_expanded = "$" in word  # By an outer shell, to which this one's quotes are plain text.
     for words in _split(script, _HERE_DOCUMENT.sub(r"\3", text).replace("\\\n", "")):
         own = [each.replace(LITERAL, "$") for each in words] if is_expanded else words

@@ -14,6 +14,7 @@ from trainstack.trainer.constants import LAUNCHER
 from trainstack.trainer.join import Joined
 from trainstack.trainer.pods import command_line
 from trainstack.trainer.policies.mpi import hostfile_of
+from trainstack.trainer.rendezvous import with_index
 from trainstack.trainer.resources import devices
 
 _HEADER = ("TRAINJOB", "RUNTIME", "PODS", "PROCESSES", "GPUS", "COMMAND")
@@ -72,7 +73,7 @@ def summarize(joined: Joined, gpu_resource: str = "") -> Summary:
         nodes = pods[main.name] if main else sum(pods.values())
     container = (main.container() if main else None) or {}
     command = list(launch.command or command_line(container))
-    started = Command(container)
+    started = Command(with_index(container))
     if joined.runtime.policy != "flux" and _starts_nothing(joined, started, nodes):
         per_node, total = 0, None
     else:
@@ -93,7 +94,9 @@ def _starts_nothing(joined: Joined, command: Command, nodes: int) -> bool:
         faults += torchrun.missing_gpus(command)
         if wanted := command.nodes():
             faults += torchrun.Meeting([member]).faults(member)
-            if wanted[0] > (1 if command.is_standalone else nodes):
+            # Without the torch policy, another replicated job may have the other nodes.
+            most = nodes if joined.runtime.policy == "torch" else wanted[0]
+            if wanted[0] > (1 if command.is_standalone else most):
                 return True
     return any(each.is_fatal for each in faults)
 

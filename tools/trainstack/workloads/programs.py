@@ -15,12 +15,12 @@ from trainstack.trainer.constants import NODE, POD_PATH, RUNTIME_KINDS, SUBMIT_L
 from trainstack.trainer.kubelet import UNKNOWN
 from trainstack.trainer.pods import env, find
 from trainstack.trainer.policies.torch import RESERVED_ENV
+from trainstack.trainer.rendezvous import INDEX, with_index
 from trainstack.workloads.kubeflow import MASTER, MPI_JOB, PYTORCH_JOB
 from trainstack.workloads.model import Job, Pods, Program, whole_number
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
 
-_INDEX = "JOB_COMPLETION_INDEX"
 _LEADER_WORKER_SET = "LeaderWorkerSet"
 _OF_A_GROUP = ("LWS_LEADER_ADDRESS", "LWS_GROUP_SIZE", "LWS_WORKER_INDEX")
 _OF_A_MASTER = ("MASTER_ADDR", "MASTER_PORT", "PET_MASTER_ADDR", "PET_MASTER_PORT")
@@ -29,8 +29,8 @@ _OF_MPI = ("K_MPI_JOB_ROLE", "OMPI_MCA_orte_set_default_slots", "HYDRA_HOST_FILE
 _OF_INTEL_MPI = ("I_MPI_PERHOST", "I_MPI_HYDRA_HOST_FILE")
 _OF_TRAINER = (*RESERVED_ENV, "JAX_NUM_PROCESSES", "JAX_PROCESS_ID", "JAX_COORDINATOR_ADDRESS")
 _NAMES = {
-    "Job": (_INDEX,),
-    "JobSet": (_INDEX,),
+    "Job": (INDEX,),
+    "JobSet": (INDEX,),
     _LEADER_WORKER_SET: _OF_A_GROUP,
     PYTORCH_JOB: (*_OF_A_MASTER, *RESERVED_ENV, "WORLD_SIZE", "PET_RDZV_ENDPOINT"),
     MPI_JOB: (),
@@ -76,6 +76,8 @@ def _command(job: Job, pods: Pods, container: Object) -> Command:
     else:
         variables = [*own, *_entries(_added_last(job, pods, container))]
     started = {**container, "env": variables}
+    if job.is_job_set or pods.lacks_runtime or job.spec.get("completionMode") == "Indexed":
+        started = with_index(started)
     if isinstance(job, TrainerJob) and container["name"] == NODE:
         started = _under_flux(job, started)
     return Command(started, is_partial=pods.provisional or pods.lacks_runtime, is_as_typed=is_submitted(job))
@@ -103,14 +105,10 @@ def _added_last(job: Job, pods: Pods, container: Object) -> dict[str, object]:
     if kind == MPI_JOB:
         is_intel = job.spec.get("mpiImplementation") == "Intel"
         return dict.fromkeys((*_OF_MPI, *(_OF_INTEL_MPI if is_intel else ())), UNKNOWN)
-    added: dict[str, object] = {}
     if isinstance(job, TrainerJob) and job.lacks_runtime and pods.name == NODE:
-        added = dict.fromkeys(_OF_TRAINER, UNKNOWN)
-        added["PET_NNODES"] = job.given.trainer.get("numNodes", UNKNOWN)
-    is_indexed = kind != "Job" or job.spec.get("completionMode") == "Indexed"
-    if is_indexed and not find(container.get("env", ()), _INDEX):
-        added[_INDEX] = UNKNOWN
-    return added
+        nodes = job.given.trainer.get("numNodes", UNKNOWN)
+        return {**dict.fromkeys(_OF_TRAINER, UNKNOWN), "PET_NNODES": nodes}
+    return {}
 
 
 def _of_leader_worker_set(job: Job, pods: Pods) -> dict[str, object]:

@@ -90,6 +90,8 @@ def _rendezvous(job: Job, program: Program, programs: list[Program]) -> Iterator
     running = [each for each in programs if each.command.start.starter == Starter.TORCHRUN]
     if len({each.pods for each in running}) < len(running):
         return
+    # One that is given another number of nodes, such as an evaluation, is no peer.
+    running = [each for each in running if each.command.nodes() == nodes]
     members = [Member(each.command, each.pods.count) for each in running]
     total = sum(pods.count for pods in job.pod_sets)
     groups = max(total // max(nodes[1], 1), 1) if nodes and not size.is_stated else 1
