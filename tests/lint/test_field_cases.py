@@ -10,14 +10,18 @@ from support import ROOT
 CASES = sorted(file.parent for file in (ROOT / "tests" / "cases" / "field").glob("*/case.json"))
 RACK = "{kueue.x-k8s.io/podset-required-topology: example.com/rack}"
 SUCCESS = "successPolicy: {operator: All, targetReplicatedJobs: [launcher]}"
+MEETING = '"--master-addr=$(MASTER_ADDR)", "--node-rank=$(JOB_COMPLETION_INDEX)"'
 POD = "            template:\n"
 
 TWINS = {
-    "c10d-no-endpoint": ("RULE", {"--rdzv-id=7": '"--rdzv-endpoint=$(PET_MASTER_ADDR):$(PET_MASTER_PORT)"'}),
+    "c10d-no-endpoint": (
+        "job/rendezvous",
+        {"--rdzv-id=7": '"--rdzv-endpoint=$(PET_MASTER_ADDR):$(PET_MASTER_PORT)"'},
+    ),
     "capabilities-apiservice": ("schema/unknown-kind", {'"v1" "v1beta1"': '"v1beta1" "v1"'}),
     "default-release-name": ("schema/invalid-name", {"-webhook-service": "-" + "x" * 63}),
     "dollar-variable-without-shell": (
-        "RULE",
+        "job/unexpanded-variable",
         {"--node-rank=$PET_NODE_RANK": '"--node-rank=$(PET_NODE_RANK)"'},
     ),
     "envsubst-placeholders": ("schema/invalid-value", {"Never": "Nope"}),
@@ -27,7 +31,7 @@ TWINS = {
     ),
     "gang-with-depends-on": ("job/gang-deadlock", {"  podGroupPolicy:\n    volcano: {}\n": ""}),
     "gloo-ifname-exclusion": (
-        "RULE",
+        "job/collective-setting",
         {'GLOO_SOCKET_IFNAME, value: "^lo,docker"': "GLOO_SOCKET_IFNAME, value: eth0"},
     ),
     "host-network-dns": (
@@ -35,7 +39,10 @@ TWINS = {
         {"hostNetwork: true": "hostNetwork: true\n                dnsPolicy: ClusterFirstWithHostNet"},
     ),
     "hugepages-alone": ("job/invalid-jobset", {"5120Mi": "5120Mi, memory: 64Gi"}),
-    "jobset-master-addr": ("job/unresolved-address", {".demo-workers}": ".demo}"}),
+    "jobset-master-addr": (
+        "job/rendezvous job/unresolved-address",
+        {".demo-workers}": ".demo}", "train.py": f"{MEETING}, train.py"},
+    ),
     "jobset-mount-without-volume": (
         "job/invalid-volume",
         {"containers:": "volumes: [{name: data, emptyDir: {}}]\n            containers:"},
@@ -49,7 +56,7 @@ TWINS = {
         {"      replicatedJobs:": f"      {SUCCESS}\n      replicatedJobs:"},
     ),
     "mpirun-more-ranks-than-slots": (
-        "RULE",
+        "job/mpi-slots",
         {"  mpiReplicaSpecs:": "  slotsPerWorker: 8\n  mpiReplicaSpecs:"},
     ),
     "newer-kubernetes-kind": (
@@ -82,7 +89,7 @@ TWINS = {
     ),
     "value-read-only-by-disabled-template": ("values/no-effect", {"enabled: false": "enabled: true"}),
 }
-"""For each case, the one rule that the wrong one of the pair gives, and the texts that the twin replaces."""
+"""For each case, the rules that the wrong one of the pair gives, and the texts that the twin replaces."""
 
 
 @pytest.fixture(params=CASES, ids=lambda folder: folder.name)
@@ -96,7 +103,7 @@ def judge(cli, folder, *, is_wrong):
     """The findings, once the exit status and the rules are as they should be."""
     result = cli(*json.loads((folder / "case.json").read_text())["args"], "--format", "json", cwd=folder)
     findings = result.json["findings"]
-    expected = (1, {TWINS[folder.name][0]}) if is_wrong else (0, set())
+    expected = (1, set(TWINS[folder.name][0].split())) if is_wrong else (0, set())
     assert (result.code, {each["rule"] for each in findings}) == expected, findings
     return findings
 
@@ -104,7 +111,8 @@ def judge(cli, folder, *, is_wrong):
 def test_a_field_case(folder, cli):
     case = json.loads((folder / "case.json").read_text())
     findings = judge(cli, folder, is_wrong=case["expect"] == "finding")
-    assert all(case["about"] in f"{each['path']} {each['message']}" for each in findings), findings
+    about = [each for each in findings if case["about"] in f"{each['path']} {each['message']}"]
+    assert bool(about) == bool(findings), findings
 
 
 def test_its_twin(folder, cli, tmp_path):

@@ -33,6 +33,11 @@ from trainstack.workloads.model import Stands
 from trainstack.workloads.programs import likely_variables
 
 _BETWEEN_FIELDS = (SchemaRule.INCONSISTENT_FIELDS, SchemaRule.VALIDATION_RULE, SchemaRule.INVALID_VALUE)
+_COMPARE_OBJECTS = (
+    *("job/inactive-queue", "job/queue-namespace", "job/no-flavor"),
+    *("job/unknown-topology-level", "job/uncovered-resource", "job/exceeds-quota"),
+)
+"""Their messages quote what they compare, and a placeholder in any of the objects may stand for a match."""
 _EQUAL_FIELDS = (
     (("requests",), ("limits",)),
     (("limits",), ("requests",)),
@@ -219,6 +224,8 @@ class _Attempt:
             filled_in = {name for each in self._fields.get(subject, ()) for name in variables_in(each.text)}
             if not filled_in.isdisjoint(variables_in(violation.message)):
                 return False
+        if violation.rule in _COMPARE_OBJECTS and PLACEHOLDER.search(violation.message):
+            return False
         if subject in self._open and needs_whole_object(violation):
             return False
         return not any(_may_cause(field, violation) for field in self._fields.get(subject, ()))

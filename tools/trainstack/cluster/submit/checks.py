@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from trainstack.bundlefile.machine import Machine
 from trainstack.cluster.live import Forbidden, Live, Rejected
-from trainstack.cluster.submit.objects import TOOLS
 from trainstack.cluster.submit.runtimes import Runtime, Runtimes
 from trainstack.documents import Location, TrainstackError, dig
 from trainstack.kube.manifest import Manifest, Object
@@ -14,13 +13,14 @@ from trainstack.lint.engine import evaluate
 from trainstack.lint.model import Finding, Installation, Target
 from trainstack.lint.reading import Batch, Reading
 from trainstack.lint.settings import LintSettings
+from trainstack.trainer.commands import SUBMIT_TOOLS
 from trainstack.trainer.constants import FLUX_SCRIPTS, NODE, TRAINER_API
 
 RUNS_ONCE = "FLUX_RUN_ONCE"
 """With this variable, flux-launch runs the command only on the lead."""
 _UPGRADE = "Ask the administrator to install a bundle of this trainstack."
 _QUEUE_KINDS = ("LocalQueue", "ClusterQueue", "WorkloadPriorityClass", "ResourceFlavor", "Topology")
-_CAN_CHANGE = ("job/exceeds-quota",)
+_CAN_CHANGE = ("job/exceeds-quota", "job/inactive-queue")
 
 
 def check(live: Live, job: Object, runtime: Runtime, runtimes: Runtimes, *, is_trial: bool) -> list[str]:
@@ -78,7 +78,9 @@ def _manifest(data: Object, source: str) -> Manifest:
 def _missing_scripts(live: Live, job: Object, runtime: Runtime) -> Iterator[str]:
     """An older bundle's scripts know nothing of `submit`."""
     namespace = job["metadata"]["namespace"]
-    if runtime.is_mpi and TOOLS not in str(dig(runtime.templates.get(NODE), "metadata", "annotations")):
+    if runtime.is_mpi and SUBMIT_TOOLS not in str(
+        dig(runtime.templates.get(NODE), "metadata", "annotations")
+    ):
         yield f"The nodes of {runtime.name} can't unpack a folder. {_UPGRADE}"
     if not runtime.is_flux:
         return

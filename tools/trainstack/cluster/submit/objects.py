@@ -17,9 +17,7 @@ from trainstack.trainer import constants as trainer
 from trainstack.trainer.commands import SUBMIT_START, SUBMIT_TOOLS
 from trainstack.trainer.pods import field_env
 
-RUN_LABEL = trainer.SUBMIT_LABEL
 SIZE_ANNOTATION = f"{GROUP}/bytes"
-TOOLS = SUBMIT_TOOLS
 LOCAL_FOLDER = "/trainstack/code"
 PART_BYTES = 1_000_000
 """A ConfigMap holds 1 MiB."""
@@ -43,7 +41,7 @@ class Run:
         return f"{self.stem}-{self.id}"
 
     def metadata(self, name: str) -> Object:
-        return {"name": name, "namespace": self.namespace, "labels": {RUN_LABEL: self.id}}
+        return {"name": name, "namespace": self.namespace, "labels": {trainer.SUBMIT_LABEL: self.id}}
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class Program:
 
     words: tuple[str, ...]
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """Further files of TOOLS, by their paths there."""
+    """Further files of SUBMIT_TOOLS, by their paths there."""
     commands: Mapping[str, str] = field(default_factory=dict)
     """Further paths in the container, each with the one of `files` that it shows."""
     env: Mapping[str, str] = field(default_factory=dict)
@@ -129,7 +127,10 @@ def in_snapshot(
         started["env"] = [*given.get("env", ()), field_env("SLURM_RESTART_COUNT", _RESTARTS)]
     pod = {"spec": _with_files(program, carriers)}
     jobs = [{"name": name, "template": {"spec": {"template": pod}}} for name in runtime.templates]
-    patch = {"manager": RUN_LABEL, "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}}}
+    patch = {
+        "manager": trainer.SUBMIT_LABEL,
+        "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": jobs}}},
+    }
     return {**job, "spec": {**job["spec"], "trainer": started, "runtimePatches": [patch]}}
 
 
@@ -137,7 +138,7 @@ def _with_files(program: Program, carriers: list[Object]) -> Object:
     sources: list[Object] = [{"name": each["metadata"]["name"]} for each in carriers]
     sources[0]["items"] = [{"key": _key(path), "path": path} for path in ("start.sh", *program.files)]
     projected = {"defaultMode": 0o555, "sources": [{"configMap": each} for each in sources]}
-    tools: Object = {"name": "trainstack-job", "mountPath": TOOLS, "readOnly": True}
+    tools: Object = {"name": "trainstack-job", "mountPath": SUBMIT_TOOLS, "readOnly": True}
     code: Object = {"name": "trainstack-code", "mountPath": str(PurePosixPath(LOCAL_FOLDER).parent)}
     volumes = [{"name": tools["name"], "projected": projected}, {"name": code["name"], "emptyDir": {}}]
     mounts = [tools, code]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trainstack.cluster.submit.checks import RUNS_ONCE
 from trainstack.cluster.submit.model import Order
-from trainstack.cluster.submit.objects import TOOLS, Program
+from trainstack.cluster.submit.objects import Program
 from trainstack.cluster.submit.script import Script, placed, seconds_in
 from trainstack.cluster.submit.script_image import image_of
 from trainstack.documents import TrainstackError, data_root
@@ -18,6 +18,7 @@ from trainstack.resident import slurm
 from trainstack.resident.slurm import options
 from trainstack.resident.slurm.pod import Job
 from trainstack.resident.slurm.words import per_node, spread
+from trainstack.trainer.commands import SUBMIT_TOOLS
 
 _ECHOED = (
     *("ntasks-per-node", "ntasks-per-gpu", "ntasks-per-core", "cpus-per-task", "distribution"),
@@ -84,7 +85,7 @@ def program_of(script: Script, order: Order, gpus: int) -> Program:
         f"{folder}/{each}": each for folder in ("/usr/bin", "/opt/slurm/bin") for each in ("srun", "scontrol")
     }
     env = {RUNS_ONCE: "true", "FLUX_PROCS_PER_NODE": "1", "FLUX_CPUS_PER_NODE": str(_CORES_FOR_FLUX)}
-    return Program((f"{TOOLS}/batch", *order.words), files, commands, env)
+    return Program((f"{SUBMIT_TOOLS}/batch", *order.words), files, commands, env)
 
 
 def _count(script: Script, name: str, least: int = 1) -> int | None:

@@ -9,14 +9,14 @@ from urllib.parse import quote
 
 from trainstack.cluster.connection import Connection, Refused
 from trainstack.cluster.live import ONLY_METADATA, Live, annotation, holds, label, name_of
-from trainstack.cluster.submit.objects import RUN_LABEL, SIZE_ANNOTATION, Run
+from trainstack.cluster.submit.objects import SIZE_ANNOTATION, Run
 from trainstack.cluster.submit.snapshot import size_in_words
 from trainstack.documents import TrainstackError
 from trainstack.documents.limits import MIB
 from trainstack.documents.trees import grouped
 from trainstack.kube.manifest import Object
 from trainstack.resident.facts import seconds
-from trainstack.trainer.constants import TRAIN_JOB, TRAINER_API
+from trainstack.trainer.constants import SUBMIT_LABEL, TRAIN_JOB, TRAINER_API
 
 MOST_IN_A_NAMESPACE = 512 * MIB
 ABANDONED_SECONDS = 300
@@ -67,7 +67,7 @@ class Writer:
             if refusal.code != 409:
                 raise
         found = self._connection.send("GET", f"{url}/{name_of(item)}")  # An earlier try may have made it.
-        return found if label(found, RUN_LABEL) == self._run.id else None
+        return found if label(found, SUBMIT_LABEL) == self._run.id else None
 
     def _create_job(self, job: Object) -> Object:
         renamed = {**job, "metadata": {**job["metadata"], "name": self._run.unique_name}}
@@ -88,7 +88,7 @@ class Writer:
         )
 
     def _delete(self, url: str, run: str) -> None:
-        query = {"labelSelector": f"{RUN_LABEL}={run}"}
+        query = {"labelSelector": f"{SUBMIT_LABEL}={run}"}
         self._connection.send("DELETE", url, query, body={"propagationPolicy": "Background"})
 
     def _take_back(self) -> str:
@@ -99,18 +99,18 @@ class Writer:
                     self._delete(url, self._run.id)
                 time.sleep(pause)
         except (Refused, TrainstackError, KeyboardInterrupt):
-            own = f"-n {self._run.namespace} delete trainjobs,configmaps -l {RUN_LABEL}={self._run.id}"
+            own = f"-n {self._run.namespace} delete trainjobs,configmaps -l {SUBMIT_LABEL}={self._run.id}"
             return f"To remove what may have arrived, run `kubectl {own}`."
         return "Nothing was submitted."
 
     def _make_room(self, needed: int, now: float) -> None:
         """Removes the snapshots that no job will start from: of jobs that ended, and of killed submits."""
         live, namespace = self._live, self._run.namespace
-        carriers = list(live.stream("v1", "ConfigMap", namespace, ONLY_METADATA, labelSelector=RUN_LABEL))
-        found = live.stream(TRAINER_API, TRAIN_JOB, namespace, labelSelector=RUN_LABEL) if carriers else ()
-        jobs = grouped((label(each, RUN_LABEL), each) for each in found)
+        carriers = list(live.stream("v1", "ConfigMap", namespace, ONLY_METADATA, labelSelector=SUBMIT_LABEL))
+        found = live.stream(TRAINER_API, TRAIN_JOB, namespace, labelSelector=SUBMIT_LABEL) if carriers else ()
+        jobs = grouped((label(each, SUBMIT_LABEL), each) for each in found)
         held = 0
-        for run, own in grouped((label(each, RUN_LABEL), each) for each in carriers).items():
+        for run, own in grouped((label(each, SUBMIT_LABEL), each) for each in carriers).items():
             alive = [
                 each for each in jobs.get(run, ()) if not (holds(each, "Complete") or holds(each, "Failed"))
             ]
