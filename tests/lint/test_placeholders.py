@@ -110,3 +110,10 @@ def test_render_refuses_them(cli, default_bundle, tmp_path):
     write_files(tmp_path, {"job.yaml": TRAIN_JOB})
     result = cli("render", tmp_path / "job.yaml", "--bundle", default_bundle)
     assert (result.code, result.out) == (1, "")
+
+
+def test_a_blank_in_double_braces_makes_a_template():
+    text = "apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData:\n  token: {{TOKEN}}\n"
+    report = lint_json("-", stdin=text)
+    assert (report["findings"], len(report["unchecked"])) == ([], 1)
+    assert found("-", stdin=text.replace("TOKEN", "token")) == ["yaml/syntax"]

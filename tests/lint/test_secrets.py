@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.commands import write_files
-from support.linting import as_yaml, job, manifest, write_chart
+from support.linting import as_yaml, found, job, manifest, write_chart
 from trainstack import api
 
 HEAD = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n"
@@ -70,3 +70,22 @@ def test_other_lines_are_quoted_whole(tmp_path):
     assert [each.source for each in api.lint(tmp_path).findings] == ["  pin: ***"]
     write_files(tmp_path, {"a.yaml": HEAD.replace("name: a", "name: Bad")})
     assert [each.source for each in api.lint(tmp_path).findings] == ["  name: Bad"]
+
+
+def test_only_the_secrets_of_the_last_applied_copy_are_secrets():
+    old = {
+        "apiVersion": "autoscaling/v2beta2",
+        "kind": "HorizontalPodAutoscaler",
+        "metadata": {"name": "web"},
+    }
+    copy = json.dumps({**old, "env": [{"name": "A", "value": "Made_Up_Key_123"}]})
+    annotations = {"kubectl.kubernetes.io/last-applied-configuration": copy}
+    scaler = {**old, "metadata": {"name": "web", "annotations": annotations}}
+    settings = manifest("ConfigMap", "a", annotations=annotations)
+    settings["metadata"]["labels"] = {"a": "Made_Up_Key_123!"}
+    first, second = found("-", stdin=as_yaml(scaler, settings), keys=("message",))
+    assert (
+        first
+        == "There is no HorizontalPodAutoscaler in 'autoscaling/v2beta2'. Use apiVersion 'autoscaling/v2'."
+    )
+    assert "'***!'" in second

@@ -2,6 +2,7 @@
 
 import pytest
 
+from support import linting
 from support.linting import found, manifest, pod_template
 from trainer.made import SHM, bundle_with, replicated, runtime, train_job
 from trainstack import api
@@ -114,3 +115,17 @@ def test_a_container_that_computes_nothing_needs_no_shared_memory():
 
     assert rules() == ["job/no-shared-memory"]
     assert rules(args=["pause"]) == rules(image="registry.k8s.io/nginx-slim:0.27") == []
+
+
+@pytest.mark.parametrize(
+    ("gpus", "image", "pod", "is_reported"),
+    [
+        (1, "tensorflow:2", {}, False),
+        (1, "pytorch:2", {}, True),
+        (2, "tensorflow:2", {}, True),
+        (1, "tensorflow:2", {"subdomain": "peers"}, True),
+    ],
+)
+def test_one_gpu_without_peers_needs_shared_memory_only_for_pytorch(gpus, image, pod, is_reported):
+    made = linting.job(container={"image": image, "resources": {"limits": {"nvidia.com/gpu": gpus}}}, pod=pod)
+    assert linting.found("-", stdin=linting.as_yaml(made)) == ["job/no-shared-memory"] * is_reported

@@ -8,6 +8,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import chain
 from pathlib import Path
@@ -127,7 +128,9 @@ class _Masker:
 
     def _field(self, holder: dict[str, Any], key: str, keys: tuple[str, ...]) -> Any:
         value, name = holder[key], holder.get("name")
-        if key == _KEEPS_A_COPY or (holder.get("kind") == "Secret" and key in ("data", "stringData")):
+        if key == _KEEPS_A_COPY:
+            return self._hidden_copy(value)
+        if holder.get("kind") == "Secret" and key in ("data", "stringData"):
             return self._hidden(value)
         # A variable is known by its shape too, under whatever key it lies.
         if key == "value" and isinstance(name, str) and (re.fullmatch(_NAME, name) or is_secret_key(name)):
@@ -178,6 +181,14 @@ class _Masker:
             return value
         self.secrets.append(spelling(value))
         return HIDDEN
+
+    def _hidden_copy(self, text: Any) -> Any:
+        """An older copy of the object, as JSON. Only what is secret in it counts as a secret elsewhere."""
+        with suppress(TypeError, ValueError, RecursionError):
+            if isinstance(copy := json.loads(text), dict) and "kind" in copy:
+                self.tree(copy, ())
+                return HIDDEN
+        return self._hidden(text)
 
     def _hidden_with_keys(self, value: dict[str, Any]) -> str:
         """For text that YAML has read as a map, as it lacked quotes."""

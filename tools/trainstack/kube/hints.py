@@ -81,7 +81,7 @@ def unknown_kind(api_version: str, kind: str, known: Known, keywords: Mapping[st
     if right and api_version == f"{group}/v1" and all(_is_preview(each, kind, group) for each in right):
         return None  # A later Kubernetes may have made it stable.
     if right:
-        right.sort(key=lambda each: (_group(each) != group, "alpha" in each, "beta" in each))
+        right.sort(key=lambda x: (_group(x) != group, "alpha" in x, "beta" in x, -_maturity(x)[0]))
         message = f"There is no {kind} in {shown(api_version)}. Use apiVersion '{right[0]}'."
         return Violation(SchemaRule.UNKNOWN_KIND, ("apiVersion",), message)
     if closed or any(_is_typo(kind, name) for name in in_group):

@@ -25,9 +25,9 @@ _TOOL_GROUPS = (
 )
 _SOURCE = re.compile(r"^# Source: ([^/\n]+)/(.+)$", re.MULTILINE)
 _NEXT_OBJECT = re.compile(r'(\}[ \t]*\n\s*)(?<=\n)\{(?=\s*")')
-# An action of the sort that charts use, unlike `{{id}}` in an argument.
+# An action of the sort that charts use, or a blank such as `{{TOKEN}}`, unlike `{{id}}` in an argument.
 _GO_ACTION = re.compile(
-    r"\{\{-?\s*(?:[.$]|/\*|(?:include|template|define|if|range|with|end)\b"
+    r"\{\{-?\s*(?:[.$]|/\*|(?:include|template|define|if|range|with|end)\b|[A-Z][A-Z0-9_]+\s*\}\}"
     r"|[^{}\n]{0,200}\.(?:Values|Release|Chart|Capabilities)\b)"
 )
 _TOP_KEY = re.compile(r"""^["']?(apiVersion|kind|metadata|spec)["']?[ \t]*:""", re.MULTILINE)

@@ -1,5 +1,6 @@
 """Faults of a pod, whatever kind of workload makes it."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -18,6 +19,8 @@ _CHECKS = (
     *((probe,) for probe in ("startupProbe", "readinessProbe", "livenessProbe")),
     *(("lifecycle", hook) for hook in ("postStart", "preStop")),
 )
+
+_SIGNS_OF_TORCH = "torch|nccl|deepspeed|lightning|transformers|hugging|hf_|vllm|nemo"
 
 
 @check(pod_sets, alike=by_settings)
@@ -113,7 +116,11 @@ def shared_memory(pods: Pods) -> Iterator[Violation]:
     for container in pods.spec.get("containers", ()):
         if SHARED_MEMORY in pods.added_mounts and container in pods.workers:
             continue  # Ray adds a good one. For Flux, see job/flux-shared-memory.
-        if not _has_shared_memory(pods.spec, container) and pods.gpus(container) and _computes(container):
+        if (
+            not _has_shared_memory(pods.spec, container)
+            and pods.gpus(container)
+            and _may_fill_it(pods, container)
+        ):
             message = (
                 f"The pods of '{pods.name}' have GPUs but no writable /dev/shm in memory, and the default "
                 "64 MB is too small for NCCL and data loaders. Mount an emptyDir with `medium: Memory` there."
@@ -121,10 +128,13 @@ def shared_memory(pods: Pods) -> Iterator[Violation]:
             yield pods.in_source(*pods.path_of(container)).violation("job/no-shared-memory", message)
 
 
-def _computes(container: Object) -> bool:
-    """A demonstration of scheduling holds a GPU, and waits or runs one of Kubernetes' own test images."""
-    is_test_image = container.get("image", "").startswith("registry.k8s.io/")
-    return not is_test_image and command_line(container)[:1] != ["pause"]
+def _may_fill_it(pods: Pods, container: Object) -> bool:
+    # A demonstration of scheduling holds a GPU, and waits or runs one of Kubernetes' own test images.
+    if container.get("image", "").startswith("registry.k8s.io/") or command_line(container)[:1] == ["pause"]:
+        return False
+    # One GPU with no peers needs no NCCL, which leaves PyTorch's data loaders.
+    is_alone = pods.source.kind == "Job" and "subdomain" not in pods.spec and pods.gpus(container) == 1
+    return not is_alone or bool(re.search(_SIGNS_OF_TORCH, repr(container), re.IGNORECASE))
 
 
 def _has_shared_memory(pod: Object, container: Object) -> bool:
