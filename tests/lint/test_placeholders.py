@@ -117,3 +117,21 @@ def test_a_blank_in_double_braces_makes_a_template():
     report = lint_json("-", stdin=text)
     assert (report["findings"], len(report["unchecked"])) == ([], 1)
     assert found("-", stdin=text.replace("TOKEN", "token")) == ["yaml/syntax"]
+
+
+@pytest.mark.parametrize("blank", ["<my-team>", "__TEAM__", "$TEAM"])
+def test_a_blank_is_a_placeholder_outside_free_text(blank):
+    made = job(namespace=blank, container={"args": [blank]})
+    made["spec"]["parallelism"] = blank
+    text = as_yaml(made, manifest("Secret", "a", data={"token": blank}))
+    report = lint_json("-", stdin=text)
+    assert (report["findings"], len(report["unchecked"])) == ([], 2)
+    assert lint_json("-", stdin=as_yaml(manifest("ConfigMap", "a", data={"a": blank})))["unchecked"] == []
+    assert found("-", "--complete", stdin=as_yaml(manifest("Secret", "a", data={"token": blank}))) == [
+        "schema/invalid-value"
+    ]
+    assert found("-", stdin=text.replace("Never", "Nope")) == ["schema/invalid-value"]
+
+
+def test_a_word_in_capitals_is_no_blank():
+    assert found("-", stdin=as_yaml(job(pod={"serviceAccountName": "KSA_NAME"}))) == ["schema/invalid-name"]

@@ -121,7 +121,8 @@ def test_a_container_that_computes_nothing_needs_no_shared_memory():
     ("gpus", "image", "pod", "is_reported"),
     [
         (1, "tensorflow:2", {}, False),
-        (1, "pytorch:2", {}, True),
+        (1, "tensorflow-and-pytorch:2", {}, True),
+        (1, "train:2", {}, True),
         (2, "tensorflow:2", {}, True),
         (1, "tensorflow:2", {"subdomain": "peers"}, True),
     ],
@@ -129,3 +130,10 @@ def test_a_container_that_computes_nothing_needs_no_shared_memory():
 def test_one_gpu_without_peers_needs_shared_memory_only_for_pytorch(gpus, image, pod, is_reported):
     made = linting.job(container={"image": image, "resources": {"limits": {"nvidia.com/gpu": gpus}}}, pod=pod)
     assert linting.found("-", stdin=linting.as_yaml(made)) == ["job/no-shared-memory"] * is_reported
+
+
+def test_a_containers_field_on_the_pod():
+    text = linting.as_yaml(linting.job(pod={"imagePullPolicy": "Always"}))
+    assert linting.found("-", stdin=text, keys=("message",)) == [
+        "Unknown field 'imagePullPolicy'. It belongs in a container, under 'containers'."
+    ]

@@ -27,6 +27,8 @@ def for_field(root: Node, path: FieldPath) -> str:
     """A remedy for the unknown field at `path`: its spelling, its place, or its removal."""
     if remedy := for_slip(root, path):
         return remedy
+    if root.at((*path[:-1], "containers", 0, path[-1])):
+        return "It belongs in a container, under 'containers'."
     match = nearest(str(path[-1]), _siblings(root, path))
     return f"Did you mean '{match}'?" if match else "Remove it."
 

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from trainstack.documents import Document, FieldPath, Location, YamlError, scan
-from trainstack.kube.manifest import as_list
+from trainstack.kube.manifest import Object, as_list
 
 BRACED = re.compile(r"(?<!\$)\$\{[A-Za-z_]\w*(?:[-:=+?#%/^,][^{}\n]*)?\}")
 PLACEHOLDER = re.compile(rf"{BRACED.pattern}|(?<!\$)\$[A-Z_][A-Z0-9_]*\b")
+
+_BLANK = re.compile(r"<[A-Za-z][\w-]{0,63}>|__[A-Z][A-Z0-9_]{0,63}__")
 
 _COMMANDS = ("command", "args")
 _FREE_TEXT = frozenset((*_COMMANDS, "data", "stringData", "annotations"))
@@ -60,6 +62,25 @@ def find_fields(value: Any, path: FieldPath = ()) -> Iterator[OpenField]:
             yield from find_fields(child, (*path, index))
     elif isinstance(value, str) and "$" in value and _has_placeholder(value, path):
         yield OpenField(path, value)
+
+
+def find_blanks(data: Object) -> Iterator[OpenField]:
+    """The values that a reader or a script replaces whole: `namespace: <team>` is read as `${team}`."""
+    for path, value in _leaves(data, ()):
+        # A Secret's data is base64, so even `$TOKEN` is no text there.
+        is_encoded = path[:1] == ("data",) and data.get("kind") == "Secret"
+        if not isinstance(value, str) or not (is_encoded or {*_FREE_TEXT, "value"}.isdisjoint(path[-2:])):
+            continue
+        if _BLANK.fullmatch(value) or (is_encoded and "{" not in value and PLACEHOLDER.fullmatch(value)):
+            yield OpenField(path, "${" + value.strip("<>$").replace("-", "_") + "}")
+
+
+def _leaves(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+    if not isinstance(value, dict | list):
+        yield path, value
+        return
+    for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _leaves(child, (*path, step))
 
 
 def _may_reach_shell(container: dict[str, Any]) -> bool:

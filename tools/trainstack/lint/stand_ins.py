@@ -20,6 +20,7 @@ from trainstack.lint.model import Unchecked, needs_whole_object
 from trainstack.lint.placeholders import (
     PLACEHOLDER,
     OpenField,
+    find_blanks,
     find_fields,
     holder_of,
     names_of,
@@ -51,15 +52,16 @@ _COUNT = re.compile(r"(?:^|[a-z])(?:[Rr]eplicas|Limit|Seconds|Restarts|PerWorker
 
 def with_stand_ins(results_of: Checker, manifests: Iterable[Manifest]) -> Checker:
     """The same checks, for runs in which these objects may have placeholders."""
-    fields = {each: found for each in manifests if (found := list(find_fields(each.data)))}
-    return partial(_results, results_of, fields=fields) if fields else results_of
+    return partial(_results, results_of, manifests=tuple(manifests))
 
 
 def _results(
-    results_of: Checker, run: Run, stands: Stands, fields: Mapping[Manifest, list[OpenField]]
+    results_of: Checker, run: Run, stands: Stands, manifests: Iterable[Manifest]
 ) -> Iterator[Result]:
-    """What the checks say of a run in which some objects have these `fields`."""
-    fields = {each: kept for each in fields if (kept := _left_to_a_template(each, fields[each], run))}
+    fields = {each: found for each in manifests if (found := _open_fields(each, run))}
+    if not fields:
+        yield from results_of(run, stands)
+        return
     words = _Words()
     first, second = (_Attempt(run, fields, words, number) for number in (1, 2))
     results = first.results(results_of, stands)
@@ -75,6 +77,12 @@ def _results(
         else:
             listed = dict.fromkeys(f"{field_name(field.path)} ({names[field]})" for field in names)
             yield Unchecked(manifest, f"fields with placeholders: {', '.join(listed)}")
+
+
+def _open_fields(manifest: Manifest, run: Run) -> list[OpenField]:
+    """A blank may be real text, so with `--complete` it is left to the schema."""
+    fields = _left_to_a_template(manifest, list(find_fields(manifest.data)), run)
+    return fields if run.target.complete else [*fields, *find_blanks(manifest.data)]
 
 
 def _left_to_a_template(manifest: Manifest, fields: list[OpenField], run: Run) -> list[OpenField]:

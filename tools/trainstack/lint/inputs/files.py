@@ -72,7 +72,7 @@ def read_plain(
         traits = {"editable": editable, "preinstalled": whole.by_helm and _is_from_crds(document)}
         own = list(items_in(document.data, document.locate, file, **traits))
         items += own
-        if placeholders and "$" in document.text:
+        if placeholders and ("$" in document.text or _has_blank(document.text)):
             templated += (each for each in own if isinstance(each, Manifest))
     reading = Reading.of(whole, items, texts={file: text}, templated=tuple(templated))
     return replace(reading, left_out=tuple(left_out), incomplete=reading.manifests) if left_out else reading
@@ -156,6 +156,11 @@ def items_in(data: Any, locate: Locator, file: str, **traits: Any) -> Iterator[I
 def _is_helm_output(text: str) -> bool:
     """Whether this is what `helm template` printed for one chart."""
     return "# Source: " in text and len({match[1] for match in _SOURCE.finditer(text)}) == 1
+
+
+def _has_blank(text: str) -> bool:
+    """A quick test for `<team>` or `__NODES__`, which most files fail."""
+    return ("<" in text or "__" in text) and bool(re.search(r"<[A-Za-z]|__[A-Z]", text))
 
 
 def _is_from_crds(document: Document) -> bool:

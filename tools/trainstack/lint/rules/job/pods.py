@@ -1,6 +1,5 @@
 """Faults of a pod, whatever kind of workload makes it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -20,7 +19,7 @@ _CHECKS = (
     *(("lifecycle", hook) for hook in ("postStart", "preStop")),
 )
 
-_SIGNS_OF_TORCH = "torch|nccl|deepspeed|lightning|transformers|hugging|hf_|vllm|nemo"
+_OTHER_THAN_TORCH = ("tensorflow", "jax", "nvidia-smi", "cuda-sample", "vector-add", "vectoradd", "/sleep:")
 
 
 @check(pod_sets, alike=by_settings)
@@ -134,7 +133,8 @@ def _may_fill_it(pods: Pods, container: Object) -> bool:
         return False
     # One GPU with no peers needs no NCCL, which leaves PyTorch's data loaders.
     is_alone = pods.source.kind == "Job" and "subdomain" not in pods.spec and pods.gpus(container) == 1
-    return not is_alone or bool(re.search(_SIGNS_OF_TORCH, repr(container), re.IGNORECASE))
+    text = " ".join((container.get("image", ""), *command_line(container))).lower()
+    return not (is_alone and "torch" not in text and any(word in text for word in _OTHER_THAN_TORCH))
 
 
 def _has_shared_memory(pod: Object, container: Object) -> bool:
