@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from trainstack.documents import Document, FieldPath, Location, YamlError, scan
+from trainstack.documents.trees import scalars_in
 from trainstack.kube.manifest import Object, as_list
 
 BRACED = re.compile(r"(?<!\$)\$\{[A-Za-z_]\w*(?:[-:=+?#%/^,][^{}\n]*)?\}")
@@ -66,21 +67,13 @@ def find_fields(value: Any, path: FieldPath = ()) -> Iterator[OpenField]:
 
 def find_blanks(data: Object) -> Iterator[OpenField]:
     """The values that a reader or a script replaces whole: `namespace: <team>` is read as `${team}`."""
-    for path, value in _leaves(data, ()):
+    for path, value in scalars_in(data):
         # A Secret's data is base64, so even `$TOKEN` is no text there.
         is_encoded = path[:1] == ("data",) and data.get("kind") == "Secret"
         if not isinstance(value, str) or not (is_encoded or {*_FREE_TEXT, "value"}.isdisjoint(path[-2:])):
             continue
         if _BLANK.fullmatch(value) or (is_encoded and "{" not in value and PLACEHOLDER.fullmatch(value)):
             yield OpenField(path, "${" + value.strip("<>$").replace("-", "_") + "}")
-
-
-def _leaves(value: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
-    if not isinstance(value, dict | list):
-        yield path, value
-        return
-    for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-        yield from _leaves(child, (*path, step))
 
 
 def _may_reach_shell(container: dict[str, Any]) -> bool:
