@@ -26,7 +26,7 @@ def test_what_the_kubelet_leaves_as_text(training):
     job.wait_for_log("a $A $(A) $(NONE) 1 0 $(LATE) a $A $(PET_NNODES) $(JOB_COMPLETION_INDEX)")
 
 
-def test_commands_whose_pods_never_meet(training):
+def test_commands_whose_pods_never_meet(training, long_run):
     training.install()
 
     def start(*flags, expected=("job/rendezvous",)):

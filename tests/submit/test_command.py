@@ -196,7 +196,7 @@ def test_a_dry_run_stores_nothing_and_kubectl_applies_what_it_prints(
     submit, stored, cluster, logins, project
 ):
     (project / "weights").write_bytes(random.Random(1).randbytes(2**20))
-    printed = submit("--dry-run", "--", "python", "train.py").ok()
+    printed = submit("--dry-run", "--", "torchrun", "train.py").ok()
     assert stored() == []
     cluster.kubectl("apply", "--kubeconfig", logins["llm"], "-f-", stdin=printed.out).ok()
     assert archive_of(stored()).getnames() == ["train.py", "weights"]
