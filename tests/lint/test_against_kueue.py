@@ -117,7 +117,7 @@ def connect(cluster, crds, client):
 def reservations(cluster):
     """For each set whose Workload has been looked at, None if it has quota, and else Kueue's reason."""
     found = {}
-    for each in cluster.get("workloads", "-A")["items"]:
+    for each in dig(cluster.get("workloads", "-A"), "items", default=()):
         for condition in dig(each, "status", "conditions", default=()):
             if condition["type"] == "QuotaReserved":
                 found[each["metadata"]["namespace"]] = (

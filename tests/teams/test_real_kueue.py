@@ -108,7 +108,11 @@ def running(cluster, folder, settings):
 )
 def test_which_jobs_it_admits(queued, tmp_path, name, on, resources, outcome):
     def has_outcome():
-        own = (x for x in queued.get("workloads")["items"] if f"-{name}-" in x["metadata"]["name"])
+        own = (
+            x
+            for x in dig(queued.get("workloads"), "items", default=())
+            if f"-{name}-" in x["metadata"]["name"]
+        )
         return any(outcome in str(dig(each, "status", "conditions")) for each in own)
 
     with running(queued, tmp_path, {"resources": resources}):
