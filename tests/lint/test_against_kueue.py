@@ -11,7 +11,6 @@ from itertools import product
 
 import pytest
 
-from support.commands import run
 from support.control_plane import wait_for
 from support.linting import lint_json, manifest
 from support.random_queues import GPU, HOST, KUEUE, LABELS, RACK, queue_set
@@ -84,18 +83,8 @@ def roomy_nodes():
 
 @pytest.fixture
 def crds(empty_cluster, helm4, upstream_chart):
-    """Installs them in their stored versions, and gives them whole."""
-    charts = (upstream_chart("kubeflow-trainer", "2.3.0"), upstream_chart("kueue"))
-    objects = (
-        each for chart in charts for each in run(helm4, "template", chart, "--include-crds").ok().objects
-    )
-    found = [each for each in objects if dig(each, "kind") == "CustomResourceDefinition"]
-    for each in found:
-        stored = [version for version in each["spec"]["versions"] if version["storage"]]
-        empty_cluster.apply(each | {"spec": each["spec"] | {"versions": stored}})
     empty_cluster.apply(stand_in_crd("PyTorchJob"), stand_in_crd("MPIJob"))
-    empty_cluster.install_crds()
-    return found
+    return controller.install_stored_crds(empty_cluster, helm4, upstream_chart)
 
 
 def connect(cluster, crds, client):

@@ -51,12 +51,7 @@ def test_we_know_its_gates_and_frameworks(tmp_path):
 @pytest.fixture(scope="module")
 def queued(cluster, helm4, upstream_chart):
     """A control plane with a queue that covers only GPUs, and a runtime that asks for a CPU too."""
-    for chart in (upstream_chart("kubeflow-trainer", "2.3.0"), upstream_chart("kueue")):
-        for each in run(helm4, "template", chart, "--include-crds").ok().objects:
-            if dig(each, "kind") == "CustomResourceDefinition":
-                each["spec"]["versions"] = [one for one in each["spec"]["versions"] if one["storage"]]
-                cluster.apply(each)
-    cluster.install_crds()
+    controller.install_stored_crds(cluster, helm4, upstream_chart)
     quota = {"name": "any", "resources": [{"name": "nvidia.com/gpu", "nominalQuota": 99}]}
     groups = [{"coveredResources": ["nvidia.com/gpu"], "flavors": [quota]}]
     request = {"name": "a", "exactly": {"deviceClassName": "link.a.io"}}

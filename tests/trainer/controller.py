@@ -11,8 +11,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+from support.commands import run
 from support.control_plane import background, free_ports, wait_for
-from trainstack.documents import dump
+from trainstack.documents import dig, dump
 from trainstack.trainer.constants import JOBSET_API
 
 GROUP = "trainer.kubeflow.org"
@@ -46,6 +47,18 @@ def pod_group_crd(api_version):
             "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
         },
     }
+
+
+def install_stored_crds(cluster, helm, upstream_chart):
+    """Trainer's, JobSet's and Kueue's, in only the versions that need no conversion. Returns them whole."""
+    charts = (upstream_chart("kubeflow-trainer", "2.3.0"), upstream_chart("kueue"))
+    objects = (x for chart in charts for x in run(helm, "template", chart, "--include-crds").ok().objects)
+    crds = [each for each in objects if dig(each, "kind") == "CustomResourceDefinition"]
+    for each in crds:
+        stored = [version for version in each["spec"]["versions"] if version["storage"]]
+        cluster.apply(each | {"spec": each["spec"] | {"versions": stored}})
+    cluster.install_crds()
+    return crds
 
 
 @contextlib.contextmanager

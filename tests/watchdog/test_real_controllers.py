@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from support.commands import run, trainstack
+from support.commands import trainstack
 from support.control_plane import wait_for
 from support.job_pods import NO_ROOM, low_on, pod, write
 from support.teams import KUEUE, QUEUE_LABEL
@@ -34,12 +34,7 @@ def made(api_version, kind, name, spec, **metadata):
 
 @pytest.fixture(scope="module", autouse=True)
 def controllers(cluster, api, helm4, upstream_chart, tmp_path_factory):
-    for chart in (upstream_chart("kubeflow-trainer", "2.3.0"), upstream_chart("kueue")):
-        for each in run(helm4, "template", chart, "--include-crds").ok().objects:
-            if dig(each, "kind") == "CustomResourceDefinition":
-                each["spec"]["versions"] = [one for one in each["spec"]["versions"] if one["storage"]]
-                cluster.apply(each)
-    cluster.install_crds()
+    controller.install_stored_crds(cluster, helm4, upstream_chart)
     with contextlib.ExitStack() as stack:
         for variable, running in _PROGRAMS.items():
             stack.enter_context(running(os.environ[variable], cluster, tmp_path_factory.mktemp("controller")))

@@ -8,9 +8,9 @@ from trainstack.documents import FieldPath, did_you_mean, dig, spelling
 from trainstack.kube.manifest import Object, as_list, as_map, maps_in
 from trainstack.kube.native.metadata import selects
 from trainstack.kueue import topology
+from trainstack.trainer.pods import required_node_terms
 from trainstack.trainer.resources import Amounts
 
-_TERMS = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 _ANNOTATIONS = ("metadata", "annotations")
 
 
@@ -156,7 +156,7 @@ def _by_labels(flavor: Flavor, pods: PodSet, spec: Object) -> Iterator[Misfit]:
             yield Misfit(Cause.NODES, pods, f"{fact(key)}, and the pods select {value}", remedy, path)
     unmet = [
         next((each for each in maps_in(term.get("matchExpressions")) if not _allows(each, labels)), None)
-        for term in maps_in(dig(spec, *_TERMS))
+        for term in required_node_terms(spec)
     ]
     if terms := list(filter(None, unmet)) if all(unmet) else []:
         asked = " or ".join(map(requirement_text, terms))

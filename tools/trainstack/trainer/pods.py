@@ -6,7 +6,8 @@ instead of changing it.
 
 from collections.abc import Iterable
 
-from trainstack.kube.manifest import Object
+from trainstack.documents import dig
+from trainstack.kube.manifest import Object, maps_in
 from trainstack.kube.merge import with_items
 
 
@@ -59,3 +60,9 @@ def rank_env(name: str) -> Object:
 def command_line(container: Object) -> list[str]:
     """The container's command and then its arguments."""
     return [*container.get("command", ()), *container.get("args", ())]
+
+
+def required_node_terms(pod: Object) -> list[Object]:
+    """Those of the node affinity in a pod's spec. A node must meet one of them."""
+    required = dig(pod, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    return maps_in(dig(required, "nodeSelectorTerms"))

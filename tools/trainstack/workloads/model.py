@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
-from trainstack.documents import FieldPath, Location
+from trainstack.documents import FieldPath, Location, dig
 from trainstack.kube.manifest import Manifest, Object, as_map
 from trainstack.kube.violations import Severity, Violation
 from trainstack.trainer.agent import without_agents
@@ -84,6 +84,10 @@ class Pods:
     def spec(self) -> Object:
         spec: Object = self.template.get("spec", {})
         return spec
+
+    @property
+    def annotations(self) -> Object:
+        return as_map(dig(self.template, "metadata", "annotations"))
 
     @property
     def containers(self) -> list[Object]:

@@ -9,6 +9,7 @@ from trainstack.kube.manifest import Object, as_map
 from trainstack.kube.native.metadata import selects
 from trainstack.kube.quantity import parse
 from trainstack.kueue import topology
+from trainstack.trainer.pods import required_node_terms
 from trainstack.trainer.resources import scheduled_requests
 from trainstack.workloads.model import Job, Pods
 
@@ -51,7 +52,7 @@ def _ended_before(job: Job) -> dict[str, set[str]]:
 
 def are_on_one_node(group: Sequence[Pods]) -> bool:
     """Whether they all name one node, or ask to be on the node of other pods."""
-    if len(group) == 1 and dig(group[0].template, "metadata", "annotations", topology.REQUIRED) == _HOSTNAME:
+    if len(group) == 1 and group[0].annotations.get(topology.REQUIRED) == _HOSTNAME:
         return True
     leaders = [each for each in group if not _terms(each, "podAffinity")]
     nodes = {_labels_of_node(each).get(_HOSTNAME) for each in leaders}
@@ -73,7 +74,7 @@ def why_apart(group: Sequence[Pods]) -> str | None:
 
 def _labels_of_node(pods: Pods) -> dict[str, str]:
     """Those whose value the pods prescribe. A node's name counts as its host name."""
-    terms = dig(pods.spec, "affinity", "nodeAffinity", _REQUIRED, "nodeSelectorTerms", default=())
+    terms = required_node_terms(pods.spec)
     rules = [x for part in ("matchExpressions", "matchFields") for term in terms for x in term.get(part, ())]
     labels = {
         _HOSTNAME if rule["key"] == "metadata.name" else rule["key"]: rule["values"][0]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from trainstack.documents import FieldPath, dig, nearest
+from trainstack.documents import FieldPath, nearest
 from trainstack.kube.manifest import Manifest, Object, as_map
 from trainstack.kube.violations import Violation
 from trainstack.kueue import topology
@@ -59,7 +59,7 @@ def _why_unread(job: Job, owner: Manifest, path: FieldPath, key: str) -> str:
     """Empty if the key is read here, or has a twin where it is."""
     if key in _OF_PODS:
         below = [x for x in job.pod_sets if x.source is owner and x.path[: len(path) - 2] == path[:-2]]
-        if any(key in _annotations(pods) for pods in below or job.pod_sets):
+        if any(key in pods.annotations for pods in below or job.pod_sets):
             return ""
         home = "a patch's pod template" if owner.kind == "TrainJob" else "the pod template"
         return (
@@ -83,12 +83,8 @@ def _misspelling(key: str) -> str:
     return f"Kueue doesn't know {key}, and ignores it. Did you mean '{meant}'?" if meant else ""
 
 
-def _annotations(pods: Pods) -> Object:
-    return as_map(dig(pods.template, "metadata", "annotations"))
-
-
 @check(pod_sets, alike=by_settings)
 def topology_requests(pods: Pods) -> Iterator[Violation]:
     count = 2**31 - 1 if pods.provisional else pods.count
-    for key, message in topology.faults_in(_annotations(pods), count):
+    for key, message in topology.faults_in(pods.annotations, count):
         yield pods.place("metadata", "annotations", key).violation("job/topology-request", message)

@@ -3,17 +3,15 @@
 from collections.abc import Iterator
 
 from trainstack.documents import dig
-from trainstack.kube.manifest import Object, as_map
+from trainstack.kube.manifest import Object
 from trainstack.kube.violations import Violation
 from trainstack.kueue import groups
 from trainstack.lint.rules.checks import by_settings, by_shape, check, jobs, joined_jobs, pod_sets
 from trainstack.trainer.constants import POD_PATH
 from trainstack.trainer.patches import job_patches
-from trainstack.trainer.pods import find
+from trainstack.trainer.pods import find, required_node_terms
 from trainstack.workloads.model import Job, Place, Pods
 from trainstack.workloads.trainjob import TrainerJob
-
-_REQUIRED_TERMS = ("nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 
 
 @check(joined_jobs, alike=by_shape)
@@ -58,7 +56,7 @@ def affinity(pods: Pods) -> Iterator[Violation]:
     if "affinity" not in pods.spec:
         return
     selector = pods.spec.get("nodeSelector", {})
-    keys = [_excluded(selector, term) for term in dig(pods.spec, "affinity", *_REQUIRED_TERMS, default=())]
+    keys = [_excluded(selector, term) for term in required_node_terms(pods.spec)]
     if keys and all(keys):
         message = (
             f"The nodeSelector asks for {keys[0]}={selector[keys[0]]}, and the node affinity rules that "
@@ -81,18 +79,18 @@ def _excluded(selector: Object, term: Object) -> str:
 
 @check(jobs, alike=by_settings)
 def topology_groups(job: Job) -> Iterator[Violation]:
-    if not (job.is_job_set and any(map(_annotations, job.pod_sets))):
+    if not (job.is_job_set and any(pods.annotations for pods in job.pod_sets)):
         return
     members: dict[str, list[Pods]] = {}
     for pods in job.pod_sets:
-        if groups.NAME in _annotations(pods):
-            members.setdefault(_annotations(pods)[groups.NAME], []).append(pods)
+        if groups.NAME in pods.annotations:
+            members.setdefault(pods.annotations[groups.NAME], []).append(pods)
     for name, group in members.items():
         if fault := _fault_of_group(group):
             message = f"Kueue refuses the pod group '{name}', so the job gets no pods: {fault}"
             yield _place_of_annotations(group).violation("job/topology-group", message)
     is_mpi = isinstance(job, TrainerJob) and job.joined.runtime.settings.get("runLauncherAsNode")
-    asking = [pods for pods in job.pod_sets if groups.may_join(_annotations(pods))]
+    asking = [pods for pods in job.pod_sets if groups.may_join(pods.annotations)]
     if is_mpi and asking and not members:
         message = (
             "Kueue places the launcher and the nodes each on their own, so they may land far apart. "
@@ -101,15 +99,11 @@ def topology_groups(job: Job) -> Iterator[Violation]:
         yield _place_of_annotations(asking).violation("job/topology-group", message, "warning")
 
 
-def _annotations(pods: Pods) -> Object:
-    return as_map(dig(pods.template, "metadata", "annotations"))
-
-
 def _fault_of_group(group: list[Pods]) -> str:
     names = " and ".join(f"'{pods.name}'" for pods in group)
     if len(group) != 2 or all(pods.count != 1 for pods in group):
         return f"a group is one pod and one other set of pods, and this has {names}. Remove {groups.NAME}."
-    first, second = map(_annotations, group)
+    first, second = (pods.annotations for pods in group)
     if groups.level_of(first) != groups.level_of(second) or not groups.level_of(first):
         return f"{names} must ask for the same level. Give both the same annotation."
     if not (groups.may_join(first) and groups.may_join(second)):
