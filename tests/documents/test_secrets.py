@@ -90,6 +90,19 @@ def test_our_own_words_and_the_jobs_name_stay():
     assert scrubber.sentence(sentence, "llama-tune-0") == "Each worker of llama-tune-0 has '***'."
 
 
+@pytest.mark.parametrize(
+    ("secret", "shown"),
+    [
+        ("$(DATABASE_USER_NAME):hush", "$(DATABASE***"),
+        ("hush$CAPITALS!", "***"),
+        ("$ADMIN!!", "***"),
+        ("$Mixed_Case_Word_1", "***"),
+    ],
+)
+def test_only_the_references_in_a_quoted_secret_stay(secret, shown):
+    assert Scrubber([secret]).sentence(f"It is '{secret}'.") == f"It is '{shown}'."
+
+
 @pytest.mark.parametrize("name", api.list_recipes().recipes)
 def test_nothing_that_the_catalog_sets_is_hidden(name):
     """So no word of a policy or a script is taken out of a report's sentences either."""

@@ -396,6 +396,21 @@ def test_a_message_shows_no_secret():
     ]
 
 
+def test_a_message_names_the_variable_that_a_hidden_value_refers_to():
+    variables = env(
+        ENDPOINT="$(FIRST_HOST_NAME):29500",
+        OUTPUT_FOLDER="/data",
+        CHECKPOINTS="$OUTPUT_FOLDER/hush-1234-hush",
+        EXTRA="--out $OUTPUT_FOLDER --quiet",
+    )
+    assert messages(own_trainjob(container=running("torchrun t.py", env=variables))) == [
+        "$(FIRST_HOST_NAME) stays as text in the value of ENDPOINT, as FIRST_HOST_NAME is not in env. "
+        "Define FIRST_HOST_NAME above it, or export ENDPOINT in `bash -c`.",
+        "Nothing expands $OUTPUT_FOLDER in the value of CHECKPOINTS. "
+        "Write $(OUTPUT_FOLDER), which the kubelet expands.",
+    ]
+
+
 def test_jobs_of_a_sweep_are_told_apart_by_the_values_that_are_read():
     def job(name, **values):
         variables = env(**{"N": "1", "NCCL_DEBUG": "INFO", "SEED": "1"} | values)

@@ -90,6 +90,11 @@ def holds_nothing(value: str) -> bool:
     return bool(re.fullmatch(rf"|[Tt]rue|[Ff]alse|null|\*\*\*|{_REFERENCE}", value))
 
 
+def referred_to(value: str) -> set[str]:
+    """The names that a value refers to: `$(HOST):80` gives HOST."""
+    return {each.strip("$(){}") for each in re.findall(_REFERENCE, value)}
+
+
 def is_harmless_flag(flag: str) -> bool:
     """Whether it is a launcher's flag, one of our own programs', or a usual one of training programs."""
     return flag in _SHORT_FLAGS or flag.lstrip("-").replace("_", "-") in _FLAGS or runs_a_script(flag)

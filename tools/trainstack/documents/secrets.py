@@ -41,6 +41,7 @@ _WORDLIKE = 8
 _PIECE = 12
 """So many characters of a longer secret are hidden even without the rest, which may be cut off or wrapped."""
 _MOST_PIECES = 500_000
+_REFERENCE_LIKE = re.compile(r" ?\$?[({]?(?P<name>\w+)(?=(?P<after>[)}]? ?))")
 _ENDS_IN_ESCAPE = r"(?:\[[\d;]*[a-z]|\\[a-z]|\\x\w\w|\\u\w{4}|%\w\w)$"
 
 
@@ -231,7 +232,8 @@ class Scrubber:
 
     def __init__(self, secrets: Iterable[str], *, lacks_some: bool = False) -> None:
         """With `lacks_some`, there are more secrets than these. A log then loses each random-looking word."""
-        forms = {form for each in set(secrets) for form in _forms(each) if len(form) >= _SHORTEST}
+        secrets = set(secrets)
+        forms = {form for each in secrets for form in _forms(each) if len(form) >= _SHORTEST}
         step = 1 if sum(map(len, forms)) < _MOST_PIECES else _PIECE
         self._pieces = {
             form[at : at + _PIECE]
@@ -239,6 +241,7 @@ class Scrubber:
             for at in (*range(0, len(form) - _PIECE, step), max(len(form) - _PIECE, 0))
         }
         self._starts = {piece[:_SHORTEST] for piece in self._pieces}
+        self._referred_to = {name for each in secrets for name in harmless.referred_to(each)}
         self._lacks_some = lacks_some
 
     def log(self, text: str) -> str:
@@ -255,13 +258,22 @@ class Scrubber:
 
         A variable may be set to "worker", or to the job's name. So a short word is hidden only where it is
         quoted, and nothing is hidden that is part of `names`, which the report shows anyway.
+        Nor is a variable's name hidden because a secret refers to it, as `$(HOST):80` does to HOST.
         """
+        in_references = self._in_references(text)
         found = (
             (start, end)
             for start, end in self._found(text)
-            if text[start:end] not in names and not _is_prose(text, start, end)
+            if text[start:end] not in names
+            and not _is_prose(text, start, end)
+            and not in_references.issuperset(range(start, end))
         )
         return without(text, chain(found, credentials.in_message(text)))
+
+    def _in_references(self, text: str) -> set[int]:
+        """The positions of each name that a secret refers to, and of the signs and spaces around it."""
+        words = (each for each in _REFERENCE_LIKE.finditer(text) if each["name"] in self._referred_to)
+        return {at for each in words for at in range(each.start(), each.end("after"))}
 
     def _found(self, text: str) -> Iterator[Span]:
         for start in range(len(text) if self._starts else 0):
