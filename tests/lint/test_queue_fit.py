@@ -260,6 +260,16 @@ def test_a_job_that_kueue_does_not_manage():
             *kinds.job(metadata=HOME, container=ONE, pod={"tolerations": [TAINT | {"value": "${V}"}]}),
         ],
         [LOCAL, holder("llm", quota(16), namespaceSelector={"matchLabels": {NAME: "${NAMESPACE}"}}), *JOB],
+        [
+            LOCAL,
+            holder("llm", quota(16), namespaceSelector={"matchLabels": {"team": "llm"}}),
+            {
+                "apiVersion": "v1",
+                "kind": "Namespace",
+                "metadata": {"name": "llm", "labels": {"team": "${TEAM}"}},
+            },
+            *JOB,
+        ],
         [LOCAL, holder("llm", quota("${GPUS}")), *kinds.job(8, HOME, container=ONE)],
         [LOCAL, holder("llm", quota(16), resource="${RESOURCE}"), *JOB],
     ],

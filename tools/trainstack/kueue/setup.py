@@ -122,9 +122,13 @@ class Setup:
     def takes_in(self, selector: Object, namespace: str) -> bool | None:
         """Whether a namespace has the labels that a selector asks for. None if they are not at hand."""
         own = {NAME_LABEL: namespace}
-        if known := self._objects["Namespace"].get(namespace):
-            return any(selects(selector, as_map(each.metadata.get("labels")) | own) for each in known)
+        if known := self.labels_of(namespace):
+            return any(selects(selector, labels | own) for labels in known)
         return selects_by(selector, own if namespace else {})
+
+    def labels_of(self, namespace: str) -> list[Object]:
+        """Those of each Namespace of this name that is at hand."""
+        return [as_map(each.metadata.get("labels")) for each in self._objects["Namespace"].get(namespace, ())]
 
     def with_default_requests(self, pod: Object, namespace: str) -> Object:
         """A pod's spec with the requests that the LimitRanges of its namespace give to each container."""

@@ -119,9 +119,11 @@ def _by_namespace(applicant: Applicant, route: Route) -> Iterator[Result]:
             "For all of them, write `namespaceSelector: {}`."
         )
     elif (is_in := applicant.setup.takes_in(as_map(selector), namespace)) is False:
+        own = ", ".join(text for each in applicant.setup.labels_of(namespace) for text in _label_texts(each))
         message = (
-            f"The namespace '{namespace}' doesn't match the namespaceSelector of the ClusterQueue '{name}', "
-            f"which asks for {_selector_text(as_map(selector))}. So the job waits for ever. "
+            f"The namespace '{namespace}'{f' ({own})' if own else ''} doesn't match the namespaceSelector of "
+            f"the ClusterQueue '{name}', which asks for {_selector_text(as_map(selector))}. "
+            "So the job waits for ever. "
             "Change the selector or the namespace's labels, or use another queue."
         )
     else:
@@ -133,8 +135,12 @@ def _by_namespace(applicant: Applicant, route: Route) -> Iterator[Result]:
 
 
 def _selector_text(selector: Object) -> str:
-    exact = [f"{key}={value}" for key, value in as_map(selector.get("matchLabels")).items()]
+    exact = _label_texts(as_map(selector.get("matchLabels")))
     return ", ".join([*exact, *map(requirement_text, maps_in(selector.get("matchExpressions")))])
+
+
+def _label_texts(labels: Object) -> list[str]:
+    return [f"{key}={value}" for key, value in labels.items()]
 
 
 def _by_pods(applicant: Applicant, route: Route) -> Iterator[Result]:
