@@ -80,6 +80,14 @@ def test_a_named_file_must_be_a_manifest(text):
     assert found("-", stdin=text) == ["yaml/not-a-manifest"]
 
 
+def test_a_found_file_whose_version_is_a_number_is_a_manifest_only_with_metadata(tmp_path):
+    files = {
+        "a.yaml": "apiVersion: 1\nkind: ConfigMap\nmetadata: {name: a}",
+        "tool.yaml": "apiVersion: 0.3.0\nkind: example.com/app\nname: a",
+    }
+    assert found(write_files(tmp_path, files)) == ["yaml/not-a-manifest"]
+
+
 @pytest.mark.parametrize("files", [{}, {"notes.yaml": "a: 1"}])
 def test_a_folder_without_objects_fails_even_with_the_rule_off(files, cli, tmp_path):
     result = cli("lint", write_files(tmp_path, files), "--disable", "yaml/*")
@@ -177,6 +185,7 @@ def test_the_items_of_a_typed_list_take_its_type():
         "tasks:\n  - definition:\n      apiVersion: v1\n      kind: {{ kind }}: x",
         b"\x80\x03binary",
         b"apiVersion: 1\ndatasources: [",
+        '{"the": 1, "kind": 2, "spec": 3, "metadata": 4}',
     ],
 )
 def test_a_found_file_that_is_no_manifest_is_skipped_even_if_broken(content, tmp_path):

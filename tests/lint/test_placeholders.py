@@ -119,7 +119,7 @@ def test_a_blank_in_double_braces_makes_a_template():
     assert found("-", stdin=text.replace("TOKEN", "token")) == ["yaml/syntax"]
 
 
-@pytest.mark.parametrize("blank", ["<my-team>", "__TEAM__", "$TEAM"])
+@pytest.mark.parametrize("blank", ["<my-team>", "<YOUR TEAM>", "<a>-<b>", "__TEAM__", "$TEAM"])
 def test_a_blank_is_a_placeholder_outside_free_text(blank):
     made = job(namespace=blank, container={"args": [blank]})
     made["spec"]["parallelism"] = blank
@@ -133,5 +133,24 @@ def test_a_blank_is_a_placeholder_outside_free_text(blank):
     assert found("-", stdin=text.replace("Never", "Nope")) == ["schema/invalid-value"]
 
 
-def test_a_word_in_capitals_is_no_blank():
+def test_the_text_around_a_blank_is_checked_elsewhere_than_in_its_field():
+    assert found("-", stdin=as_yaml(job(namespace="team-<user>", pod={"hostname": "A"}))) == [
+        "schema/invalid-name"
+    ]
+    assert lint_json("-", stdin=as_yaml(job(container={"workingDir": "(?P<a>.*)"})))["unchecked"] == []
+
+
+def test_a_word_in_capitals_is_no_blank_where_a_name_belongs():
     assert found("-", stdin=as_yaml(job(pod={"serviceAccountName": "KSA_NAME"}))) == ["schema/invalid-name"]
+
+
+def test_a_word_in_capitals_is_a_blank_where_a_number_belongs():
+    made = job(container={"resources": {"limits": {"memory": "MEMORY_SIZE"}}})
+    made["spec"]["parallelism"] = "NUM_NODES"
+    report = lint_json("-", stdin=as_yaml(made))
+    assert (report["findings"], [each["reason"] for each in report["unchecked"]]) == (
+        [],
+        ["fields with placeholders: 'memory' (${MEMORY_SIZE}), 'parallelism' (${NUM_NODES})"],
+    )
+    assert found("-", "--complete", stdin=as_yaml(made)) == ["schema/invalid-quantity", "schema/wrong-type"]
+    assert found("-", stdin=as_yaml(made).replace("NUM_NODES", "TWO")) == ["schema/wrong-type"]

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,10 @@ from trainstack.kube.manifest import Object, as_list
 BRACED = re.compile(r"(?<!\$)\$\{[A-Za-z_]\w*(?:[-:=+?#%/^,][^{}\n]*)?\}")
 PLACEHOLDER = re.compile(rf"{BRACED.pattern}|(?<!\$)\$[A-Z_][A-Z0-9_]*\b")
 
-_BLANK = re.compile(r"<[A-Za-z][\w-]{0,63}>|__[A-Z][A-Z0-9_]{0,63}__")
+_BLANK = re.compile(r"<[A-Za-z][\w -]{0,63}>|__[A-Z][A-Z0-9_]{0,63}__")
+_AROUND_BLANKS = re.compile(r"[\w./:@-]*")
+"""Unlike what stands around a regular expression's `(?P<name>`, or in a line of HTML."""
+_CAPITALS = re.compile(r"[A-Z][A-Z0-9]*+_[A-Z0-9_]++")
 
 _COMMANDS = ("command", "args")
 _FREE_TEXT = frozenset((*_COMMANDS, "data", "stringData", "annotations"))
@@ -65,15 +68,26 @@ def find_fields(value: Any, path: FieldPath = ()) -> Iterator[OpenField]:
         yield OpenField(path, value)
 
 
-def find_blanks(data: Object) -> Iterator[OpenField]:
-    """The values that a reader or a script replaces whole: `namespace: <team>` is read as `${team}`."""
+def find_blanks(data: Object, wants_number: Callable[[FieldPath], bool]) -> Iterator[OpenField]:
+    """The values that a reader or a script fills in: `namespace: <team>` is read as `${team}`.
+
+    `NUM_GPUS` is one only where a number belongs. As a name, it may be a real mistake.
+    """
     for path, value in scalars_in(data):
         # A Secret's data is base64, so even `$TOKEN` is no text there.
         is_encoded = path[:1] == ("data",) and data.get("kind") == "Secret"
         if not isinstance(value, str) or not (is_encoded or {*_FREE_TEXT, "value"}.isdisjoint(path[-2:])):
             continue
-        if _BLANK.fullmatch(value) or (is_encoded and "{" not in value and PLACEHOLDER.fullmatch(value)):
-            yield OpenField(path, "${" + value.strip("<>$").replace("-", "_") + "}")
+        if _BLANK.search(value) and _AROUND_BLANKS.fullmatch(_BLANK.sub("", value)):
+            yield OpenField(path, _BLANK.sub(lambda blank: _as_placeholder(blank[0]), value))
+        elif (is_encoded and "{" not in value and PLACEHOLDER.fullmatch(value)) or (
+            _CAPITALS.fullmatch(value) and wants_number(path)
+        ):
+            yield OpenField(path, _as_placeholder(value))
+
+
+def _as_placeholder(blank: str) -> str:
+    return "${" + re.sub("[ -]", "_", blank.strip("<>$")) + "}"
 
 
 def _may_reach_shell(container: dict[str, Any]) -> bool:

@@ -82,7 +82,8 @@ def _results(
 def _open_fields(manifest: Manifest, run: Run) -> list[OpenField]:
     """A blank may be real text, so with `--complete` it is left to the schema."""
     fields = _left_to_a_template(manifest, list(find_fields(manifest.data)), run)
-    return fields if run.target.complete else [*fields, *find_blanks(manifest.data)]
+    blanks = find_blanks(manifest.data, lambda path: _wants_number(_schema(run, manifest, path), path))
+    return fields if run.target.complete else [*fields, *blanks]
 
 
 def _left_to_a_template(manifest: Manifest, fields: list[OpenField], run: Run) -> list[OpenField]:
@@ -176,10 +177,10 @@ class _Attempt:
             return other
         if other is not ABSENT and other_path < path:
             text = other
-        node = self._schema(manifest, path)
-        if (number := self._as_number(node, path)) is not None:
+        node = _schema(self._run, manifest, path)
+        if _wants_number(node, path):
             self.has_numbers = True
-            return number
+            return self._as_number(node, path)
         if node and node.type in ("object", "array"):
             self._open.add(manifest)
             return {} if node.type == "object" else []
@@ -193,26 +194,13 @@ class _Attempt:
         word = self._words.put_in(text, UNKNOWN if holder_of(field) else "")
         return f"s3://{word}/{word}" if path[-1] == "storageUri" and "://" not in word else word
 
-    def _as_number(self, node: Node | None, path: FieldPath) -> int | str | None:
-        if node is None:
-            return self._number if _COUNT.search(str(path[-1])) else None
-        is_quantity = node.is_quantity or node.format == "quantity"
+    def _as_number(self, node: Node | None, path: FieldPath) -> int | str:
+        is_quantity = node is not None and _is_quantity(node)
         if is_quantity and re.search("memory|storage|size|hugepages", str(path[-1])):
             return f"{self._number}Gi"
         if is_quantity and "/" in str(path[-1]):
             return self._number % 2  # One device, then none: `nvidia.com/gpu: ${GPUS}` may be 0.
-        is_number = is_quantity or node.int_or_string or node.type in ("integer", "number")
-        return self._number if is_number else None
-
-    def _schema(self, manifest: Manifest, path: FieldPath) -> Node | None:
-        """The field's schema. In a kind that has none, a pod is still known by its containers."""
-        root = self._run.scope.schema_of(manifest)
-        if root and (node := root.at(path)):
-            return node
-        for depth in range(len(path)):
-            if "containers" in as_map(dig(manifest.data, *path[:depth])):
-                return TYPES.named("core.v1.PodSpec").at(path[depth:])
-        return None
+        return self._number
 
     def _restored(self, violation: Violation) -> Violation:
         restore = self._words.take_out
@@ -237,6 +225,27 @@ class _Attempt:
         if subject in self._open and needs_whole_object(violation):
             return False
         return not any(_may_cause(field, violation) for field in self._fields.get(subject, ()))
+
+
+def _schema(run: Run, manifest: Manifest, path: FieldPath) -> Node | None:
+    """The field's schema. In a kind that has none, a pod is still known by its containers."""
+    root = run.scope.schema_of(manifest)
+    if root and (node := root.at(path)):
+        return node
+    for depth in range(len(path)):
+        if "containers" in as_map(dig(manifest.data, *path[:depth])):
+            return TYPES.named("core.v1.PodSpec").at(path[depth:])
+    return None
+
+
+def _wants_number(node: Node | None, path: FieldPath) -> bool:
+    if node is None:
+        return bool(_COUNT.search(str(path[-1])))
+    return _is_quantity(node) or node.int_or_string or node.type in ("integer", "number")
+
+
+def _is_quantity(node: Node) -> bool:
+    return node.is_quantity or node.format == "quantity"
 
 
 def _counterpart(data: Any, path: FieldPath) -> tuple[FieldPath, Any]:

@@ -35,6 +35,7 @@ _NUMBERED = re.compile(r"^apiVersion:[ \t]*\d+[ \t\r]*$", re.MULTILINE)
 """As in Grafana's files. No version of a Kubernetes API is a number."""
 _FIRST_KEY = re.compile(r"""(?:\s|#[^\n]*\n|---)*+(?:[{\[]|["']?(?:apiVersion|kind|metadata)\b)""")
 _ANY_KEY = re.compile(r"""\b(apiVersion|kind)["']?[ \t]*:""")
+_CAPITALS = re.compile(r""": (?<!name: )["']?[A-Z][A-Z0-9]*+_""")
 _RECIPE_KINDS = ("Recipe", "ResolvedRecipe")
 
 
@@ -159,8 +160,9 @@ def _is_helm_output(text: str) -> bool:
 
 
 def _has_blank(text: str) -> bool:
-    """A quick test for `<team>` or `__NODES__`, which most files fail."""
-    return ("<" in text or "__" in text) and bool(re.search(r"<[A-Za-z]|__[A-Z]", text))
+    """A quick test for `<team>`, `__NODES__` or `NUM_NODES`, which most files fail."""
+    has_marks = ("<" in text or "__" in text) and re.search(r"<[A-Za-z]|__[A-Z]", text)
+    return bool(has_marks or ("_" in text and _CAPITALS.search(text)))
 
 
 def _is_from_crds(document: Document) -> bool:
@@ -198,8 +200,14 @@ def _is_tool_file(data: Any) -> bool:
 
 
 def _resembles_object(data: Any) -> bool:
-    keys = as_map(data).keys()
-    return len(keys & {"apiVersion", "kind", "metadata", "spec"}) >= 2 and not _is_tool_file(data)
+    """A tokenizer's vocabulary has these keys too, with numbers. So has a tool's `apiVersion: 0.3.0`."""
+    fields = as_map(data)
+    keys = [key for key in ("apiVersion", "kind", "metadata", "spec") if key in fields]
+    return sum(not _is_number(fields[key]) for key in keys) >= 2 and not _is_tool_file(data)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) or (isinstance(value, str) and value.replace(".", "").isdecimal())
 
 
 def _why_not_an_object(data: Any, locate: Locator) -> Violation | None:
