@@ -56,7 +56,7 @@ STATIC = "torchrun --nnodes=3 --master-addr=lead"
 @pytest.mark.parametrize("kind", RANKS)
 def test_a_rank_that_nothing_expands(kind):
     name = RANKS[kind]
-    for wrong in (f"=${name}", f" ${{{name}}}", f"=$$({name})", "=$(hostname)"):
+    for wrong in (f"=${name}", f" ${{{name}}}", f"=$$({name})", "=$(hostname)", "=$((1+1))", "=`nproc`"):
         container = running(f"{STATIC} --node_rank{wrong} t.py")
         assert verdicts(kind(3, container=container)) == [(VARIABLE, ERROR)], wrong
     assert verdicts(kind(3, container=in_shell(f"{STATIC} --node-rank='${name}' t.py"))) == [
@@ -79,6 +79,12 @@ def test_a_rank_that_nothing_expands(kind):
         (running("accelerate launch --machine_rank $JOB_COMPLETION_INDEX t.py"), True),
         (running("python t.py --out=$(OUT)"), True),
         (running("python t.py '--run=$(date +%s)'"), True),
+        (running("python t.py '--run=`date +%s`'"), True),
+        (running("python t.py '--batch=$(( $(N) * 2 ))'", env=env(N="8")), True),
+        ({"env": env(A="8", B="2", TOTAL="$(($A*$B))")}, True),
+        ({"env": env(A="8", B="2", TOTAL="$(($(A) * $(B)))")}, True),
+        ({"env": env(RUN="run-$(date +%s)")}, True),
+        ({"env": env(RUN="`date`")}, True),
         ({"args": ["--out=$(OUT)"]}, True),
         (in_shell("python t.py --out=$(OUT)"), True),
         (in_shell("python t.py --out=$$(OUT)", env=env(OUT="/o")), True),
@@ -100,6 +106,10 @@ def test_a_rank_that_nothing_expands(kind):
         (in_shell("cat > Makefile <<'E'\na: $(CC)\nE\nmake"), False),
         ({"env": env(B="/b", A="$(B)/a", C="$$(D)", PATH="$PATH:/opt")}, False),
         ({"env": env(A="$(B)/a", B="/b"), **FROM_SECRET}, False),
+        (running("python t.py '--prompt=What does `date` print?' '--script=echo $((1 + 1))'"), False),
+        ({"env": env(SCRIPT="echo $((1 + 1)) $(date)")}, False),
+        (in_shell("python t.py $(N)", env=env(N="$((2 * 8))")), False),
+        (in_shell("python t.py --batch=$((2 * 8)) --run=`date`"), False),
         (in_shell("eval python t.py $A", env=env(B="/b", A="$B/a")), False),
         (in_shell("python t.py $(A)", env=env(B="/b", A="$B/a")), False),
         (in_shell("export A=$B/a; python t.py", env=env(B="/b", A="$B/a")), False),
@@ -107,6 +117,18 @@ def test_a_rank_that_nothing_expands(kind):
 )
 def test_a_variable_that_stays_as_text(container, is_reported):
     assert verdicts(kinds.job_set(container=container)) == [(VARIABLE, WARNING)] * is_reported
+
+
+def test_the_remedy_for_arithmetic_is_a_shell():
+    in_value = running("torchrun t.py", env=env(A="8", TOTAL="$(($A*2))"))
+    assert messages(own_trainjob(container=in_value)) == [
+        "$((...)) stays as text in the value of TOTAL. Instead, export TOTAL in `bash -c`."
+    ]
+    in_option = running("torchrun --nproc-per-node=$(($(A)*2)) t.py", env=env(A="4"))
+    assert messages(own_trainjob(container=in_option)) == [
+        "No shell runs to expand $((...)), so torchrun gets it as text in --nproc-per-node, "
+        "and exits at once. Run it with `bash -c`."
+    ]
 
 
 def test_only_a_leader_worker_set_puts_its_variables_first():
@@ -402,12 +424,14 @@ def test_a_message_names_the_variable_that_a_hidden_value_refers_to():
         OUTPUT_FOLDER="/data",
         CHECKPOINTS="$OUTPUT_FOLDER/hush-1234-hush",
         EXTRA="--out $OUTPUT_FOLDER --quiet",
+        ADDRESS="$(hostname -i)",
     )
     assert messages(own_trainjob(container=running("torchrun t.py", env=variables))) == [
         "$(FIRST_HOST_NAME) stays as text in the value of ENDPOINT, as FIRST_HOST_NAME is not in env. "
         "Define FIRST_HOST_NAME above it, or export ENDPOINT in `bash -c`.",
         "Nothing expands $OUTPUT_FOLDER in the value of CHECKPOINTS. "
         "Write $(OUTPUT_FOLDER), which the kubelet expands.",
+        "$(hostname) stays as text in the value of ADDRESS. Instead, export ADDRESS in `bash -c`.",
     ]
 
 
@@ -417,6 +441,7 @@ def test_jobs_of_a_sweep_are_told_apart_by_the_values_that_are_read():
         return train_job(name=name, **running("torchrun --nproc-per-node=$(N) t.py", env=variables))
 
     jobs = [job("a"), job("b", SEED="2"), job("c", N="x"), job("d", NCCL_DEBUG="x"), job("e", SEED="$(X)")]
+    jobs.append(job("f", SEED="`date`"))
     report = lint_json("-", stdin=dump_all([runtime(), *jobs]))
     found = [(each["object"][-1], each["rule"]) for each in report["findings"]]
-    assert found == [("c", OPTION), ("d", SETTING), ("e", VARIABLE)]
+    assert found == [("c", OPTION), ("d", SETTING), ("e", VARIABLE), ("f", VARIABLE)]

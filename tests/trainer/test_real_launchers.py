@@ -58,6 +58,8 @@ def of_trainer(nodes):
     [
         ("torchrun --node-rank=$PET_NODE_RANK", "job/unexpanded-variable", "invalid int value: '$PET_NODE_"),
         ("torchrun --master-addr=$PET_MASTER_ADDR", "job/unexpanded-variable", "must be a dot-separated"),
+        ("torchrun --max-restarts=$((1+1))", "job/unexpanded-variable", "invalid int value: '$((1+1))'"),
+        ("torchrun --nproc-per-node=`nproc`", "job/unexpanded-variable", "Unsupported nproc_per_node value"),
         ("torchrun --nproc-per-node=all", OPTION, "Unsupported nproc_per_node value"),
         ("torchrun --nproc-per-node=0", OPTION, "AssertionError"),
         ("torchrun --nnodes=2:1", OPTION, "AssertionError"),

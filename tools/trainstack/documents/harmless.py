@@ -91,8 +91,8 @@ def holds_nothing(value: str) -> bool:
 
 
 def referred_to(value: str) -> set[str]:
-    """The names that a value refers to: `$(HOST):80` gives HOST."""
-    return {each.strip("$(){}") for each in re.findall(_REFERENCE, value)}
+    """The names that a value refers to: HOST in `$(HOST):80`, `${HOST:-a}` or `$HOST`."""
+    return {each.lstrip("$({") for each in re.findall(r"\$[({]\w++(?=[)}: ])|\$[A-Z_]+", value)}
 
 
 def is_harmless_flag(flag: str) -> bool:

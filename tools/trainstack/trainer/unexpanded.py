@@ -13,10 +13,13 @@ RULE = "job/unexpanded-variable"
 PER_POD = frozenset(("HOSTNAME", "RANK", "LOCAL_RANK", "JOB_COMPLETION_INDEX", "OMPI_COMM_WORLD_RANK"))
 """These differ from pod to pod, so no template fills them in, whether the pod has them or not."""
 
-_LEFT = re.compile(rf"{LITERAL}(?:\{{(\w{{1,99}})[^{{}}]{{0,99}}\}}|(\w{{1,99}})|\(([^()]{{1,99}})\))")
-"""`${NAME}`, `$NAME` and `$(NAME)`, where they stay as text."""
+_LEFT = re.compile(LITERAL + r"(?:\{(\w{1,99})[^{}]{0,99}\}|(\w{1,99})|\(([^()]{1,99}|\(.{1,99}\))\))")
+"""`${NAME}`, `$NAME`, `$(NAME)` and `$((A * B))`, where they stay as text."""
+_SUM = "(...)"
+"""It stands for the name in `$((A * B))`."""
 _RUN = re.compile(rf"\$\(({VARIABLE_NAME.pattern})\)")
-_COMMAND = re.compile(r"(?:hostname|date|pwd|nproc|cat|nvidia-smi)(?: .*)?")
+_COMMAND = re.compile(r"(?:hostname|date|pwd|nproc|cat|nvidia-smi)(?: [^`]{0,80})?")
+_IN_BACKQUOTES = re.compile(f"`({_COMMAND.pattern})`")
 _EXPANDS = re.compile(r"\b(?:eval|envsubst)\b")
 _PARSED = ("nnodes", "nproc-per-node", "node-rank", "master-port", "max-restarts", "rdzv-endpoint")
 """torchrun exits if one of these has a `$`."""
@@ -41,14 +44,15 @@ def faults(command: Command, *, trains: bool = True, is_final: bool = False) -> 
 def _in_options(command: Command, is_final: bool) -> _Found:
     """Those that a launcher can't parse."""
     for option, value in _parsed_options(command).items():
-        left = (each for each in _left_in(value) if each[3] or is_final or _has(command, _name(each)))
+        text = value if command.script.has_shell else _without_shell(value)
+        left = (each for each in _left_in(text) if each[3] or is_final or _has(command, _name(each)))
         if not (match := next(left, None)):
             continue
         source, values = command.source_of(option), command.environment.values
         outcome = f"{command.start.starter.name.lower()} gets it as text in {source}, and exits at once"
         # The image's entrypoint may be a shell.
         is_sure = command.replaces_entrypoint or command.script.has_shell
-        if holder := next((name for name in values if match[0] in literal(values[name])), None):
+        if holder := next((name for name in values if match[0] in _without_shell(values[name])), None):
             message = _in_value(command, holder, match, f"So {outcome}. ")
         else:
             message = _in_word(command, match, outcome)
@@ -68,7 +72,7 @@ def _in_words(command: Command, trains: bool) -> _Found:
     """Those that a program gets as text."""
     undefined = {name for word in command.written for name in command.environment.undefined(word)}
     has_shell = command.script.has_shell
-    words = command.start.arguments if has_shell else list(map(literal, command.words))
+    words = command.start.arguments if has_shell else list(map(_without_shell, command.words))
     is_settled = has_shell or command.replaces_entrypoint
     for word in before_interpreter(words):
         for match in () if re.search(r"[$`\n]", word) else _left_in(word):
@@ -77,9 +81,10 @@ def _in_words(command: Command, trains: bool) -> _Found:
                 is_meant = trains and is_settled and " " not in word and _has(command, name)
             elif command.is_as_typed:
                 is_meant = _has(command, name)
+            elif _needs_shell(match):
+                is_meant = is_settled and not has_shell
             else:
-                is_command = is_settled and not has_shell and _COMMAND.fullmatch(name)
-                is_meant = name in undefined and bool(VARIABLE_NAME.fullmatch(name) or is_command)
+                is_meant = name in undefined and bool(VARIABLE_NAME.fullmatch(name))
             if is_meant:
                 message = _in_word(command, match, "the program gets it as text")
                 yield name, Fault(RULE, message, match[0].replace(LITERAL, "$"))
@@ -88,21 +93,23 @@ def _in_words(command: Command, trains: bool) -> _Found:
 def _in_values(command: Command, trains: bool) -> _Found:
     """Those in `env`, unless the command sets the variable anew or may expand its value."""
     environment = command.environment
-    values = {name: value for name, value in environment.values.items() if "$" in value}
+    values = {name: value for name, value in environment.values.items() if "$" in value or "`" in value}
     if not values:
         return
     pasted = {name for word in command.written for name in kubelet.references(word)}
     changed = {name for name, _ in command.set_variables}
     is_plain = trains and not command.mentions(_EXPANDS)
     for variable, value in values.items():
-        for match in () if variable in changed else _left_in(literal(value)):
+        stays = is_plain and not (variable in pasted and command.script.has_shell)
+        for match in () if variable in changed else _left_in(_without_shell(value)):
             name = _name(match)
-            if match[3]:
+            if _needs_shell(match):
+                is_meant = stays
+            elif match[3]:
                 is_variable = name in environment.values or (trains and VARIABLE_NAME.fullmatch(name))
                 is_meant = bool(is_variable) and name in environment.missing[variable]
             else:
-                is_script = variable in pasted and command.script.has_shell
-                is_meant = is_plain and not is_script and name != variable and _has(command, name)
+                is_meant = stays and name != variable and _has(command, name)
             if is_meant and (match[3] or not re.search(r"\s", value)):
                 yield name, Fault(RULE, _in_value(command, variable, match), variable)
 
@@ -123,8 +130,20 @@ def _left_in(text: str) -> Iterator[re.Match[str]]:
     return islice(_LEFT.finditer(text), _MOST_IN_A_WORD)
 
 
+def _without_shell(text: str) -> str:
+    """Text that no shell reads, with a command in backquotes written as `$(COMMAND)`."""
+    return literal(_IN_BACKQUOTES.sub(r"$(\1)", text))
+
+
 def _name(match: re.Match[str]) -> str:
-    return match[1] or match[2] or match[3]
+    name = match[1] or match[2] or match[3]
+    return _SUM if name.startswith("(") else name
+
+
+def _needs_shell(match: re.Match[str]) -> bool:
+    """Whether it is arithmetic or a well-known command, and no part of a longer script."""
+    is_work = match[3] and (_name(match) == _SUM or _COMMAND.fullmatch(match[3]))
+    return bool(is_work) and not re.search(r"\s", _LEFT.sub("", match.string))
 
 
 def _has(command: Command, name: str) -> bool:

@@ -23,7 +23,7 @@ def by_command(job: Job) -> Hashable:
         containers = [without_agents(each.all_containers) for each in job.runtime.bare.pod_sets]
         known[job.settings] = set(_REFERENCE.findall(repr((containers, job.given.spec))))
     read, variables = known[job.settings], job.given.env
-    if any("$" in each.get("value", "$") for each in variables):
+    if any("$" in (value := each.get("value", "$")) or "`" in value for each in variables):
         return job.settings, is_submitted(job), repr(variables)
     names = tuple(each["name"] for each in variables)
     values = (
