@@ -49,7 +49,8 @@ def check_pod_resources(pod: Field) -> None:
     check_requirements(resources)
     for entry in (*resources["limits"], *resources["requests"]):
         if entry.key not in ("cpu", "memory") and not entry.key.startswith(_HUGE_PAGES):
-            entry.fail(SchemaRule.INVALID_NAME, "A whole pod can have only cpu, memory and huge pages.")
+            fact = "A whole pod can have only cpu, memory and huge pages."
+            entry.fail(SchemaRule.INVALID_NAME, f"{fact} Move it to the resources of a container.")
     for limit in resources["limits"]:
         for own in (each["resources"]["limits"][limit.key] for each in pod["containers"]):
             if own.present and parse(own.value) > parse(limit.value):
