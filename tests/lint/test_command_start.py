@@ -131,6 +131,125 @@ def test_the_remedy_for_arithmetic_is_a_shell():
     ]
 
 
+def test_the_variables_of_a_pytorch_job_in_a_trainjob():
+    script = in_shell("torchrun --nnodes=$WORLD_SIZE --node_rank $RANK --master-addr=${MASTER_ADDR} t.py")
+    assert verdicts(kinds.pytorch_job(container=script)) == []
+    assert verdicts(own_trainjob(container=script)) == [(VARIABLE, ERROR), (VARIABLE, WARNING)]
+    assert messages(own_trainjob(container=script)) == [
+        f"Nothing sets ${name} in this kind of job, so it is empty in {flag}, and torchrun exits at once. "
+        f"Leave the option out: torchrun reads {own}."
+        for name, flag, own in (
+            ("WORLD_SIZE", "--nnodes", "PET_NNODES"),
+            ("RANK", "--node_rank", "PET_NODE_RANK"),
+            ("MASTER_ADDR", "--master-addr", "PET_MASTER_ADDR"),
+        )
+    ]
+
+
+@pytest.mark.parametrize("kind", [each for each in RANKS if each is not lone_trainjob])
+def test_the_rank_of_another_kind_of_job(kind):
+    for name in (
+        "SLURM_NODEID",
+        "NODE_RANK",
+        "RANK" if kind is not kinds.pytorch_job else "LWS_WORKER_INDEX",
+    ):
+        assert verdicts(kind(3, container=in_shell(f"{STATIC} --node-rank=${name} t.py"))) == [
+            (VARIABLE, ERROR)
+        ]
+        with_default = in_shell(f"{STATIC} --node-rank=${{{name}:-0}} t.py")
+        assert [rule for rule, _ in verdicts(kind(3, container=with_default))] == [MEETING]
+
+
+@pytest.mark.parametrize(
+    ("script", "rules"),
+    [
+        ("R=$RANK; torchrun --node-rank=$R t.py", [VARIABLE]),
+        ('echo "RANK=$RANK"; torchrun --node-rank=$RANK t.py', [VARIABLE]),
+        ("torchrun --rdzv-backend=c10d --rdzv-endpoint=$MASTER_ADDR:29400 t.py", [VARIABLE]),
+        ("export MASTER_ADDR=${MASTER_ADDR:-localhost}; torchrun --master-addr=$MASTER_ADDR t.py", [MEETING]),
+        ("RANK=$PET_NODE_RANK; torchrun --node-rank=$RANK t.py", []),
+        ("torchrun --node-rank=${RANK:-$PET_NODE_RANK} t.py", []),
+        ("torchrun --node-rank=${PET_NODE_RANK:-0} t.py", []),
+        ("torchrun --node-rank=$MY_INDEX t.py", []),
+        ("torchrun --rdzv-endpoint=$MASTER_ADDR t.py", []),
+        (": ${RANK:=$PET_NODE_RANK}; torchrun --node-rank=$RANK t.py", []),
+        ("printf -v RANK %d $PET_NODE_RANK; torchrun --node-rank=$RANK t.py", []),
+        ("read RANK < /rank; torchrun --node-rank=$RANK t.py", []),
+        ("source /env.sh; torchrun --node-rank=$RANK t.py", []),
+        ("export $(xargs < .env); torchrun --node-rank=${RANK:-0} t.py", []),
+        ('if [ -n "$RANK" ]; then torchrun --node-rank=$RANK t.py; fi', []),
+    ],
+)
+def test_what_a_script_makes_of_a_variable_that_its_pod_lacks(script, rules):
+    assert [rule for rule, _ in verdicts(own_trainjob(container=in_shell(script)))] == rules
+
+
+def test_a_variable_may_come_from_what_is_not_at_hand(default_bundle):
+    script = "torchrun --node-rank=$RANK t.py"
+    assert verdicts(lone_trainjob(container=in_shell(script))) == []
+    assert verdicts(kinds.trainjob(container=in_shell(script, **FROM_SECRET))) == []
+    assert verdicts(kinds.trainjob(container={"args": ["bash", "-c", script]})) == []
+    under_flux = train_job(numNodes=2, args=["bash", "-c", script])
+    under_flux["spec"]["runtimeRef"] = {"name": "flux-launch"}
+    assert verdicts([under_flux], "--bundle", default_bundle) == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_reported"),
+    [
+        ("--rdzv-id=$RANDOM", True),
+        ("--rdzv-id=run-$HOSTNAME", True),
+        ("--rdzv-id=$(uuidgen)", True),
+        ("--master-port=$((29500 + RANDOM % 99))", True),
+        ("--rdzv-backend=c10d --rdzv-endpoint=$PET_MASTER_ADDR:$(shuf -i 2000-3000 -n 1)", True),
+        ("--rdzv-id=RANDOM", False),
+        ("--rdzv-id=${HOSTNAME%-*}", False),
+        ("--rdzv-id=$(echo $HOSTNAME | cut -d- -f1)", False),
+        ("--rdzv-id=$(date +%F)", False),
+    ],
+)
+def test_a_value_that_each_pod_works_out_for_itself(flags, is_reported):
+    script = in_shell(f"torchrun {flags} t.py")
+    assert verdicts(own_trainjob(container=script)) == [(MEETING, ERROR)] * is_reported
+    assert verdicts(own_trainjob(1, container=script)) == []
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ("python t.py\n  --lr=1", "The line before --lr"),
+        ("python t.py \\\n\n  --lr 1", "The line before --lr"),
+        ("python t.py \\\n  # --seed 1 \\\n  --lr 1", "The line before --lr"),
+        ("python t.py \\ \n  --lr 1", "A backslash has a space"),
+        ("python t.py \\ # The rate:\n  --lr 1", "A backslash has a space"),
+        ("python t.py \\ --lr 1", "A backslash has a space"),
+        ("python t.py \\\n  --lr 1 \\\n  # --seed 1", None),
+        ("# Train \\\npython t.py \\\n  `# The rate:` \\\n  --lr 1", None),
+        ("A=(\n  --lr 1\n  --seed 1\n)\npython t.py ${A[@]}", None),
+        ("A='\n  --lr 1\n'\npython t.py $A", None),
+        ("case $1 in\n  --a|--b) echo;;\n  --c=*) echo;;\nesac", None),
+        ("cat <<E\n  --lr \\ x\nE\npython t.py --sep \\  my\\ file", None),
+    ],
+)
+def test_a_line_that_is_not_continued(script, cause):
+    found = messages(kinds.job(container=in_shell(script)))
+    assert [each.startswith(cause or "?") for each in found] == [True] * bool(cause), found
+
+
+def test_a_script_that_lacks_its_dash_c():
+    assert verdicts(kinds.job(container={"command": ["bash"], "args": ["cd /a\npython t.py"]})) == [
+        (SYNTAX, ERROR)
+    ]
+    assert verdicts(kinds.job(container=running("bash /a/run.sh 'two words'"))) == []
+
+
+@pytest.mark.parametrize("name", ["GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"])
+def test_only_a_lone_pod_may_use_loopback(name):
+    container = running("torchrun t.py", env=env(**{name: "lo"}))
+    assert verdicts(own_trainjob(2, container)) == [(SETTING, WARNING)]
+    assert verdicts(own_trainjob(1, container)) == []
+
+
 def test_only_a_leader_worker_set_puts_its_variables_first():
     for kind, name in RANKS.items():
         expected = [] if kind is kinds.leader_worker_set else [(VARIABLE, WARNING)]
@@ -235,7 +354,8 @@ def test_a_runtimes_args_are_not_missed():
     ],
 )
 def test_a_rendezvous_of_several_pods(kind, flags, is_reported):
-    container = in_shell(f"torchrun --nnodes=3 {flags} t.py", env=from_field("POD", "status.podIP"))
+    script = f"torchrun --nnodes=3 {flags} t.py".replace("$RANK", f"${RANKS[kind]}")
+    container = in_shell(script, env=from_field("POD", "status.podIP"))
     expected = [(MEETING, ERROR if kind in ONE_GROUP else WARNING)]
     assert verdicts(kind(3, container=container)) == expected * is_reported
 
@@ -243,7 +363,7 @@ def test_a_rendezvous_of_several_pods(kind, flags, is_reported):
 @pytest.mark.parametrize("kind", RANKS)
 def test_what_only_some_controllers_give_torchrun(kind):
     is_given = kind in (*ONE_GROUP, lone_trainjob)
-    for flags in ("", "--master-addr=lead", "--node-rank=$RANK"):
+    for flags in ("", "--master-addr=lead", f"--node-rank=${RANKS[kind]}"):
         objects = kind(3, container=in_shell(f"torchrun --nnodes=3 {flags} t.py"))
         assert verdicts(objects) == ([] if is_given else [(MEETING, WARNING)])
     alone = running("torchrun --rdzv-backend=c10d --node-rank=0 t.py")

@@ -66,7 +66,7 @@ def test_a_long_default_of_a_placeholder(tmp_path):
     assert [rule for rule, _, _ in found] == ["yaml/placeholder"]
 
 
-@pytest.mark.parametrize("unit", ["$(", "${A", "$A"])
+@pytest.mark.parametrize("unit", ["$(", "${A", "$A", "$((", "${A:-", "`date ", "\\ "])
 def test_a_long_word_of_a_command(tmp_path, unit):
     word = unit * (LONG // len(unit))
     variables = [{"name": "NCCL_IB_HCA", "value": word}]

@@ -65,6 +65,8 @@ def of_trainer(nodes):
         ("torchrun --nnodes=2:1", OPTION, "AssertionError"),
         ("torchrun --nprocs-per-node=1", OPTION, "unrecognized arguments"),
         ("torchrun --rdzv-endpoint=localhost", OPTION, "port is missing"),
+        ("torchrun --rdzv-backend=c10d --rdzv-endpoint=:29400", OPTION, "must be a dot-separated"),
+        ("torchrun --rdzv-backend=c10d --rdzv-endpoint=localhost:", OPTION, "must be an integer"),
         ("torchrun --rdzv-backend=c10d --rdzv-endpoint=tcp://localhost:1", OPTION, "must be a dot-separated"),
         ("torchrun --nproc-per-node=gpu", "job/processes-and-gpus", "Cuda is not available"),
         ("torchrun '--nnodes 1'", "job/shell-syntax", "unknown option --nnodes 1"),
@@ -88,6 +90,17 @@ def test_torchrun_exits_at_once(program, command, rule, complaint):
         ("--node-rank=1", [MEETING]),
         ("--node-rank='$PET_NODE_RANK'", ["job/unexpanded-variable"]),
         ("--node-rank=$(NODE_RANK)", ["job/unexpanded-variable"]),
+        ("--node-rank=$RANK", ["job/unexpanded-variable"]),
+        ("--master-addr=$MASTER_ADDR", ["job/unexpanded-variable"]),
+        ("--rdzv-endpoint=$MASTER_ADDR", []),
+        ("--node-rank=${RANK:-0}", [MEETING]),
+        ("--node-rank=${RANK:-$PET_NODE_RANK}", []),
+        ("--rdzv-id=run", []),
+        ("--rdzv-id=$RANDOM$RANDOM", [MEETING]),
+        (
+            "--rdzv-id=$RANDOM$RANDOM --rdzv-backend=c10d --rdzv-endpoint=$PET_MASTER_ADDR:$PET_MASTER_PORT",
+            [MEETING],
+        ),
     ],
 )
 def test_two_pods_form_a_group_unless_lint_objects(program, flags, found):
@@ -135,7 +148,34 @@ def test_an_option_after_the_script_goes_to_the_script(program):
     assert (code, output.splitlines().count("--nproc-per-node=2")) == (0, 1)
 
 
-@pytest.mark.parametrize(("value", "runs"), [("lo", True), ("^docker", False), ("=lo", False), ("l*", False)])
+@pytest.mark.parametrize(
+    ("between", "arrives"),
+    [(" \\\n", True), ("\n", False), (" \\ \n", False), (" \\ ", False), (" \\\n# --b \\\n", False)],
+)
+def test_an_option_arrives_only_over_a_continued_line(between, arrives):
+    words = ["bash", "-c", f"printf '[%s]' --a{between}--c"]
+    assert rules(kinds.job(container={"command": words})) == ([] if arrives else ["job/shell-syntax"])
+    assert (run(*words).out == "[--a][--c]") == arrives
+
+
+def test_a_shell_takes_a_script_without_dash_c_for_a_file():
+    words = ["bash", "echo hello"]
+    assert rules(kinds.job(container={"command": words})) == ["job/shell-syntax"]
+    assert run(*words).code == 127
+
+
+@pytest.mark.parametrize(("value", "runs"), [("Detail", True), ("1", False)])
+def test_pytorch_is_imported_only_with_a_known_level(program, value, runs):
+    python = Path(program("torchrun")).with_name("python")
+    job = kinds.job(container={"env": env(TORCH_DISTRIBUTED_DEBUG=value)})
+    assert rules(job) == ([] if runs else ["job/collective-setting"])
+    result = run(python, "-c", "import torch", env={"TORCH_DISTRIBUTED_DEBUG": value}, timeout=120)
+    assert (result.code == 0, "must be OFF, INFO, or DETAIL" in result.err) == (runs, not runs)
+
+
+@pytest.mark.parametrize(
+    ("value", "runs"), [("lo", True), ("^docker", False), ("!lo", False), ("=lo", False), ("l*", False)]
+)
 def test_gloo_takes_only_whole_names(program, value, runs):
     python = Path(program("torchrun")).with_name("python")
     job = kinds.job(container={"env": env(GLOO_SOCKET_IFNAME=value)})

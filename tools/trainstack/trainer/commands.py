@@ -20,6 +20,12 @@ SUBMIT_START = ("bash", f"{SUBMIT_TOOLS}/start.sh")
 """Given a folder and then a command, it runs that command as it is."""
 
 _VARIABLE = re.compile(r"\$(?:\{(\w+)\}|(\w+))")
+_WITH_DEFAULT = re.compile(r"\$\{(\w++):?-([^{}]*+)\}")
+_OF_A_SCHEDULER = re.compile(
+    r"(?:NODE_)?RANK|WORLD_SIZE|MASTER_(?:ADDR|PORT)|JOB_COMPLETION_INDEX|(?:PET|SLURM)_\w+"
+    r"|LWS_(?:LEADER_ADDRESS|GROUP_SIZE|WORKER_INDEX)"
+)
+"""Some controllers and schedulers set these, and images don't."""
 _HOSTNAME = re.compile(r"(?:\$\(|`)hostname(?: -[ifs])?[)`]")
 
 
@@ -47,9 +53,14 @@ class Command:
     sources_a_file: bool
     """Whether a file that we don't see may set any variable."""
 
-    def __init__(self, container: Object, *, is_partial: bool = False, is_as_typed: bool = False) -> None:
-        """With `is_partial`, the container lacks what the other half of its TrainJob adds."""
-        self.container, self._is_partial = container, is_partial
+    def __init__(
+        self, container: Object, *, is_partial: bool = False, is_as_typed: bool = False, has_all: bool = False
+    ) -> None:
+        """With `is_partial`, the container lacks what the other half of its TrainJob adds.
+
+        With `has_all`, it has each variable that its controller adds, and no Flux adds more.
+        """
+        self.container, self._is_partial, self._has_all = container, is_partial, has_all
         self.is_as_typed = is_as_typed
         """Whether `submit` wrote it, which keeps the kubelet from expanding anything."""
         written = tuple(command_line(container))
@@ -96,9 +107,26 @@ class Command:
     def variables(self) -> dict[str, str]:
         """The container's and the script's. One that the script sets anew is not known."""
         found = {name: shell.literal(value) for name, value in self.environment.values.items()}
-        for name, value in self.script.assignments:
+        for name, written in self.script.assignments:
+            value = self._with_defaults(written, found)
             found[name] = value if found.get(name, value) == value else UNKNOWN
         return found
+
+    def lacks(self, name: str) -> bool:
+        """Whether it is a scheduler's variable, such as RANK, that nothing gives to this container."""
+        return name not in self.variables and self._can_only_set_itself(name)
+
+    def _can_only_set_itself(self, name: str) -> bool:
+        sees_all = self._has_all and self.replaces_entrypoint and not self.may_have_more_variables
+        return sees_all and bool(_OF_A_SCHEDULER.fullmatch(name))
+
+    def _with_defaults(self, text: str, defined: Mapping[str, str]) -> str:
+        """`${RANK:-0}` is 0 in a container that lacks RANK."""
+
+        def value(match: re.Match[str]) -> str:
+            return match[2] if match[1] not in defined and self._can_only_set_itself(match[1]) else match[0]
+
+        return _WITH_DEFAULT.sub(value, text)
 
     def variables_ending(self, suffixes: tuple[str, ...]) -> dict[str, str]:
         """Some of `variables`. If those are plain, it is without the cost of the others."""
@@ -108,12 +136,20 @@ class Command:
         return {name: self.variables[name] if "$" in value else value for name, value in found.items()}
 
     def _variable(self, name: str) -> str:
-        return self.variables.get(name, OWN_ADDRESS if name == "HOSTNAME" else UNKNOWN)
+        if name in self.variables:
+            return self.variables[name]
+        if name == "RANDOM" or self.lacks(name):
+            return f"${{{name}}}"
+        return OWN_ADDRESS if name == "HOSTNAME" else UNKNOWN
 
     def resolve(self, text: str) -> str:
-        """The text with what the shell puts in, as far as that is known."""
+        """The text with what the shell puts in, as far as that is known.
+
+        `${RANDOM}`, and a variable that the container `lacks`, stay in it.
+        """
         for _ in range(0 if is_known(text) or self.sources_a_file else 3):
             if len(text) < 1000:
+                text = self._with_defaults(text, self.variables)
                 text = _VARIABLE.sub(lambda it: self._variable(it[1] or it[2]), text)
                 text = _HOSTNAME.sub(OWN_ADDRESS, text)
         return text
@@ -129,13 +165,13 @@ class Command:
             return self.resolve(self.flags[name])
         if self.options.is_partial or self.sources_a_file:
             return UNKNOWN
-        if _variable_of(name) in self.variables:
-            return self.resolve(self.variables[_variable_of(name)])
+        if variable_of(name) in self.variables:
+            return self.resolve(self.variables[variable_of(name)])
         return UNKNOWN if self.may_have_more_variables else default
 
     def source_of(self, name: str) -> str:
         """The flag as it is spelt, or the variable, that gives a launcher's option. Empty if none does."""
-        variable = _variable_of(name)
+        variable = variable_of(name)
         return self.options.written.get(name) or (variable if variable in self.variables else "")
 
     @property
@@ -163,7 +199,8 @@ class Command:
         return self.count("np" if self.start.starter == Starter.MPIRUN else "nproc-per-node")
 
 
-def _variable_of(option: str) -> str:
+def variable_of(option: str) -> str:
+    """The variable from which torchrun reads an option."""
     return f"PET_{option.upper().replace('-', '_')}"
 
 

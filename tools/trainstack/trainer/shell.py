@@ -15,7 +15,7 @@ from trainstack.trainer.kubelet import OWN_ADDRESS, UNKNOWN
 LITERAL = "\ue012"
 """It stands for a `$` that no shell expands: one in single quotes, or in a command that has no shell."""
 
-_SHELLS = ("sh", "bash", "dash", "ash", "zsh")
+SHELLS = ("sh", "bash", "dash", "ash", "zsh")
 _PREFIXES = frozenset({"exec", "time", "nohup", "export", "{", "}", "!", "do", "done", "then", "fi"})
 """Words after which a command, or nothing, follows."""
 _BRANCHES = frozenset({"if", "elif", "else", "while", "until"})
@@ -46,6 +46,11 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _USES_ARGUMENTS = re.compile(r"\$\{?[\d@*#!]|\b(?:getopts|source|BASH_ARGV)\b|(?:^|[\s;&])\.\s")
 _COUNTED = re.compile(r"(?<![\w${-])([A-Za-z_]\w*+)(?:\+\+| ?[-+]=| = )|\+\+(\w+)")
 """A variable that arithmetic changes, as in `((rank++))`."""
+_SET_IN_PASSING = re.compile(r"\$\{(\w++):?=|\bprintf -v (\w+)")
+_CONTINUED_COMMENT = re.compile(r"^([ \t]*+#.*)\\$", re.MULTILINE)
+"""A comment ends with its line, even after a backslash."""
+_ESCAPED_SPACE = re.compile(r"\\[ \t\r](?:\S|[ \t\r]*+\n)")
+"""What a backslash becomes if a space follows it, or if YAML's `>` joins its line to the next."""
 _HERE_DOCUMENT = re.compile(
     r"(?<!<)<<-?[ \t]*\\?(['\"]?)(\w+)\1([^\n]*)\n.*?(?:^\s*\2[ \t]*$|\Z)", re.M | re.S
 )
@@ -76,6 +81,10 @@ class ShellScript:
     """Whether the commands come from the text of a `-c`."""
     dropped: Sequence[str] = ()
     """The words after the text of `-c`, if that text never looks at its arguments."""
+    has_escaped_space: bool = False
+    """Whether a backslash that was meant to continue a line escapes a space."""
+    cut_off: str = ""
+    """An option that starts a line which no backslash joins to the one before."""
 
 
 def read(command_line: Sequence[str]) -> ShellScript:
@@ -106,7 +115,7 @@ def _add(script: ShellScript, words: Sequence[str], depth: int) -> None:
             script.assignments.append((assignment[1], assignment[2]))
         elif word in _BRANCHES:
             script.branches = True
-        elif program(word) in _SHELLS and depth < _MAX_DEPTH and (inline := _inline(words[at + 1 :])):
+        elif program(word) in SHELLS and depth < _MAX_DEPTH and (inline := _inline(words[at + 1 :])):
             _add_script(script, inline[0], inline[1:], depth + 1)
             return
         elif depth < _MAX_DEPTH and (wrapped := _wrapped(words[at:])):
@@ -149,9 +158,11 @@ def _add_script(script: ShellScript, word: str, after: Sequence[str], depth: int
     text, script.has_shell = word.replace(LITERAL, "$"), True
     if after and not _USES_ARGUMENTS.search(text):
         script.dropped = after
-    script.assignments += ((each[1] or each[2], UNKNOWN) for each in _COUNTED.finditer(text))
+    changed = (*_COUNTED.finditer(text), *_SET_IN_PASSING.finditer(text))
+    script.assignments += ((each[1] or each[2], UNKNOWN) for each in changed)
     is_expanded = "$" in word  # By an outer shell, to which this one's quotes are plain text.
-    for words in _split(script, _HERE_DOCUMENT.sub(r"\3", text).replace("\\\n", "")):
+    lines = _CONTINUED_COMMENT.sub(r"\1", _HERE_DOCUMENT.sub(r"\3", text))
+    for words in _split(script, lines.replace("\\\n", "")):
         own = [each.replace(LITERAL, "$") for each in words] if is_expanded else words
         given = [each for one in own for each in (after[1:] if one in ("$@", "${@}") else (one,))]
         _add(script, given, depth)
@@ -159,7 +170,7 @@ def _add_script(script: ShellScript, word: str, after: Sequence[str], depth: int
 
 def _split(script: ShellScript, text: str) -> Iterator[list[str]]:
     words: list[str] = []
-    is_target = False
+    is_target, brackets = False, 0
     for token in _TOKEN.finditer(f"{text}\n"):
         if token.lastgroup == "stray":
             script.branches = True
@@ -167,9 +178,14 @@ def _split(script: ShellScript, text: str) -> Iterator[list[str]]:
             return
         if token.lastgroup == "separator":
             script.branches |= token[0] == "||"
+            # Options are in their place in an array, and as the patterns of a `case`.
+            if words and words[0].startswith("--") and not brackets and token[0] not in (")", "|"):
+                script.cut_off = script.cut_off or words[0].partition("=")[0]
+            brackets = max(brackets + (token[0] == "(") - (token[0] == ")"), 0)
             yield words
             words = []
         elif token.lastgroup == "word" and not is_target:
+            script.has_escaped_space |= bool(_ESCAPED_SPACE.match(token.string, token.start()))
             words.append(_QUOTES.sub(_unquoted, token[0]))
         if token.lastgroup:
             is_target = token.lastgroup == "redirection"

@@ -1,10 +1,10 @@
-"""Command lines that are written for a shell and have none, or whose shell gets only a part."""
+"""Command lines that are written for a shell and have none, or that their shell splits wrongly."""
 
 import re
 from collections.abc import Iterator, Sequence
 
 from trainstack.trainer.commands import Command, Fault, Starter
-from trainstack.trainer.shell import before_interpreter
+from trainstack.trainer.shell import SHELLS, before_interpreter, program
 
 RULE = "job/shell-syntax"
 
@@ -27,6 +27,18 @@ def faults(command: Command) -> Iterator[Fault]:
             "Join them into one word."
         )
         yield Fault(RULE, message, dropped[-1][:20])
+    if command.script.has_escaped_space:
+        message = (
+            "A backslash has a space after it, so it continues no line, and the program gets the space as an "
+            "argument. Remove the space, or write `|` in place of YAML's `>`, which joins lines."
+        )
+        yield Fault(RULE, message, "\\")
+    elif option := command.script.cut_off:
+        message = (
+            f"The line before {option} doesn't end in a backslash, so the program doesn't get that option, "
+            "and the shell runs it as a command. Add one, with no comment or empty line after it."
+        )
+        yield Fault(RULE, message, option)
 
 
 def _without_shell(command: Command) -> Iterator[Fault]:
@@ -36,6 +48,11 @@ def _without_shell(command: Command) -> Iterator[Fault]:
             "Split the command into words, or run it with `bash -c`."
         )
         yield Fault(RULE, message, "", is_fatal=True)
+    elif program(command.words[0]) in SHELLS and _NO_PROGRAM.match("".join(command.words[1:2])):
+        message = (
+            "Without -c, the shell takes the script's text for a file's name, and exits. Put -c before it."
+        )
+        yield Fault(RULE, message, command.words[1][:20], is_fatal=True)
     elif operator := _operator(before_interpreter(command.words)):
         message = (
             f"No shell runs, so {operator} and all that follows are arguments of the first program. "

@@ -63,7 +63,8 @@ def start_of(script: shell.ShellScript) -> Start:
 
 
 def sources_a_file(script: shell.ShellScript) -> bool:
-    sourcing = (each for each in script.commands if each[0] in ("source", ".", "eval"))
+    """Also by `export $(cat FILE)`."""
+    sourcing = (x for x in script.commands if x[0] in ("source", ".", "eval") or x[0].startswith(("$(", "`")))
     return any(_classify(each).starter != Starter.CHORE for each in sourcing)
 
 

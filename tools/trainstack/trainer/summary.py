@@ -73,7 +73,7 @@ def summarize(joined: Joined, gpu_resource: str = "") -> Summary:
         nodes = pods[main.name] if main else sum(pods.values())
     container = (main.container() if main else None) or {}
     command = list(launch.command or command_line(container))
-    started = Command(with_index(container))
+    started = Command(with_index(container), has_all=True)
     if joined.runtime.policy != "flux" and _starts_nothing(joined, started, nodes):
         per_node, total = 0, None
     else:

@@ -18,6 +18,7 @@ from trainstack.trainer.constants import SIDES
 from trainstack.trainer.kubelet import OWN_ADDRESS
 from trainstack.trainer.options import TORCHRUN_OPTIONS
 from trainstack.trainer.pods import find
+from trainstack.trainer.shell import is_known
 
 OPTION = "job/torchrun-option"
 RENDEZVOUS = "job/rendezvous"
@@ -37,6 +38,7 @@ _VALUES = {
 _AS_MEANT = re.compile(r"[a-z0-9.,:/ -]{1,80}|[Aa][Uu][Tt][Oo]|[GC]PU")
 """Any other value, such as `NUM_NODES` or `<gpus>`, is likely to be replaced by a script."""
 _ONLY_TORCHRUNS = re.compile(r"--(?:nnodes|nproc.per.node|standalone|rdzv.(?:backend|endpoint))(?==|$)")
+_BY_CHANCE = re.compile(r"\bRANDOM\b|\b(?:uuidgen|shuf)\b")
 _LOOPBACK = re.compile(r"localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[?::1?\]?")
 
 
@@ -71,6 +73,9 @@ def _endpoint_faults(command: Command) -> Iterator[Fault]:
     used = backend(command)
     if used in (STATIC, C10D) and re.match(r"(?:tcp|https?)://", endpoint):
         message = f"torchrun exits at once, as {source} is a URL. Write HOST:PORT."
+        yield Fault(OPTION, message, source, is_fatal=True)
+    elif used in (STATIC, C10D) and re.fullmatch(r":\d*|[a-z0-9.-]+:", endpoint):
+        message = f"torchrun exits at once, as {source} lacks its host or its port. Write HOST:PORT."
         yield Fault(OPTION, message, source, is_fatal=True)
     elif used == STATIC and re.fullmatch(r"[a-z0-9.-]+", endpoint):
         message = f"torchrun exits at once, as the static backend needs a port in {source}. Write HOST:PORT."
@@ -149,6 +154,17 @@ class Member:
             return "each pod's own address"
         return host if _LOOPBACK.fullmatch(host) else None
 
+    @property
+    def differing_option(self) -> str | None:
+        """An option that the group must share, and for which each pod works out a value of its own."""
+        port = "rdzv-endpoint" if self.address_option == "rdzv-endpoint" else "master-port"
+        for option in ("rdzv-id", port) if backend(self.command) in (STATIC, C10D) else ():
+            value = self.command.setting(option)
+            is_own_name = OWN_ADDRESS in value and is_known(value.replace(OWN_ADDRESS, ""))
+            if ("$" in value and _BY_CHANCE.search(value)) or (option == "rdzv-id" and is_own_name):
+                return option
+        return None
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Meeting:
@@ -169,6 +185,14 @@ class Meeting:
         is_alone = member.own_host and (hosts > self.groups or member.rank)
         if is_alone:
             yield self._alone(member, is_fatal)
+        differing = sum(each.count for each in self.members if each.differing_option)
+        if (option := member.differing_option) and differing > self.groups:
+            source = member.command.source_of(option)
+            message = (
+                f"Each pod works out another value for {source}, so the rendezvous forms no group. "
+                "Give all of them the same."
+            )
+            yield Fault(RENDEZVOUS, message, source, is_fatal)
         # Where neither is given, the remedy for the address names both.
         is_told = is_alone and not (member.command.source_of("node-rank") or member.address_source)
         if member.rank is not None and not is_told:

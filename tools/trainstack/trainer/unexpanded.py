@@ -1,11 +1,11 @@
-"""Variables that neither the kubelet nor a shell expands."""
+"""Variables that neither the kubelet nor a shell expands, or that a shell expands to nothing."""
 
 import re
 from collections.abc import Iterator
 from itertools import islice
 
 from trainstack.trainer import kubelet, torchrun
-from trainstack.trainer.commands import Command, Fault, Starter
+from trainstack.trainer.commands import Command, Fault, Starter, variable_of
 from trainstack.trainer.kubelet import VARIABLE_NAME
 from trainstack.trainer.shell import LITERAL, before_interpreter, literal
 
@@ -23,6 +23,8 @@ _IN_BACKQUOTES = re.compile(f"`({_COMMAND.pattern})`")
 _EXPANDS = re.compile(r"\b(?:eval|envsubst)\b")
 _PARSED = ("nnodes", "nproc-per-node", "node-rank", "master-port", "max-restarts", "rdzv-endpoint")
 """torchrun exits if one of these has a `$`."""
+_BRACED = re.compile(r"\$\{(\w+)\}")
+_TESTS = ("[", "[[", "test")
 _MOST_IN_A_WORD = 20
 
 _Found = Iterator[tuple[str, Fault]]
@@ -36,7 +38,7 @@ def faults(command: Command, *, trains: bool = True, is_final: bool = False) -> 
     """
     found: dict[str, Fault] = {}
     in_text = (*_in_values(command, trains), *_in_words(command, trains), *_run_by_shell(command))
-    for name, fault in (*_in_options(command, is_final), *in_text):
+    for name, fault in (*_in_options(command, is_final), *_unset(command), *in_text):
         found.setdefault(name, fault)
     return list(found.values())
 
@@ -57,6 +59,32 @@ def _in_options(command: Command, is_final: bool) -> _Found:
         else:
             message = _in_word(command, match, outcome)
         yield _name(match), Fault(RULE, message, holder or source, is_fatal=is_sure)
+
+
+def _unset(command: Command) -> _Found:
+    """Those in torchrun's options that another kind of job would have, as a PyTorchJob has RANK."""
+    if not (command.script.has_shell and command.start.starter == Starter.TORCHRUN):
+        return
+    tested = " ".join(word for each in command.script.commands if each[0] in _TESTS for word in each)
+    for option, value in _parsed_options(command).items():
+        # An empty endpoint counts as none.
+        names = [] if option == "rdzv-endpoint" and _BRACED.fullmatch(value) else _BRACED.findall(value)
+        for name in (each for each in names if command.lacks(each) and each not in tested):
+            source = command.source_of(option)
+            message = (
+                f"Nothing sets ${name} in this kind of job, so it is empty in {source}, and torchrun exits "
+                f"at once. {_in_place_of_unset(command, option)}"
+            )
+            # A template may fill in the others, which are the same in each pod.
+            yield name, Fault(RULE, message, source, is_fatal=option == "node-rank")
+
+
+def _in_place_of_unset(command: Command, option: str) -> str:
+    if variable_of(option) in command.variables:
+        return f"Leave the option out: torchrun reads {variable_of(option)}."
+    if option == "rdzv-endpoint" and "PET_MASTER_ADDR" in command.variables:
+        return "Write $PET_MASTER_ADDR:$PET_MASTER_PORT."
+    return "Define it in the container's env."
 
 
 def _parsed_options(command: Command) -> dict[str, str]:

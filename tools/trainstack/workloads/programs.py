@@ -78,9 +78,11 @@ def _command(job: Job, pods: Pods, container: Object) -> Command:
     started = {**container, "env": variables}
     if job.is_job_set or pods.lacks_runtime or job.spec.get("completionMode") == "Indexed":
         started = with_index(started)
+    is_partial = pods.provisional or pods.lacks_runtime
+    has_all = not is_partial
     if isinstance(job, TrainerJob) and container["name"] == NODE:
-        started = _under_flux(job, started)
-    return Command(started, is_partial=pods.provisional or pods.lacks_runtime, is_as_typed=is_submitted(job))
+        started, has_all = _under_flux(job, started), has_all and not job.joined.runtime.is_flux_launch
+    return Command(started, is_partial=is_partial, is_as_typed=is_submitted(job), has_all=has_all)
 
 
 def _entries(values: Mapping[str, object]) -> list[Object]:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Hashable
 
+from trainstack.trainer import collectives
 from trainstack.trainer.agent import without_agents
 from trainstack.workloads.model import Job
 from trainstack.workloads.programs import is_submitted
 from trainstack.workloads.scope import Scope
 from trainstack.workloads.trainjob import TrainerJob
 
-_SETTINGS = ("PET_", "OMPI_MCA_", "PRTE_MCA_", "NCCL_", "GLOO_")
+_SETTINGS = ("PET_", "OMPI_MCA_", "PRTE_MCA_", *collectives.PREFIXES)
 """A launcher or a library reads these, though no text names them."""
 _REFERENCE = re.compile(r"\$[({]?(\w+)")
 

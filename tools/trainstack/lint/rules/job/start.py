@@ -26,12 +26,21 @@ _PROCESSES = "PET_NPROC_PER_NODE"
 def start(job: Job) -> Iterator[Violation]:
     programs = programs_of(job)
     for program in programs:
-        for fault in (*_text(job, program), *collectives.faults(program.command)):
+        settings = collectives.faults(program.command, spans_pods=_spans_pods(job, program))
+        for fault in (*_text(job, program), *settings):
             yield _violation(job, program, fault)
         if program.command.start.starter == Starter.TORCHRUN:
             yield from _torchrun(job, program, programs)
         elif program.command.start.starter == Starter.MPIRUN and not job.is_runtime:
             yield from _mpirun(job, program)
+
+
+def _spans_pods(job: Job, program: Program) -> bool:
+    """Whether the container is surely one of a group of pods."""
+    if not (size := world_size.size_of(job, program)):
+        return False
+    nodes = program.command.nodes()
+    return size.pods > 1 if size.is_stated else bool(nodes and nodes[0] > 1)
 
 
 def _violation(job: Job, program: Program, fault: Fault, *, is_sure: bool = True) -> Violation:
