@@ -184,6 +184,12 @@ def test_what_a_script_makes_of_a_variable_that_its_pod_lacks(script, rules):
     assert [rule for rule, _ in verdicts(own_trainjob(container=in_shell(script)))] == rules
 
 
+def test_a_template_may_fill_in_a_port_and_no_rank():
+    script = "torchrun --nnodes=2 --master-addr=lead --master-port=${MASTER_PORT} --node-rank=${RANK} t.py"
+    assert verdicts(kinds.job(container=in_shell(script))) == [(VARIABLE, ERROR), (VARIABLE, WARNING)]
+    assert verdicts(kinds.job(container=in_shell(script, image="${IMAGE}"))) == [(VARIABLE, ERROR)]
+
+
 def test_a_variable_may_come_from_what_is_not_at_hand(default_bundle):
     script = "torchrun --node-rank=$RANK t.py"
     assert verdicts(lone_trainjob(container=in_shell(script))) == []

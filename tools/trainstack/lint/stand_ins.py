@@ -218,6 +218,8 @@ class _Attempt:
             return True
         if violation.rule == unexpanded.RULE:
             filled_in = {name for each in self._fields.get(subject, ()) for name in variables_in(each.text)}
+            if filled_in and violation.severity == "warning":
+                filled_in |= unexpanded.PER_JOB
             if not filled_in.isdisjoint(variables_in(violation.message)):
                 return False
         if violation.rule in _COMPARE_OBJECTS and PLACEHOLDER.search(violation.message):

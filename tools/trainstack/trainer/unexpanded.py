@@ -12,6 +12,8 @@ from trainstack.trainer.shell import LITERAL, before_interpreter, literal
 RULE = "job/unexpanded-variable"
 PER_POD = frozenset(("HOSTNAME", "RANK", "LOCAL_RANK", "JOB_COMPLETION_INDEX", "OMPI_COMM_WORLD_RANK"))
 """These differ from pod to pod, so no template fills them in, whether the pod has them or not."""
+PER_JOB = frozenset(("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE"))
+"""These are the same in each pod, so a template may fill them in, even inside a script."""
 
 _LEFT = re.compile(LITERAL + r"(?:\{(\w{1,99})[^{}]{0,99}\}|(\w{1,99})|\(([^()]{1,99}|\(.{1,99}\))\))")
 """`${NAME}`, `$NAME`, `$(NAME)` and `$((A * B))`, where they stay as text."""
