@@ -100,6 +100,16 @@ def test_a_missing_path_is_bad_usage(cli, tmp_path):
     assert (result.code, result.err) == (2, "error: jbos: no such file or folder. Did you mean 'jobs'?\n")
 
 
+def test_a_namespace_above_helms_output_is_no_part_of_the_release():
+    source = "---\n# Source: c/templates/a.yaml\n"
+    namespace, hook = as_yaml(manifest("Namespace", "app")), as_yaml(job("pre-install", namespace="app"))
+    other_chart = source.replace(" c/", " d/") + as_yaml(GOOD)
+    assert found("-", stdin=f"{namespace}{source}{hook}") == []
+    assert found("-", stdin=f"{namespace}{source}{hook}{other_chart}") == []
+    assert found("-", stdin=f"{source}{namespace}{source}{hook}") == ["hook/needs-plain-object"]
+    assert found("-", stdin=f"{source}{hook}{source}{namespace}") == ["hook/needs-plain-object"]
+
+
 def test_a_crd_beside_its_object_is_only_a_fault_in_helms_output():
     crd, widget = as_yaml(widget_crd()), as_yaml(manifest("Widget", "a"))
     output = f"---\n# Source: c/FOLDER/crd.yaml\n{crd}---\n# Source: c/templates/a.yaml\n{widget}"

@@ -24,7 +24,7 @@ class Manifest:
     masked: bool = False
     """Read from a Go template's source: placeholders stand for what the actions print."""
     preinstalled: bool = False
-    """From a chart's `crds/` folder, which Helm installs first and never owns."""
+    """Made first and never owned by Helm, as what is in a chart's `crds/` folder."""
     editable: bool = False
     """Whether its source is a file that the user maintains, unlike stdin, an archive or a bundle."""
 

@@ -69,8 +69,12 @@ def read_plain(
         return Reading(results=tuple(map(fault, broken)), texts={file: text})
     items: list[Item] = list(map(fault, errors))
     templated: list[Manifest] = []
+    helms_start = text.find("# Source: ")
     for document in documents:
-        traits = {"editable": editable, "preinstalled": whole.by_helm and _is_from_crds(document)}
+        # Installers for kubectl put their Namespace above what Helm printed.
+        is_above = document.span.stop <= helms_start and as_map(document.data).get("kind") == "Namespace"
+        is_first = is_above or (whole.by_helm and _is_from_crds(document))
+        traits = {"editable": editable, "preinstalled": is_first}
         own = list(items_in(document.data, document.locate, file, **traits))
         items += own
         if placeholders and ("$" in document.text or _has_blank(document.text)):
