@@ -186,6 +186,25 @@ def test_gloo_takes_only_whole_names(program, value, runs):
     assert (result.code == 0, f"Unable to find address for: {value}" in result.err) == (runs, not runs)
 
 
+@pytest.mark.parametrize(("pods", "found"), [(1, []), (2, ["job/collective-setting"])])
+def test_gloo_on_loopback_joins_only_the_ranks_of_one_pod(program, tmp_path, pods, found):
+    """Here each pod has a network of its own, and the ranks find each other through a file."""
+    python = Path(program("torchrun")).with_name("python")
+    own_network = [program("unshare"), "--map-root-user", "--net"]
+    if run(*own_network, program("ip"), "link").code:
+        pytest.skip("this user may not make a network namespace")
+    job = train_job(numNodes=pods, command=["torchrun", "t.py"], env=env(GLOO_SOCKET_IFNAME="lo"))
+    assert rules([runtime(), job]) == found
+    arguments = "'gloo', sys.argv[1], datetime.timedelta(seconds=10), 2, int(sys.argv[2])"
+    code = f"import datetime, sys, torch.distributed as d; d.init_process_group({arguments}); d.barrier()"
+    ranks = ["0 1"] if pods == 1 else ["0", "1"]
+    script = 'ip link set lo up; for rank in $RANKS; do "$@" $rank && echo joined & done; wait'
+    shared = {"GLOO_SOCKET_IFNAME": "lo"}
+    words = [*own_network, "bash", "-c", script, "bash", python, "-c", code, (tmp_path / "store").as_uri()]
+    output = "".join(text for _, text in on_pods(words, [shared | {"RANKS": each} for each in ranks]))
+    assert (output.count("joined"), "Connection refused" in output) == ((0, True) if found else (2, False))
+
+
 @pytest.mark.parametrize(
     ("flags", "variables", "ranks"),
     [
